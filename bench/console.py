@@ -25,19 +25,19 @@ from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
 from tests.support.service import Service
 from tests.support.waiting import eventually
-from tracegrade.datasets.background import start_run
-from tracegrade.datasets.cases import checked_case
-from tracegrade.datasets.library import import_cases
-from tracegrade.grading.grader import Grader
-from tracegrade.grading.verdict import JudgeCall
-from tracegrade.monitoring.calibration import window_start
-from tracegrade.monitoring.review import draw_for_review
-from tracegrade.pipeline.ledger import LedgerEntry, LedgerRow, LedgerVerdict
-from tracegrade.runtime import Runtime, open_runtime
-from tracegrade.settings import Settings
-from tracegrade.store.database import Executor, to_json
-from tracegrade.store.datasets import select
-from tracegrade.traces.model import Document, Trace
+from tracegrade.adapters.store.database import Executor, to_json
+from tracegrade.adapters.store.datasets import select
+from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.verdict import JudgeCall
+from tracegrade.core.pipeline.ledger import LedgerEntry, LedgerRow, LedgerVerdict
+from tracegrade.core.settings import Settings
+from tracegrade.core.traces.model import Document, Trace
+from tracegrade.features.calibration.agreement import window_start
+from tracegrade.features.calibration.review import draw_for_review
+from tracegrade.features.datasets.cases import checked_case
+from tracegrade.features.datasets.library import import_cases
+from tracegrade.features.runs.background import start_run
+from tracegrade.features.runtime import Runtime, open_runtime
 
 LEDGER_ROWS, VERDICTS, CASES, DRAWN = 10_000_000, 1_000_000, 5000, 250
 PAGE_TARGET_MS, METRICS_TARGET_MS = 300, 100

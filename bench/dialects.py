@@ -14,9 +14,9 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from bench import workload
-from tracegrade.traces.model import DETAILS, Fragment
-from tracegrade.traces.otlp import Format, Signal, decode_otlp
-from tracegrade.traces.reader import read_trace
+from tracegrade.core.reading.otlp.requests import Format, Signal, decode_otlp
+from tracegrade.core.reading.reader import read_trace
+from tracegrade.core.traces.model import DETAILS, Fragment
 
 CASES = Path(__file__).parents[1] / "tests" / "data" / "traces"
 Requests = list[tuple[bytes, Signal, Format]]

@@ -20,8 +20,8 @@ import numpy as np
 
 from bench import drift_rivals as rivals
 from bench.drift_streams import ALL_FOUR, Change, Traffic, Verdicts, generate, plain_verdicts
-from tracegrade.stats.baseline import DAY
-from tracegrade.stats.detector import Detector, Event, Kind
+from tracegrade.core.stats.drift.baseline import DAY
+from tracegrade.core.stats.drift.detector import AlertChange, DriftDetector, Kind
 
 SEED = 7001
 YEAR = 365 * DAY
@@ -44,23 +44,23 @@ FULL = Size(runs=10, run_minutes=YEAR // 2, cold_starts=400, trials=30)
 QUICK = Size(runs=1, run_minutes=30 * DAY, cold_starts=10, trials=2)
 
 
-def events(detector: Detector, verdicts: Verdicts) -> Iterator[Event]:
+def events(detector: DriftDetector, verdicts: Verdicts) -> Iterator[AlertChange]:
     for minute, segments in verdicts.minutes():
         yield from detector.step(minute, segments)
 
 
-def pages(detector: Detector, verdicts: Verdicts) -> int:
+def pages(detector: DriftDetector, verdicts: Verdicts) -> int:
     return sum(event.change == "fired" for event in events(detector, verdicts))
 
 
-def delay(detector: Detector, verdicts: Verdicts, start: int, kind: Kind = "drift") -> float:
+def delay(detector: DriftDetector, verdicts: Verdicts, start: int, kind: Kind = "drift") -> float:
     """Minutes until a copy of the detector fires, or infinity."""
     fired = (e.minute for e in events(fork(detector), verdicts) if (e.kind, e.change) == (kind, "fired"))
     return next(fired, np.inf) - start + 1
 
 
-def fork(detector: Detector) -> Detector:
-    return msgspec.msgpack.decode(msgspec.msgpack.encode(detector), type=Detector)
+def fork(detector: DriftDetector) -> DriftDetector:
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(detector), type=DriftDetector)
 
 
 def times(factor: float) -> Change:
@@ -90,7 +90,7 @@ def all_four(size: Size) -> None:
     runs = []
     for steady, branches in all_four_runs(size):
         runs.append(rivals.Run.of(steady, branches))
-        detector, done = Detector(), 0
+        detector, done = DriftDetector(), 0
         for start, doubled in branches[2.0].items():
             false_alarms += pages(detector, steady.between(done, start))
             done = start
@@ -129,7 +129,7 @@ def compare_rivals(runs: list[rivals.Run], size: Size) -> None:
 def cold_starts(size: Size) -> None:
     alarmed, delays = 0, []
     for run in range(size.cold_starts):
-        detector = Detector()
+        detector = DriftDetector()
         alarmed += pages(detector, generate(ALL_FOUR, 4 * DAY, (SEED, 1, run)).between(0, 3 * DAY)) > 0
         doubled = generate(ALL_FOUR, 4 * DAY, (SEED, 1, run), times(2)).between(3 * DAY, 4 * DAY)
         delays.append(delay(detector, doubled, 3 * DAY))
@@ -148,7 +148,7 @@ def hard_cases(size: Size) -> None:
     }
     delays: dict[str, list[float]] = {name: [] for name in cases}
     for run in range(size.trials):
-        detector = Detector()
+        detector = DriftDetector()
         pages(detector, generate(ALL_FOUR, 2 * start, (SEED, 2, run)).between(0, start))
         for name, (change, kind) in cases.items():
             changed = generate(ALL_FOUR, 2 * start, (SEED, 2, run), change).between(start, 2 * start)
@@ -171,7 +171,7 @@ def other_streams(size: Size) -> None:
         false_alarms = young = 0
         delays: dict[float, list[float]] = {2.0: [], 4.0: []}
         for run in range(part.runs):
-            seed, detector, done = (SEED, 3, number, run), Detector(), 0
+            seed, detector, done = (SEED, 3, number, run), DriftDetector(), 0
             steady = generate(traffic, size.run_minutes, seed)
             changed = {factor: generate(traffic, size.run_minutes, seed, times(factor)) for factor in delays}
             for start in range(14 * DAY, size.run_minutes - horizon, 8 * DAY + 317):
@@ -202,7 +202,7 @@ def llmdrift(size: Size) -> None:
         early, delays = 0, []
         for _ in range(size.trials * 5):
             verdicts = plain_verdicts([*rng.permutation(march), *rng.permutation(june)], per_minute)
-            start, detector = len(march) // per_minute, Detector()
+            start, detector = len(march) // per_minute, DriftDetector()
             early += pages(detector, verdicts.between(0, start))
             delays.append(delay(detector, verdicts.between(start, 2 * start), start) * per_minute)
         print(
@@ -213,7 +213,7 @@ def llmdrift(size: Size) -> None:
 def cost(size: Size) -> None:
     for per_minute, minutes in (10, 4 * DAY), (1000, 200), (100_000, 8), (3_000_000, 2):
         traffic = Traffic(per_minute=per_minute, sessions=True, mix=True)
-        feed, detector = list(generate(traffic, minutes, SEED).minutes()), Detector()
+        feed, detector = list(generate(traffic, minutes, SEED).minutes()), DriftDetector()
         began = time.process_time()
         for minute, segments in feed:
             detector.step(minute, segments, objective=0.9)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bench.drift_streams import Array, Verdicts
-from tracegrade.stats.baseline import DAY
+from tracegrade.core.stats.drift.baseline import DAY
 
 QUIET = 6 * 60  # alarms closer together than this count as one
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.signal import lfilter
 
-from tracegrade.stats.baseline import DAY
-from tracegrade.stats.detector import Evidence, Segments
-from tracegrade.stats.tally import OBSERVATION, Tally, observation_array
+from tracegrade.core.stats.drift.baseline import DAY
+from tracegrade.core.stats.drift.detector import MinuteEvidence, Segments
+from tracegrade.core.stats.tally import OBSERVATION, Tally, observation_array
 
 Array = Any
 WANDER_MINUTES = 360
@@ -65,7 +65,7 @@ class Verdicts:
             for start in range(self.minute[0], self.minute[-1] + 1, DAY):
                 yield from self.between(start, start + DAY)._minutes().items()
 
-    def _minutes(self) -> dict[int, dict[str, Evidence]]:
+    def _minutes(self) -> dict[int, dict[str, MinuteEvidence]]:
         ordered = self.where(np.argsort(self.minute * 2 + self.segment, kind="stable"))
         keys, bucket = np.unique(ordered.minute * 2 + ordered.segment, return_inverse=True)
         counts, weights, squares = (
@@ -81,11 +81,11 @@ class Verdicts:
         data = packed.tobytes()
         ends = np.cumsum(np.bincount(bucket[clustered], minlength=len(keys))) * OBSERVATION.size
 
-        minutes: dict[int, dict[str, Evidence]] = {}
+        minutes: dict[int, dict[str, MinuteEvidence]] = {}
         start = 0
         sums = np.column_stack([weights, squares[:, :2], heaviest])
         for key, count, sum_, end in zip(*(a.tolist() for a in (keys, counts, sums, ends)), strict=True):
-            evidence = Evidence(Tally(0, 0, *count, *sum_), data[start:end])
+            evidence = MinuteEvidence(Tally(0, 0, *count, *sum_), data[start:end])
             minutes.setdefault(key // 2, {})["ab"[key % 2]] = evidence
             start = end
         return minutes

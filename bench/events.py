@@ -9,11 +9,11 @@ from bench import workload
 from tests.support.kafka import Kafka
 from tests.support.otlp_receiver import OtlpReceiver
 from tests.support.postgres import Postgres, fresh_database
-from tracegrade.runtime import open_runtime
-from tracegrade.settings import Settings
-from tracegrade.streams.outbox import Courier
-from tracegrade.streams.recorder import Recorder
-from tracegrade.streams.replay import assemble_files, refuse
+from tracegrade.core.settings import Settings
+from tracegrade.features.events.sender import OutboxSender
+from tracegrade.features.intake.recorder import Recorder
+from tracegrade.features.intake.replay import assemble_files, refuse
+from tracegrade.features.runtime import open_runtime
 
 TRACES, GRADERS = 5000, 3
 MONITOR = """
@@ -32,10 +32,10 @@ async def measure(folder, sinks, settings):
         await recorder.record(batches, [])
         report(f"commit, events {'on' if sinks else 'off'}", started)
         for name in runtime.config.event_sinks:
-            courier, started = Courier(runtime, name), time.thread_time()
-            await courier.deliver(asyncio.Event())
+            sender, started = OutboxSender(runtime, name), time.thread_time()
+            await sender.deliver(asyncio.Event())
             report(f"deliver to {name}", started)
-            await courier.close()
+            await sender.close()
 
 
 def report(what, started):

@@ -23,7 +23,7 @@ import atheris
 
 with atheris.instrument_imports(include=["tracegrade"]):
     from bench.fuzz_targets import TARGETS
-    from tracegrade.errors import BadInput
+    from tracegrade.core.errors import BadInput
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData

@@ -19,30 +19,31 @@ import msgspec
 import yaml
 from pydantic import TypeAdapter
 
-from tracegrade.config.graders import build_graders
-from tracegrade.config.loader import parse_config
-from tracegrade.datasets.cases import case_row
-from tracegrade.datasets.files import file_rows, read_cases, read_outputs, write_file
-from tracegrade.errors import BadInput
-from tracegrade.grading.prompt import read_reply
-from tracegrade.judges.wire import read_completion, read_message
-from tracegrade.monitoring import evidence, feedback
-from tracegrade.monitoring.labels import read_labels
-from tracegrade.monitoring.submissions import read_submissions
-from tracegrade.pipeline.policy import Policy
-from tracegrade.schema import Duration
-from tracegrade.store.database import timestamp, to_json
-from tracegrade.streams.parcel import pack, unpack
-from tracegrade.traces.filters import Filter
-from tracegrade.traces.messages import read_conversation
-from tracegrade.traces.model import Decoded, Fragment, Trace
-from tracegrade.traces.otlp import decode_otlp
-from tracegrade.traces.paths import JsonPath
-from tracegrade.traces.payload import decode_payload, decode_stream
-from tracegrade.traces.reader import read_spans, read_trace
-from tracegrade.traces.redaction import RedactionRules, Redactor
-from tracegrade.traces.span_json import bounded, parse_json
-from tracegrade.traces.times import parse_time
+from tracegrade.adapters.llm.wire import read_completion, read_message
+from tracegrade.adapters.store.database import timestamp, to_json
+from tracegrade.core.config.graders import build_graders
+from tracegrade.core.config.loader import parse_config
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.prompt import read_reply
+from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.reading.otlp.requests import decode_otlp
+from tracegrade.core.reading.payload import decode_payload, decode_stream
+from tracegrade.core.reading.reader import read_spans, read_trace
+from tracegrade.core.reading.spans.embedded_json import bounded, parse_json
+from tracegrade.core.redaction.redactor import RedactionRules, Redactor
+from tracegrade.core.schema import Duration
+from tracegrade.core.traces.filters import Filter
+from tracegrade.core.traces.messages import read_conversation
+from tracegrade.core.traces.model import Decoded, Fragment, Trace
+from tracegrade.core.traces.paths import JsonPath
+from tracegrade.core.traces.times import parse_time
+from tracegrade.features.calibration.labels import read_labels
+from tracegrade.features.datasets.cases import case_row
+from tracegrade.features.datasets.files import file_rows, read_cases, read_outputs, write_file
+from tracegrade.features.intake.fragment_batch import pack, unpack
+from tracegrade.features.lanes import evidence
+from tracegrade.features.monitoring import feedback
+from tracegrade.features.monitoring.submissions import read_submissions
 
 ROOT = Path(__file__).parents[1]
 REDACTOR = Redactor(RedactionRules(), b"key")
@@ -166,7 +167,9 @@ def imports(data: bytes) -> None:
     runtime: Any = SimpleNamespace(graders={"g": SimpleNamespace(name="g")}, redactor=REDACTOR)
     for read in (
         lambda: list(read_labels(runtime, io.BytesIO(data), "file", "g", "me")),
-        lambda: read_submissions(data, "", lambda item: evidence.Submission.model_validate(item).evidence()),
+        lambda: read_submissions(
+            data, "", lambda item: evidence.EvidenceSubmission.model_validate(item).evidence()
+        ),
         lambda: read_submissions(data, "", lambda item: feedback._read(item, REDACTOR)),
     ):
         with suppress(BadInput):

@@ -16,8 +16,8 @@ from pathlib import Path
 import uvloop
 
 from tests.support.graders import grader, trace
-from tracegrade.config.judge import JudgeConfig
-from tracegrade.judges.judge import Judge
+from tracegrade.adapters.llm.judge import Judge
+from tracegrade.core.config.judge import JudgeConfig
 
 SENTENCE = "Your order 1234 ships tomorrow, and should reach you within three working days. "
 CODE_GRADERS = [

@@ -13,10 +13,10 @@ import numpy as np
 
 from bench.drift import PUBLIC, SEED
 from bench.drift_streams import Array, Verdicts
-from tracegrade.stats.calibration import Confusion, Label, corrected_rate
-from tracegrade.stats.clusters import summarise
-from tracegrade.stats.intervals import Interval, wilson
-from tracegrade.stats.rates import estimate_rate
+from tracegrade.core.stats.calibration import Confusion, WeightedLabel, corrected_rate
+from tracegrade.core.stats.clusters import summarise
+from tracegrade.core.stats.intervals import Interval, wilson
+from tracegrade.core.stats.rates import estimate_rate
 
 Rng = np.random.Generator
 
@@ -91,7 +91,7 @@ def calibration(draws: int) -> None:
     def corrected(fresh_traffic: bool) -> Interval:
         traffic = rng.choice(pairs, len(pairs)) if fresh_traffic else pairs
         passes = traffic[:, 0].sum()
-        labels = [Label(*pair) for pair in rng.permutation(traffic)[:100].tolist()]
+        labels = [WeightedLabel(*pair) for pair in rng.permutation(traffic)[:100].tolist()]
         rate = corrected_rate(passes / len(traffic), wilson(passes, len(traffic)), labels)
         return rate.interval if rate else (0.0, 1.0)
 

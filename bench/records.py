@@ -6,11 +6,11 @@ import json
 import time
 from collections.abc import Callable
 
-from tracegrade.traces.filters import Filter
-from tracegrade.traces.model import Document, Message, ToolCall, Trace
-from tracegrade.traces.paths import JsonPath
-from tracegrade.traces.payload import decode_payload, decode_stream
-from tracegrade.traces.redaction import RedactionRules, Redactor
+from tracegrade.core.reading.payload import decode_payload, decode_stream
+from tracegrade.core.redaction.redactor import RedactionRules, Redactor
+from tracegrade.core.traces.filters import Filter
+from tracegrade.core.traces.model import Document, Message, ToolCall, Trace
+from tracegrade.core.traces.paths import JsonPath
 
 PROSE = "Order 58213907 of 2027-01-02 came to $1,299.00, and it should reach you within 3 working days.\n"
 PRIVATE = "Write to ana@shop.example or call +1 415 555 0132 about the card 4111 1111 1111 1111. "

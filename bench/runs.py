@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from bench.measuring import timed_command
 from bench.peers.environments import PYDANTIC_EVALS
-from tracegrade.store.cluster import private_cluster
+from tracegrade.adapters.store.local.cluster import private_cluster
 
 CONFIG = r"""
 graders:

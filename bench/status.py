@@ -15,16 +15,16 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from tests.support.postgres import fresh_database
-from tracegrade.monitoring.history import load_history
-from tracegrade.monitoring.metrics import quality_metrics
-from tracegrade.monitoring.rates import live_series
-from tracegrade.monitoring.retention import expire_monitoring
-from tracegrade.monitoring.status import status
-from tracegrade.runtime import Runtime, open_runtime
-from tracegrade.settings import Settings
-from tracegrade.stats.tally import OBSERVATION
-from tracegrade.store.buckets import DAY, MINUTES_KEPT
-from tracegrade.store.fold import fold_deltas
+from tracegrade.adapters.store.buckets import DAY, MINUTES_KEPT
+from tracegrade.adapters.store.fold import fold_deltas
+from tracegrade.core.settings import Settings
+from tracegrade.core.stats.tally import OBSERVATION
+from tracegrade.features.monitoring.history import load_history
+from tracegrade.features.monitoring.rates import live_series
+from tracegrade.features.monitoring.retention import expire_monitoring
+from tracegrade.features.reports.metrics import quality_metrics
+from tracegrade.features.reports.status import status
+from tracegrade.features.runtime import Runtime, open_runtime
 
 SEGMENTS, PER_MINUTE = 5, 40  # for each series, and verdicts for each segment
 CONFIG = """

@@ -19,7 +19,7 @@ INPUT_TOKENS, OUTPUT_TOKENS = 930, 120
 APOLOGY = "I am sorry, I cannot help with that."
 
 _WORDS = (
-    "order parcel refund invoice delivery warehouse courier address payment account return label "
+    "order parcel refund invoice delivery warehouse sender address payment account return label "
     "tracking customer receipt balance discount voucher shipment replacement warranty the a for with your"
 )
 _VOCABULARY = _WORDS.split()

@@ -74,8 +74,8 @@ def database_url(postgres_url):
 
 @pytest.fixture
 async def db(database_url):
-    from tracegrade.store.database import Database
-    from tracegrade.store.migrate import migrate
+    from tracegrade.adapters.store.database import Database
+    from tracegrade.adapters.store.migrate import migrate
 
     database = await Database.connect(database_url)
     await migrate(database)
@@ -86,8 +86,8 @@ async def db(database_url):
 @pytest.fixture
 async def make_runtime(database_url, tmp_path):
     """`await make_runtime(yaml_text, **settings)`. It writes the tracegrade.yaml that `cli` then finds."""
-    from tracegrade.runtime import open_runtime
-    from tracegrade.settings import Settings
+    from tracegrade.core.settings import Settings
+    from tracegrade.features.runtime import open_runtime
 
     async with AsyncExitStack() as stack:
 
@@ -130,3 +130,10 @@ def model_server():
 
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    from tests.support.certificates import make_certificates
+
+    return make_certificates(tmp_path_factory.mktemp("certificates"))

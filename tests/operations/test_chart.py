@@ -8,7 +8,7 @@ from tests.operations.chart import CHART, REQUIRED, render
 from tests.support.kubernetes import ApiServer, Etcd
 from tests.support.process import run, tool
 from tests.support.waiting import eventually
-from tracegrade.config.loader import parse_config
+from tracegrade.core.config.loader import parse_config
 
 ON = {"enabled": True}
 EVERYTHING = {

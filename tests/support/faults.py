@@ -18,7 +18,7 @@ from tests.support.model_server import MARKER, ModelServer, Reply
 from tests.support.postgres import Postgres
 from tests.support.service import TRACEGRADE, Service
 from tests.support.spans import agent_spans, request, trace_id
-from tracegrade.pipeline.sampling import draw
+from tracegrade.core.pipeline.sampling import draw
 
 ROLES = ["consumer"] * 3 + ["judge"] * 2 + ["monitor"] * 2
 PARTITIONS = 6
@@ -28,7 +28,7 @@ POISON = [b"\x0a\xff\xff\xff", b'{"resourceSpans": 7}', b"[" * 100_000, b"\x1f\x
 
 # Bugs to put into the service on purpose, to show that the harness notices.
 _NO_EPOCH = """
-import tracegrade.streams.recorder as recorder
+import tracegrade.features.intake.recorder as recorder
 save = recorder.save_checkpoints
 async def unfenced(tx, checkpoints):
     for each in checkpoints:
@@ -37,7 +37,7 @@ async def unfenced(tx, checkpoints):
 recorder.save_checkpoints = unfenced
 """
 _NO_LEDGER_CHECK = """
-import tracegrade.store.commit as commit
+import tracegrade.adapters.store.commit as commit
 enter = commit.enter
 async def unchecked(tx, outcomes):
     await enter(tx, outcomes)
@@ -45,7 +45,7 @@ async def unchecked(tx, outcomes):
 commit.enter = unchecked
 """
 _NO_REPLAY = """
-from tracegrade.pipeline.assembly import Assembler
+from tracegrade.core.pipeline.assembly import Assembler
 Assembler.needed_offsets = lambda self: ()
 """
 SABOTAGE = {"epoch": _NO_EPOCH, "fencing": _NO_EPOCH + _NO_LEDGER_CHECK, "replay": _NO_REPLAY}

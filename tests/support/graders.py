@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tracegrade.config.graders import build_graders
-from tracegrade.config.loader import parse_config
-from tracegrade.traces.model import Trace
+from tracegrade.core.config.graders import build_graders
+from tracegrade.core.config.loader import parse_config
+from tracegrade.core.traces.model import Trace
 
 
 def grader(entry, rest="", directory=Path()):

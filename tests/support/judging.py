@@ -4,18 +4,18 @@ import time
 
 import msgspec
 
-from tracegrade.pipeline.effects import Job, Posting, Sample
-from tracegrade.store.jobs import insert_jobs
-from tracegrade.store.samples import insert_samples
-from tracegrade.store.versions import register_versions
-from tracegrade.traces.model import Trace
+from tracegrade.adapters.store.jobs import insert_jobs
+from tracegrade.adapters.store.samples import insert_samples
+from tracegrade.adapters.store.versions import register_versions
+from tracegrade.core.pipeline.effects import Job, Sample, SeriesAttribution
+from tracegrade.core.traces.model import Trace
 
 
 async def enqueue(runtime, outputs, monitor="support", grader="good", weight=1.0, at=None):
     """`outputs` maps unit ids to answers."""
     at = at or time.time()
     version = runtime.graders[grader].version
-    posting = Posting(
+    posting = SeriesAttribution(
         monitor=monitor, grader=grader, grader_version=version, policy_version="p", time=at, weight=weight
     )
     samples = [

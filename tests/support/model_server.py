@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import uvloop
 from aiohttp import web
 
-from tracegrade.grading.prompt import PROBE_RUBRIC
+from tracegrade.core.grading.prompt import PROBE_RUBRIC
 
 MARKER = "WRONG"  # unless a script says otherwise, an answer holding this fails
 

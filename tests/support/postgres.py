@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from tests.support.process import MissingTool, Server, run, tool
-from tracegrade.errors import BadInput
-from tracegrade.store.binaries import postgres_binaries
-from tracegrade.store.cluster import unprivileged
+from tracegrade.adapters.store.local.binaries import postgres_binaries
+from tracegrade.adapters.store.local.cluster import unprivileged
+from tracegrade.core.errors import BadInput
 
 
 def _program(name):

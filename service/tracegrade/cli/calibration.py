@@ -1,8 +1,8 @@
 """How `calibrate` reads in a terminal."""
 
 from tracegrade.cli.shell import print_table
-from tracegrade.formats import moment, percent, spread
-from tracegrade.monitoring.calibration import MAX_PAIRS, Agreement, Calibration
+from tracegrade.core.formats import moment, percent, spread
+from tracegrade.features.calibration.agreement import MAX_PAIRS, Agreement, Calibration
 
 _MAX_LISTED = 20
 

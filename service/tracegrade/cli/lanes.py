@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tracegrade.cli.shell import print_table
-from tracegrade.formats import moment
+from tracegrade.core.formats import moment
 
 if TYPE_CHECKING:
-    from tracegrade.monitoring.lanes import Lane
+    from tracegrade.features.lanes.states import Lane
 
 
 def print_lanes(lanes: Iterable["Lane"]) -> None:

@@ -4,12 +4,12 @@ import secrets
 from pathlib import Path
 from typing import NamedTuple
 
-from tracegrade.config.graders import build_graders
-from tracegrade.config.loader import load_config
-from tracegrade.config.model import Config
-from tracegrade.grading.grader import Grader
-from tracegrade.settings import Settings
-from tracegrade.traces.redaction import Redactor
+from tracegrade.core.config.graders import build_graders
+from tracegrade.core.config.loader import load_config
+from tracegrade.core.config.model import Config
+from tracegrade.core.grading.grader import Grader
+from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.settings import Settings
 
 
 class Local(NamedTuple):

@@ -9,7 +9,7 @@ import typer
 
 from tracegrade.cli import commands
 from tracegrade.cli.shell import EXIT_BAD_INPUT, EXIT_UNKNOWN
-from tracegrade.errors import BadInput, Unavailable
+from tracegrade.core.errors import BadInput, Unavailable
 
 
 def _print_version(asked: bool) -> None:

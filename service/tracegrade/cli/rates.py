@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tracegrade.cli.shell import print_table
-from tracegrade.formats import moment, percent, spread
+from tracegrade.core.formats import moment, percent, spread
 
 if TYPE_CHECKING:
-    from tracegrade.monitoring.rates import Figures, Series
-    from tracegrade.store.incidents import Incident
+    from tracegrade.adapters.store.incidents import Incident
+    from tracegrade.features.monitoring.rates import Figures, Series
 
 _MAX_SEGMENTS = 10
 

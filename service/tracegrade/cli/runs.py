@@ -12,8 +12,8 @@ import typer
 from tracegrade.cli.shell import EXIT_UNKNOWN, print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from tracegrade.datasets.client import Server
-    from tracegrade.datasets.summary import Report
+    from tracegrade.features.runs.client import Server
+    from tracegrade.features.runs.summary import Report
 
 Result = TypeVar("Result")
 
@@ -34,7 +34,7 @@ _LOG_PROGRESS_EVERY = 10  # seconds
 def with_server(url: str, work: Callable[["Server"], Awaitable[Result]]) -> Result:
     import uvloop
 
-    from tracegrade.datasets.client import open_server
+    from tracegrade.features.runs.client import open_server
 
     async def run() -> Result:
         async with open_server(url) as server:
@@ -85,7 +85,7 @@ class ProgressLine:
 
 
 def print_report(report: "Report", as_json: bool) -> None:
-    from tracegrade.datasets.reports import figures
+    from tracegrade.features.runs.reports import figures
 
     if as_json:
         return print_json(report)

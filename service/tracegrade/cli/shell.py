@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from tracegrade.runtime import Runtime
-    from tracegrade.traces.model import Rejection
+    from tracegrade.core.traces.model import Rejection
+    from tracegrade.features.runtime import Runtime
 
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_UNKNOWN = 1, 2, 3
 
@@ -43,9 +43,9 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def with_runtime(config: Path | None, work: Callable[["Runtime"], Awaitable[Result]]) -> Result:
     import uvloop
 
-    from tracegrade.errors import Unavailable
-    from tracegrade.runtime import open_runtime
-    from tracegrade.store.database import OUTAGES
+    from tracegrade.adapters.store.database import OUTAGES
+    from tracegrade.core.errors import Unavailable
+    from tracegrade.features.runtime import open_runtime
 
     async def run() -> Result:
         async with open_runtime(config) as runtime:

@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 import typer
 
+from tracegrade.adapters.store.local.cluster import discard_cluster, private_cluster
 from tracegrade.cli.main import build_app
 from tracegrade.cli.shell import with_runtime
-from tracegrade.datasets.library import export_cases
 from tracegrade.demo import bot
-from tracegrade.store.cluster import discard_cluster, private_cluster
+from tracegrade.features.datasets.library import export_cases
 
 _DATASET = "support-regressions"
 _HOURS, _DEGRADED_HOURS = 12, 2

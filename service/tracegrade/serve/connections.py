@@ -14,15 +14,7 @@ from aiokafka.conn import collect_hosts
 from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
-from tracegrade.config.kafka import KafkaConfig
-from tracegrade.config.model import Config
-from tracegrade.errors import BadInput, Unavailable
-from tracegrade.settings import Settings
-from tracegrade.store.binaries import OLDEST_MAJOR
-from tracegrade.store.cluster import private_cluster
-from tracegrade.store.database import Database
-from tracegrade.store.diagnosis import Diagnosis, diagnose
-from tracegrade.streams.connection import (
+from tracegrade.adapters.kafka.connection import (
     MAX_RECORD_BYTES,
     bootstrap_servers,
     ensure_own_topics,
@@ -30,8 +22,16 @@ from tracegrade.streams.connection import (
     partition_counts,
     topic_settings,
 )
-from tracegrade.streams.credentials import broker_security, token_provider
-from tracegrade.traces.compiled import suggest
+from tracegrade.adapters.kafka.credentials import broker_security, token_provider
+from tracegrade.adapters.store.database import Database
+from tracegrade.adapters.store.diagnosis import Diagnosis, diagnose
+from tracegrade.adapters.store.local.binaries import OLDEST_MAJOR
+from tracegrade.adapters.store.local.cluster import private_cluster
+from tracegrade.core.config.kafka import KafkaConfig
+from tracegrade.core.config.model import Config
+from tracegrade.core.errors import BadInput, Unavailable
+from tracegrade.core.settings import Settings
+from tracegrade.core.traces.compiled import suggest
 
 _PATIENCE_SECONDS = 15
 

@@ -4,17 +4,17 @@ import asyncio
 from functools import partial
 from typing import get_args
 
-from tracegrade.config.events import SinkName
-from tracegrade.runtime import Runtime
+from tracegrade.core.config.events import SinkName
+from tracegrade.features.events.sender import OutboxSender
+from tracegrade.features.runtime import Runtime
 from tracegrade.serve.supervision import repeat
-from tracegrade.streams.outbox import Courier
 
 
 async def deliver_events(runtime: Runtime, stop: asyncio.Event) -> None:
-    async def run(courier: Courier) -> None:
+    async def run(sender: OutboxSender) -> None:
         try:
-            await repeat(f"{courier.name} events", partial(courier.deliver, stop), 1, stop)
+            await repeat(f"{sender.name} events", partial(sender.deliver, stop), 1, stop)
         finally:
-            await courier.close()
+            await sender.close()
 
-    await asyncio.gather(*(run(Courier(runtime, name)) for name in get_args(SinkName)))
+    await asyncio.gather(*(run(OutboxSender(runtime, name)) for name in get_args(SinkName)))

@@ -7,19 +7,19 @@ from functools import partial
 
 from prometheus_client import Gauge
 
-from tracegrade.datasets.background import run_due
-from tracegrade.datasets.harvest import harvest
-from tracegrade.judges.batches import collect_batches
-from tracegrade.monitoring.feedback import attach_feedback
-from tracegrade.monitoring.judge_drift import check_judges
-from tracegrade.monitoring.privacy import expire_content
-from tracegrade.monitoring.retention import expire_monitoring
-from tracegrade.monitoring.watch import watch
-from tracegrade.runtime import Runtime
+from tracegrade.adapters.store.database import OUTAGES
+from tracegrade.adapters.store.leases import Lease
+from tracegrade.features.calibration.judge_drift import check_judges
+from tracegrade.features.datasets.harvest import harvest
+from tracegrade.features.intake.sessions import close_sessions
+from tracegrade.features.judging.batches import collect_batches
+from tracegrade.features.monitoring.feedback import attach_feedback
+from tracegrade.features.monitoring.retention import expire_monitoring
+from tracegrade.features.monitoring.watch import watch
+from tracegrade.features.privacy.erasure import expire_content
+from tracegrade.features.runs.background import run_due
+from tracegrade.features.runtime import Runtime
 from tracegrade.serve.supervision import repeat
-from tracegrade.store.database import OUTAGES
-from tracegrade.store.leases import Lease
-from tracegrade.streams.sessions import close_sessions
 from tracegrade.web.probes import Condition
 
 Chore = Callable[[Runtime], Awaitable[object]]

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from prometheus_client import Gauge
 
-from tracegrade.config.graders import build_graders
-from tracegrade.config.loader import load_config
-from tracegrade.errors import BadInput
-from tracegrade.loops import Every
-from tracegrade.runtime import Runtime
+from tracegrade.core.config.graders import build_graders
+from tracegrade.core.config.loader import load_config
+from tracegrade.core.errors import BadInput
+from tracegrade.features.loops import Every
+from tracegrade.features.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 

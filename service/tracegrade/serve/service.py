@@ -14,18 +14,18 @@ from typing import Any
 import uvicorn
 from prometheus_client import Gauge
 
-from tracegrade.config.loader import DEFAULT_PATH
-from tracegrade.errors import BadInput
-from tracegrade.judges.worker import run_worker
-from tracegrade.loops import rest
-from tracegrade.runtime import Runtime
+from tracegrade.adapters.store.database import OUTAGES
+from tracegrade.adapters.telemetry import exporting_spans
+from tracegrade.core.config.loader import DEFAULT_PATH
+from tracegrade.core.errors import BadInput
+from tracegrade.features.intake.transport import Transport, choose_transport
+from tracegrade.features.judging.worker import run_worker
+from tracegrade.features.loops import rest
+from tracegrade.features.runtime import Runtime
 from tracegrade.serve.events import deliver_events
 from tracegrade.serve.leader import lead
 from tracegrade.serve.reload import Reloader
 from tracegrade.serve.supervision import repeat
-from tracegrade.store.database import OUTAGES
-from tracegrade.streams.transport import Transport, choose_transport
-from tracegrade.telemetry import exporting_spans
 from tracegrade.web.app import build_app
 from tracegrade.web.probes import Condition
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from tracegrade.loops import rest
+from tracegrade.features.loops import rest
 
 logger = logging.getLogger(__name__)
 

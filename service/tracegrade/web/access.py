@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tracegrade.errors import BadInput
-from tracegrade.settings import Settings
+from tracegrade.core.errors import BadInput
+from tracegrade.core.settings import Settings
 from tracegrade.web.errors import error_response, is_page
 from tracegrade.web.identity import Identities, Right
 

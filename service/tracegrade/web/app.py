@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from tracegrade.runtime import Runtime
-from tracegrade.streams.transport import Transport
+from tracegrade.features.intake.transport import Transport
+from tracegrade.features.runtime import Runtime
 from tracegrade.web import api, probes
 from tracegrade.web.access import Access
 from tracegrade.web.errors import answer_errors

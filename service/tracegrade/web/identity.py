@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from starlette.requests import HTTPConnection
 
-from tracegrade.settings import Settings
+from tracegrade.core.settings import Settings
 
 COOKIE = "tracegrade_login"
 LOGIN_SECONDS = 12 * 3600

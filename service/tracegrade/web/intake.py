@@ -10,15 +10,15 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.exceptions import HTTPException
 
-from tracegrade.errors import BadInput
-from tracegrade.monitoring.evidence import accept_evidence
-from tracegrade.monitoring.feedback import accept_feedback
-from tracegrade.streams.parcel import pack, placed
-from tracegrade.streams.transport import Transport
-from tracegrade.traces.limits import gunzip
-from tracegrade.traces.model import Decoded, Rejection
-from tracegrade.traces.otlp import Format, Signal, decode_otlp
-from tracegrade.traces.records import decode_records
+from tracegrade.core.errors import BadInput
+from tracegrade.core.reading.otlp.requests import Format, Signal, decode_otlp
+from tracegrade.core.reading.records.record import decode_records
+from tracegrade.core.traces.limits import gunzip
+from tracegrade.core.traces.model import Decoded, Rejection
+from tracegrade.features.intake.fragment_batch import pack, placed
+from tracegrade.features.intake.transport import Transport
+from tracegrade.features.lanes.evidence import accept_evidence
+from tracegrade.features.monitoring.feedback import accept_feedback
 from tracegrade.web.errors import PROTOBUF
 from tracegrade.web.shell import Actor, Json, RuntimeDep
 

@@ -4,8 +4,8 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tracegrade.errors import TooLarge
-from tracegrade.traces.limits import MAX_REQUEST_BYTES
+from tracegrade.core.errors import TooLarge
+from tracegrade.core.traces.limits import MAX_REQUEST_BYTES
 
 _MAX_BYTES_IN_HAND = 4 * MAX_REQUEST_BYTES
 

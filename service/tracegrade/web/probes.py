@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Request, Response
 from prometheus_client import generate_latest
 
-from tracegrade.monitoring.metrics import quality_metrics
-from tracegrade.store.database import OUTAGES
+from tracegrade.adapters.store.database import OUTAGES
+from tracegrade.features.reports.metrics import quality_metrics
 from tracegrade.web.shell import Json, RuntimeDep
 
 logger = logging.getLogger(__name__)

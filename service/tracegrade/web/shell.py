@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import Depends, Query, Request, Response
 
-from tracegrade.runtime import Runtime
+from tracegrade.features.runtime import Runtime
 
 
 async def _runtime(request: Request) -> Runtime:

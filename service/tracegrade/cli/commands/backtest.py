@@ -25,10 +25,10 @@ def backtest(
 
     from tracegrade.cli.local import load_local
     from tracegrade.cli.rates import print_alerts, print_series
-    from tracegrade.errors import BadInput
-    from tracegrade.monitoring.backtest import ReplayRedactor, backtest
-    from tracegrade.monitoring.chart import chart_file
-    from tracegrade.streams.replay import replay
+    from tracegrade.core.errors import BadInput
+    from tracegrade.features.intake.replay import replay
+    from tracegrade.features.reports.backtest import ReplayRedactor, backtest
+    from tracegrade.features.reports.chart import chart_file
 
     if plot and (plot.suffix.lower() != ".svg" or not plot.parent.is_dir()):
         raise BadInput(f"--plot {plot}: give a name that ends in .svg, in a folder that exists")

@@ -19,7 +19,7 @@ def accept(
     config: ConfigOption = None,
 ) -> None:
     """Take a series' present rate as normal, which ends its drift incident."""
-    from tracegrade.monitoring.watch import accept_baseline
+    from tracegrade.features.monitoring.watch import accept_baseline
 
     ended = with_runtime(config, lambda runtime: accept_baseline(runtime, monitor, grader, by, reason))
     if as_json:

@@ -18,10 +18,10 @@ from tracegrade.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from tracegrade.monitoring.calibration import Calibration
-    from tracegrade.monitoring.review import ReviewItem
-    from tracegrade.runtime import Runtime
-    from tracegrade.traces.model import Rejection
+    from tracegrade.core.traces.model import Rejection
+    from tracegrade.features.calibration.agreement import Calibration
+    from tracegrade.features.calibration.review import ReviewItem
+    from tracegrade.features.runtime import Runtime
 
 app = typer.Typer()
 
@@ -46,9 +46,9 @@ def review(
     config: ConfigOption = None,
 ) -> None:
     """List the samples that await a label, and draw more."""
-    from tracegrade.monitoring.calibration import window_start
-    from tracegrade.monitoring.rates import parse_window
-    from tracegrade.monitoring.review import draw_for_review, review_queue
+    from tracegrade.features.calibration.agreement import window_start
+    from tracegrade.features.calibration.review import draw_for_review, review_queue
+    from tracegrade.features.monitoring.rates import parse_window
 
     since = window_start(parse_window(window))
 
@@ -103,8 +103,8 @@ def label(
     config: ConfigOption = None,
 ) -> None:
     """Say what a grader should have concluded, for one sample or a file of them."""
-    from tracegrade.errors import BadInput
-    from tracegrade.monitoring.labels import add_label, add_labels, read_labels
+    from tracegrade.core.errors import BadInput
+    from tracegrade.features.calibration.labels import add_label, add_labels, read_labels
 
     async def work(runtime: "Runtime") -> tuple[int, list["Rejection"]]:
         if file:
@@ -140,9 +140,9 @@ def calibrate(
 ) -> None:
     """Compare a judge with people's labels or with a code grader. Exits 3 if there is nothing to compare."""
     from tracegrade.cli.calibration import print_calibration
-    from tracegrade.monitoring.calibration import calibrate, window_start
-    from tracegrade.monitoring.judge_drift import check_now
-    from tracegrade.monitoring.rates import parse_window
+    from tracegrade.features.calibration.agreement import calibrate, window_start
+    from tracegrade.features.calibration.judge_drift import check_now
+    from tracegrade.features.monitoring.rates import parse_window
 
     since = window_start(parse_window(window))
 

@@ -17,7 +17,7 @@ from tracegrade.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from tracegrade.judges.checkup import Coverage, ExampleResult
+    from tracegrade.features.rubrics.checkup import Coverage, ExampleResult
 
 app = typer.Typer()
 
@@ -38,9 +38,9 @@ def check(
     import uvloop
 
     from tracegrade.cli.local import load_local
-    from tracegrade.config.loader import DEFAULT_PATH
-    from tracegrade.judges import checkup
-    from tracegrade.streams.units import read_units
+    from tracegrade.core.config.loader import DEFAULT_PATH
+    from tracegrade.features.intake.units import read_units
+    from tracegrade.features.rubrics import checkup
 
     # With nothing else to check, a missing file must not pass as a valid configuration.
     local = load_local(config or (None if files or connect else DEFAULT_PATH))

@@ -10,8 +10,8 @@ import typer
 from tracegrade.cli.shell import ActorOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
 
 if TYPE_CHECKING:
-    from tracegrade.runtime import Runtime
-    from tracegrade.store.datasets import Dataset
+    from tracegrade.adapters.store.datasets import Dataset
+    from tracegrade.features.runtime import Runtime
 
 app = typer.Typer(
     name="dataset", help="Regression datasets: list, import, export, edit and review.", no_args_is_help=True
@@ -29,7 +29,7 @@ SetOption = Annotated[
 @app.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the datasets."""
-    from tracegrade.store.datasets import list_datasets
+    from tracegrade.adapters.store.datasets import list_datasets
 
     datasets = with_runtime(config, lambda runtime: list_datasets(runtime.db))
     print_json(datasets) if as_json else _print_datasets(datasets)
@@ -47,8 +47,8 @@ def import_(
     config: ConfigOption = None,
 ) -> None:
     """Add a file's cases to a dataset, or revise them by id, as one new version."""
-    from tracegrade.datasets.files import read_cases, rows_at
-    from tracegrade.datasets.library import import_cases
+    from tracegrade.features.datasets.files import read_cases, rows_at
+    from tracegrade.features.datasets.library import import_cases
 
     cases = read_cases(rows_at(file))
     dataset = with_runtime(config, lambda runtime: import_cases(runtime, name, cases, actor, replace))
@@ -71,9 +71,9 @@ def export(
     config: ConfigOption = None,
 ) -> None:
     """Print a dataset's cases."""
-    from tracegrade.datasets.files import write_file
-    from tracegrade.datasets.library import export_cases
-    from tracegrade.datasets.shares import mirror, production_shares
+    from tracegrade.features.datasets.files import write_file
+    from tracegrade.features.datasets.library import export_cases
+    from tracegrade.features.datasets.shares import mirror, production_shares
 
     async def work(runtime: "Runtime") -> list[dict[str, Any]]:
         cases = await export_cases(runtime, name, version, category, state)
@@ -85,7 +85,7 @@ def export(
 @app.command()
 def show(name: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show a dataset's categories beside their shares of production, and its latest versions."""
-    from tracegrade.datasets.shares import describe_dataset
+    from tracegrade.features.datasets.shares import describe_dataset
 
     described = with_runtime(config, lambda runtime: describe_dataset(runtime, name))
     if as_json:
@@ -116,7 +116,7 @@ def add(
     name: str, trace_id: str, actor: ActorOption, fields: SetOption = None, config: ConfigOption = None
 ) -> None:
     """Save a kept trace as a case, and print it."""
-    from tracegrade.datasets.library import save_unit
+    from tracegrade.features.datasets.library import save_unit
 
     changes = _changes(fields)
     print_json(with_runtime(config, lambda runtime: save_unit(runtime, name, trace_id, changes, actor)))
@@ -155,7 +155,7 @@ def delete(
     config: ConfigOption = None,
 ) -> None:
     """Delete a dataset, with every version and run."""
-    from tracegrade.datasets.library import delete_dataset
+    from tracegrade.features.datasets.library import delete_dataset
 
     if yes or typer.confirm(f"Delete {name!r}, with every version and run?", abort=True):
         with_runtime(config, lambda runtime: delete_dataset(runtime, name, actor))
@@ -169,7 +169,7 @@ def _edit(
     actor: str,
     unset: Sequence[str] = (),
 ) -> None:
-    from tracegrade.datasets.library import edit_cases
+    from tracegrade.features.datasets.library import edit_cases
 
     for case in with_runtime(config, lambda runtime: edit_cases(runtime, name, ids, changes, actor, unset)):
         print_json(case)

@@ -23,7 +23,7 @@ def demo(
     config: ConfigOption = None,
 ) -> None:
     """Run the whole loop on generated traffic, in a private database of its own."""
-    from tracegrade.settings import Settings
+    from tracegrade.core.settings import Settings
 
     settings = Settings()
     if send:

@@ -17,7 +17,7 @@ def erase(
     config: ConfigOption = None,
 ) -> None:
     """Remove someone's content everywhere, and keep it from coming back."""
-    from tracegrade.monitoring.privacy import erase_content
+    from tracegrade.features.privacy.erasure import erase_content
 
     receipt = with_runtime(
         config, lambda runtime: erase_content(runtime, actor, user=user, session=session, trace=trace)

@@ -19,9 +19,9 @@ from tracegrade.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from tracegrade.datasets.compare import Comparison
-    from tracegrade.datasets.gate import Decision
-    from tracegrade.runtime import Runtime
+    from tracegrade.features.runs.compare import Comparison
+    from tracegrade.features.runs.gate import Decision
+    from tracegrade.features.runtime import Runtime
 
 app = typer.Typer()
 release = typer.Typer(
@@ -45,8 +45,8 @@ def compare(
     config: ConfigOption = None,
 ) -> None:
     """Compare two runs, case by case."""
-    from tracegrade.datasets import compare as comparing
-    from tracegrade.store.runs import find_run
+    from tracegrade.adapters.store.runs import find_run
+    from tracegrade.features.runs import compare as comparing
 
     async def here(runtime: "Runtime") -> "Comparison":
         db = runtime.db
@@ -77,8 +77,8 @@ def gate(
     config: ConfigOption = None,
 ) -> None:
     """May this version go live? Exits with 0 for yes, 1 for no, and 3 when the evidence is missing."""
-    from tracegrade.config.datasets import Limits
-    from tracegrade.datasets import gate as gating
+    from tracegrade.core.config.datasets import Limits
+    from tracegrade.features.runs import gate as gating
 
     if min_pass_rate is not None and not 0 <= min_pass_rate <= 1:
         raise typer.BadParameter("write a fraction from 0 to 1, such as 0.95", param_hint="--min-pass-rate")
@@ -103,7 +103,7 @@ def activate(
     config: ConfigOption = None,
 ) -> None:
     """Make a version active, if its latest runs pass the gate. It becomes the default baseline."""
-    from tracegrade.datasets import releases
+    from tracegrade.features.runs import releases
 
     activation = with_runtime(config, lambda runtime: releases.activate(runtime, version, actor, override))
     made = activation.release
@@ -124,7 +124,7 @@ def activate(
 @release.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the active version, then those before it."""
-    from tracegrade.store.releases import list_releases
+    from tracegrade.adapters.store.releases import list_releases
 
     releases = with_runtime(config, lambda runtime: list_releases(runtime.db, _MAX_LISTED))
     rows = (

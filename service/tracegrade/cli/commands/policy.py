@@ -16,8 +16,8 @@ def policy(
     config: ConfigOption = None,
 ) -> None:
     """List every sampling policy that has been in use, with its exclusions."""
-    from tracegrade.judges.versions import list_policies
-    from tracegrade.store.database import to_json
+    from tracegrade.adapters.store.database import to_json
+    from tracegrade.features.rubrics.versions import list_policies
 
     policies = with_runtime(config, lambda runtime: list_policies(runtime, monitor))
     if as_json:

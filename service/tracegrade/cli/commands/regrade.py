@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracegrade.cli.shell import EXIT_UNKNOWN, ActorOption, ConfigOption, JsonOption, print_json, with_runtime
-from tracegrade.errors import BadInput
+from tracegrade.core.errors import BadInput
 
 if TYPE_CHECKING:
-    from tracegrade.judges.regrade import Estimate, Outcomes
-    from tracegrade.runtime import Runtime
+    from tracegrade.features.rubrics.regrade import Estimate, Outcomes
+    from tracegrade.features.runtime import Runtime
 
 app = typer.Typer()
 
@@ -37,7 +37,12 @@ def regrade(
     """Apply a grader version to stored samples, beside their old verdicts. Run it again to resume."""
     from msgspec.structs import asdict
 
-    from tracegrade.judges.regrade import RegradeRequest, finish_regrade, plan_regrade, start_regrade
+    from tracegrade.features.rubrics.regrade import (
+        RegradeRequest,
+        finish_regrade,
+        plan_regrade,
+        start_regrade,
+    )
 
     request = RegradeRequest(
         grader=grader, monitor=monitor, window=window, limit=limit, errors_only=errors_only, batch=batch

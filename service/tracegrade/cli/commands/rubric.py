@@ -15,7 +15,7 @@ from tracegrade.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from tracegrade.judges.shadow import ShadowReport
+    from tracegrade.features.rubrics.shadow import ShadowReport
 
 app = typer.Typer(name="rubric", help="List and compare versions of graders.", no_args_is_help=True)
 
@@ -29,7 +29,7 @@ def list_(
     config: ConfigOption = None,
 ) -> None:
     """List every version that has been in use."""
-    from tracegrade.judges.versions import list_versions
+    from tracegrade.features.rubrics.versions import list_versions
 
     versions = with_runtime(config, lambda runtime: list_versions(runtime, grader))
     if as_json:
@@ -59,7 +59,7 @@ def diff(
     config: ConfigOption = None,
 ) -> None:
     """Show how two versions differ."""
-    from tracegrade.judges.versions import diff_versions
+    from tracegrade.features.rubrics.versions import diff_versions
 
     difference = with_runtime(config, lambda runtime: diff_versions(runtime, old, new))
     if as_json:
@@ -78,7 +78,7 @@ def shadow(
     config: ConfigOption = None,
 ) -> None:
     """Report the verdicts that a shadow or regraded version flips."""
-    from tracegrade.judges.shadow import shadow_reports
+    from tracegrade.features.rubrics.shadow import shadow_reports
 
     reports = with_runtime(config, lambda runtime: shadow_reports(runtime, candidate, against, window, limit))
     if as_json:

@@ -18,14 +18,14 @@ from tracegrade.cli.runs import (
     with_server,
 )
 from tracegrade.cli.shell import ActorOption, ConfigOption, JsonOption, with_runtime
-from tracegrade.errors import BadInput
+from tracegrade.core.errors import BadInput
 
 if TYPE_CHECKING:
-    from tracegrade.config.datasets import TargetConfig
-    from tracegrade.datasets.client import Server
-    from tracegrade.datasets.runs import RunRequest
-    from tracegrade.datasets.summary import Report
-    from tracegrade.runtime import Runtime
+    from tracegrade.core.config.datasets import TargetConfig
+    from tracegrade.features.runs.client import Server
+    from tracegrade.features.runs.lifecycle import RunRequest
+    from tracegrade.features.runs.summary import Report
+    from tracegrade.features.runtime import Runtime
 
 app = typer.Typer()
 
@@ -72,8 +72,8 @@ def run(
     config: ConfigOption = None,
 ) -> None:
     """Send a dataset's cases to a version of your application, and grade the answers."""
-    from tracegrade.datasets.files import read_cases, read_outputs, rows_at
-    from tracegrade.datasets.runs import RunRequest
+    from tracegrade.features.datasets.files import read_cases, read_outputs, rows_at
+    from tracegrade.features.runs.lifecycle import RunRequest
 
     if sum(given is not None for given in (outputs, command, url, model or None, target)) != 1:
         raise BadInput("give exactly one of --outputs, --command, --url, --model and --target")
@@ -134,11 +134,11 @@ class _Plan:
         return plan
 
     async def run_here(self, runtime: "Runtime") -> "Report":
-        from tracegrade.datasets.library import cases_to_run
-        from tracegrade.datasets.reports import render
-        from tracegrade.datasets.runner import execute
-        from tracegrade.datasets.runs import create_run, named_target
-        from tracegrade.datasets.summary import report_of
+        from tracegrade.features.datasets.library import cases_to_run
+        from tracegrade.features.runs.lifecycle import create_run, named_target
+        from tracegrade.features.runs.reports import render
+        from tracegrade.features.runs.runner import execute
+        from tracegrade.features.runs.summary import report_of
 
         asked, db = self.request, runtime.db
         source = self.recorded or self._target(named_target(runtime, asked.target) if asked.target else None)
@@ -167,8 +167,8 @@ class _Plan:
     def _target(self, configured: "TargetConfig | None" = None) -> "TargetConfig":
         from pydantic import ValidationError
 
-        from tracegrade.config.datasets import TargetConfig
-        from tracegrade.datasets.targets import check_target
+        from tracegrade.core.config.datasets import TargetConfig
+        from tracegrade.features.runs.targets import check_target
 
         try:
             target = TargetConfig(**(configured.model_dump() if configured else {}) | self.target_keys)

@@ -23,10 +23,10 @@ from tracegrade.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from tracegrade.datasets.runs import OpenedCase
-    from tracegrade.datasets.summary import Report
-    from tracegrade.runtime import Runtime
-    from tracegrade.store.run_results import Result
+    from tracegrade.adapters.store.run_results import Result
+    from tracegrade.features.runs.lifecycle import OpenedCase
+    from tracegrade.features.runs.summary import Report
+    from tracegrade.features.runtime import Runtime
 
 app = typer.Typer(
     name="runs", help="Past and present runs: list, open, cancel and resume.", no_args_is_help=True
@@ -44,8 +44,8 @@ def list_(
     config: ConfigOption = None,
 ) -> None:
     """List runs, newest first."""
-    from tracegrade.datasets.summary import report_of
-    from tracegrade.store.runs import list_runs
+    from tracegrade.adapters.store.runs import list_runs
+    from tracegrade.features.runs.summary import report_of
 
     async def work(runtime: "Runtime") -> list["Report"]:
         return [
@@ -71,8 +71,8 @@ def list_(
 @app.command()
 def show(run: RunArgument, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show a run's figures. The JSON holds its manifest."""
-    from tracegrade.datasets.summary import report_of
-    from tracegrade.store.runs import find_run
+    from tracegrade.adapters.store.runs import find_run
+    from tracegrade.features.runs.summary import report_of
 
     async def work(runtime: "Runtime") -> "Report":
         return await report_of(runtime.db, await find_run(runtime.db, run), so_far=True)
@@ -89,9 +89,9 @@ def cases(
     config: ConfigOption = None,
 ) -> None:
     """List a run's results."""
-    from tracegrade.datasets.reports import reasons
-    from tracegrade.store.run_results import load_results
-    from tracegrade.store.runs import find_run
+    from tracegrade.adapters.store.run_results import load_results
+    from tracegrade.adapters.store.runs import find_run
+    from tracegrade.features.runs.reports import reasons
 
     async def work(runtime: "Runtime") -> list["Result"]:
         return await load_results(
@@ -108,9 +108,9 @@ def cases(
 @app.command()
 def case(run: RunArgument, case_id: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Open one case: what was asked, the output and steps, and each verdict."""
-    from tracegrade.datasets.runs import open_case
-    from tracegrade.grading.values import as_text
-    from tracegrade.store.runs import find_run
+    from tracegrade.adapters.store.runs import find_run
+    from tracegrade.core.grading.values import as_text
+    from tracegrade.features.runs.lifecycle import open_case
 
     async def work(runtime: "Runtime") -> "OpenedCase":
         return await open_case(runtime.db, await find_run(runtime.db, run), case_id)
@@ -129,8 +129,8 @@ def case(run: RunArgument, case_id: str, as_json: JsonOption = False, config: Co
 @app.command()
 def cancel(run: RunArgument, actor: ActorOption, config: ConfigOption = None) -> None:
     """Stop a run, keeping what it has done."""
-    from tracegrade.datasets import runs
-    from tracegrade.store.runs import find_run
+    from tracegrade.adapters.store.runs import find_run
+    from tracegrade.features.runs import lifecycle as runs
 
     async def work(runtime: "Runtime") -> None:
         found = await find_run(runtime.db, run)
@@ -145,11 +145,11 @@ def resume(
     run: RunArgument, outputs: OutputsOption = None, as_json: JsonOption = False, config: ConfigOption = None
 ) -> None:
     """Do what is left of a run, with the settings that it started with."""
-    from tracegrade.datasets.files import read_outputs, rows_at
-    from tracegrade.datasets.runner import execute
-    from tracegrade.datasets.runs import check_resumable
-    from tracegrade.datasets.summary import report_of
-    from tracegrade.store.runs import find_run
+    from tracegrade.adapters.store.runs import find_run
+    from tracegrade.features.datasets.files import read_outputs, rows_at
+    from tracegrade.features.runs.lifecycle import check_resumable
+    from tracegrade.features.runs.runner import execute
+    from tracegrade.features.runs.summary import report_of
 
     recorded = read_outputs(rows_at(outputs)) if outputs else None
 

@@ -27,9 +27,9 @@ def serve(
     config: ConfigOption = None,
 ) -> None:
     """Run the service."""
-    from tracegrade.logs import log_as_json
+    from tracegrade.core.settings import Settings
     from tracegrade.serve import service
-    from tracegrade.settings import Settings
+    from tracegrade.serve.logs import log_as_json
     from tracegrade.web.access import require_token_beyond_loopback
 
     settings = Settings()

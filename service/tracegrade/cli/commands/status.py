@@ -21,9 +21,9 @@ def status(
     """Show rates, alerts and lanes."""
     from tracegrade.cli.lanes import print_lanes
     from tracegrade.cli.rates import print_alerts, print_series
-    from tracegrade.formats import moment
-    from tracegrade.monitoring.rates import parse_window
-    from tracegrade.monitoring.status import status as load_status
+    from tracegrade.core.formats import moment
+    from tracegrade.features.monitoring.rates import parse_window
+    from tracegrade.features.reports.status import status as load_status
 
     seconds = parse_window(window)
     report = with_runtime(config, lambda runtime: load_status(runtime, seconds))

@@ -26,9 +26,9 @@ def inspect(
     config: ConfigOption = None,
 ) -> None:
     """Show traces as graders see them, as JSON Lines. Needs no database."""
-    from tracegrade.config.loader import load_config
-    from tracegrade.streams.replay import as_trace, assemble_files
-    from tracegrade.traces.reader import read_spans
+    from tracegrade.core.config.loader import load_config
+    from tracegrade.core.reading.reader import read_spans
+    from tracegrade.features.intake.replay import as_trace, assemble_files
 
     skipped, shown = Skipped(), 0
     for assembly in assemble_files(files, load_config(config), skipped.add):
@@ -51,7 +51,7 @@ def ingest(
     config: ConfigOption = None,
 ) -> None:
     """Put files through the pipeline, and wait for their verdicts."""
-    from tracegrade.streams.ingest import ingest
+    from tracegrade.features.intake.ingest import ingest
 
     skipped = Skipped()
     result = with_runtime(config, lambda runtime: ingest(runtime, files, skipped.add, own_time=own_time))
@@ -67,7 +67,7 @@ def ingest(
 @app.command()
 def explain(trace_id: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Say why a trace was or was not graded."""
-    from tracegrade.monitoring.explain import explain
+    from tracegrade.features.reports.explain import explain
 
     found = with_runtime(config, lambda runtime: explain(runtime.db, trace_id))
     if as_json:
@@ -96,7 +96,7 @@ def dead_letters(
     config: ConfigOption = None,
 ) -> None:
     """List input that could not be read, newest first."""
-    from tracegrade.store.dead_letters import recent_dead_letters
+    from tracegrade.adapters.store.dead_letters import recent_dead_letters
 
     letters = with_runtime(config, lambda runtime: recent_dead_letters(runtime.db, limit))
     if as_json:

@@ -8,7 +8,7 @@ import typer
 from tracegrade.cli.shell import EXIT_UNKNOWN, ConfigOption, JsonOption, Skipped, print_json, printable
 
 if TYPE_CHECKING:
-    from tracegrade.judges.trial import Projection, Trial
+    from tracegrade.features.rubrics.trial import Projection, Trial
 
 app = typer.Typer()
 
@@ -31,16 +31,18 @@ def try_command(
     import uvloop
 
     from tracegrade.cli.local import load_local
-    from tracegrade.errors import NotFound
-    from tracegrade.judges.trial import monitors_of, try_grader
-    from tracegrade.streams.units import read_units
-    from tracegrade.traces.compiled import suggest
+    from tracegrade.core.errors import NotFound
+    from tracegrade.core.traces.compiled import suggest
+    from tracegrade.features.intake.units import read_units
+    from tracegrade.features.rubrics.trial import monitors_of, try_grader
 
     local = load_local(config)
     if grader not in local.graders:
         advice = suggest(grader, local.graders) if local.graders else "define it under `graders`"
         raise NotFound(f"there is no grader {grader!r}; {advice}")
-    logging.getLogger("tracegrade.judges").addHandler(logging.NullHandler())  # the report has the warnings
+    logging.getLogger("tracegrade.adapters.llm").addHandler(
+        logging.NullHandler()
+    )  # the report has the warnings
     scope = next((monitor.scope for monitor in monitors_of(local.config, grader)), "trace")
     skipped = Skipped()
     units = read_units(files, local.config, scope, skipped.add)

@@ -3,13 +3,13 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import AliasChoices, Field
 
-from tracegrade.monitoring.calibration import calibrate, window_start
-from tracegrade.monitoring.judge_drift import check_now
-from tracegrade.monitoring.labels import add_label
-from tracegrade.monitoring.rates import parse_window
-from tracegrade.monitoring.review import MAX_DRAW, draw_for_review, review_queue
-from tracegrade.schema import Section
-from tracegrade.store.labels import list_labels
+from tracegrade.adapters.store.labels import list_labels
+from tracegrade.core.schema import Section
+from tracegrade.features.calibration.agreement import calibrate, window_start
+from tracegrade.features.calibration.judge_drift import check_now
+from tracegrade.features.calibration.labels import add_label
+from tracegrade.features.calibration.review import MAX_DRAW, draw_for_review, review_queue
+from tracegrade.features.monitoring.rates import parse_window
 from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
 
 router = APIRouter(tags=["calibration"])

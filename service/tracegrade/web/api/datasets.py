@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
-from tracegrade.datasets import library
-from tracegrade.datasets.files import Format, file_rows, read_cases, write_file
-from tracegrade.datasets.shares import describe_dataset, mirror, production_shares
-from tracegrade.store.datasets import CaseState, list_datasets, list_versions, select
+from tracegrade.adapters.store.datasets import CaseState, list_datasets, list_versions, select
+from tracegrade.features.datasets import library
+from tracegrade.features.datasets.files import Format, file_rows, read_cases, write_file
+from tracegrade.features.datasets.shares import describe_dataset, mirror, production_shares
 from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
 
 router = APIRouter(tags=["datasets"])

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
-from tracegrade.monitoring.privacy import erase_content
-from tracegrade.schema import Section
+from tracegrade.core.schema import Section
+from tracegrade.features.privacy.erasure import erase_content
 from tracegrade.web.shell import Actor, Json, RuntimeDep
 
 router = APIRouter(tags=["privacy"])

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from tracegrade.judges.budget import budget_status
-from tracegrade.judges.regrade import RegradeRequest, plan_regrade, start_regrade
-from tracegrade.judges.shadow import shadow_reports
-from tracegrade.judges.versions import diff_versions, list_policies, list_versions
+from tracegrade.features.judging.budget import budget_status
+from tracegrade.features.rubrics.regrade import RegradeRequest, plan_regrade, start_regrade
+from tracegrade.features.rubrics.shadow import shadow_reports
+from tracegrade.features.rubrics.versions import diff_versions, list_policies, list_versions
 from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
 
 router = APIRouter(tags=["judging"])

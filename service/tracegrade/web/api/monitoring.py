@@ -3,14 +3,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from tracegrade.datasets.failures import incident_failures
-from tracegrade.monitoring.history import load_history
-from tracegrade.monitoring.lanes import evaluate_lanes
-from tracegrade.monitoring.rates import parse_window
-from tracegrade.monitoring.status import status
-from tracegrade.monitoring.watch import accept_baseline
-from tracegrade.schema import Section
-from tracegrade.store.incidents import find_incidents, require_incident
+from tracegrade.adapters.store.incidents import find_incidents, require_incident
+from tracegrade.core.schema import Section
+from tracegrade.features.datasets.failures import incident_failures
+from tracegrade.features.lanes.states import evaluate_lanes
+from tracegrade.features.monitoring.history import load_history
+from tracegrade.features.monitoring.rates import parse_window
+from tracegrade.features.monitoring.watch import accept_baseline
+from tracegrade.features.reports.status import status
 from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
 
 router = APIRouter(tags=["monitoring"])

@@ -5,20 +5,20 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Response
 
-from tracegrade.config.datasets import Limits, TargetConfig
-from tracegrade.datasets import runs
-from tracegrade.datasets.background import start_run
-from tracegrade.datasets.compare import compare
-from tracegrade.datasets.files import posted_rows, read_cases, read_outputs
-from tracegrade.datasets.gate import gate
-from tracegrade.datasets.library import cases_to_run
-from tracegrade.datasets.releases import activate
-from tracegrade.datasets.reports import render
-from tracegrade.datasets.summary import report_of
-from tracegrade.errors import BadInput
-from tracegrade.store.releases import list_releases
-from tracegrade.store.run_results import load_results
-from tracegrade.store.runs import find_run, list_runs
+from tracegrade.adapters.store.releases import list_releases
+from tracegrade.adapters.store.run_results import load_results
+from tracegrade.adapters.store.runs import find_run, list_runs
+from tracegrade.core.config.datasets import Limits, TargetConfig
+from tracegrade.core.errors import BadInput
+from tracegrade.features.datasets.files import posted_rows, read_cases, read_outputs
+from tracegrade.features.datasets.library import cases_to_run
+from tracegrade.features.runs import lifecycle as runs
+from tracegrade.features.runs.background import start_run
+from tracegrade.features.runs.compare import compare
+from tracegrade.features.runs.gate import gate
+from tracegrade.features.runs.releases import activate
+from tracegrade.features.runs.reports import render
+from tracegrade.features.runs.summary import report_of
 from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
 
 router = APIRouter(tags=["runs"])

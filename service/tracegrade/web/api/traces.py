@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter
 
-from tracegrade.errors import NotFound
-from tracegrade.monitoring.explain import explain
-from tracegrade.store.audit import recent_changes
-from tracegrade.store.database import storable
-from tracegrade.store.dead_letters import recent_dead_letters
-from tracegrade.store.samples import load_samples
+from tracegrade.adapters.store.audit import recent_changes
+from tracegrade.adapters.store.database import storable
+from tracegrade.adapters.store.dead_letters import recent_dead_letters
+from tracegrade.adapters.store.samples import load_samples
+from tracegrade.core.errors import NotFound
+from tracegrade.features.reports.explain import explain
 from tracegrade.web.shell import Json, Limit, Offset, RuntimeDep
 
 router = APIRouter(tags=["traces"])

@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 import msgspec
 from pydantic import BaseModel
 
-from tracegrade.errors import BadInput
-from tracegrade.store.datasets import Case
-from tracegrade.versions import content_version
+from tracegrade.adapters.store.datasets import Case
+from tracegrade.core.errors import BadInput
+from tracegrade.core.versions import content_version
 from tracegrade.web.console.filters import indented_json
 
 Format = Literal["text", "json", "none"]

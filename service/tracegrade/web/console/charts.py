@@ -3,8 +3,8 @@
 import time
 from datetime import datetime
 
-from tracegrade.monitoring.history import History, load_history
-from tracegrade.runtime import Runtime
+from tracegrade.features.monitoring.history import History, load_history
+from tracegrade.features.runtime import Runtime
 
 _POINTS = 40  # each then holds enough verdicts for an interval, and a day reads hour buckets
 _SHORTEST = 1800

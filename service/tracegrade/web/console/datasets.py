@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from tracegrade.datasets import library
-from tracegrade.datasets.cases import case_trace
-from tracegrade.datasets.shares import describe_dataset
-from tracegrade.datasets.summary import counted
-from tracegrade.errors import BadInput
-from tracegrade.runtime import Runtime
-from tracegrade.store.datasets import CaseState, dataset_names, list_datasets
+from tracegrade.adapters.store.datasets import CaseState, dataset_names, list_datasets
+from tracegrade.core.errors import BadInput
+from tracegrade.features.datasets import library
+from tracegrade.features.datasets.cases import case_trace
+from tracegrade.features.datasets.shares import describe_dataset
+from tracegrade.features.runs.summary import counted
+from tracegrade.features.runtime import Runtime
 from tracegrade.web.console.case_form import CaseForm
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, Text, go, page

@@ -8,8 +8,8 @@ from urllib.parse import quote, urlencode
 import msgspec
 from markupsafe import Markup
 
-from tracegrade.formats import moment, percent, spread
-from tracegrade.monitoring.chart import chart
+from tracegrade.core.formats import moment, percent, spread
+from tracegrade.features.reports.chart import chart
 
 MAX_SHOWN = 20_000  # characters of one value
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from tracegrade.datasets.failures import MAX_FAILURES, incident_failures
-from tracegrade.datasets.summary import counted
-from tracegrade.monitoring.watch import accept_baseline
-from tracegrade.store.incidents import find_incidents, require_incident
+from tracegrade.adapters.store.incidents import find_incidents, require_incident
+from tracegrade.features.datasets.failures import MAX_FAILURES, incident_failures
+from tracegrade.features.monitoring.watch import accept_baseline
+from tracegrade.features.runs.summary import counted
 from tracegrade.web.console.charts import chart_data, window_since
 from tracegrade.web.console.datasets import dataset_choices
 from tracegrade.web.console.filters import link

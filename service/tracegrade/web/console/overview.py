@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from fastapi import APIRouter, Request, Response
 
-from tracegrade.judges.budget import budget_status
-from tracegrade.judges.versions import require_monitor
-from tracegrade.monitoring.history import History
-from tracegrade.monitoring.rates import Series, load_series, parse_window
-from tracegrade.monitoring.status import status
-from tracegrade.runtime import Runtime
-from tracegrade.store.audit import recent_changes
-from tracegrade.store.database import storable
-from tracegrade.store.dead_letters import recent_dead_letters
-from tracegrade.store.incidents import find_incidents
-from tracegrade.store.ledger import last_trace_at
+from tracegrade.adapters.store.audit import recent_changes
+from tracegrade.adapters.store.database import storable
+from tracegrade.adapters.store.dead_letters import recent_dead_letters
+from tracegrade.adapters.store.incidents import find_incidents
+from tracegrade.adapters.store.ledger import last_trace_at
+from tracegrade.features.judging.budget import budget_status
+from tracegrade.features.monitoring.history import History
+from tracegrade.features.monitoring.rates import Series, load_series, parse_window
+from tracegrade.features.reports.status import status
+from tracegrade.features.rubrics.versions import require_monitor
+from tracegrade.features.runtime import Runtime
 from tracegrade.web.console.charts import chart_data
 from tracegrade.web.console.pages import PAGE_AND_ONE, page
 from tracegrade.web.shell import Offset, RuntimeDep

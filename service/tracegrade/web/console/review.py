@@ -4,15 +4,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from tracegrade.datasets.summary import counted
-from tracegrade.grading.grader import JudgeGrader
-from tracegrade.monitoring.calibration import calibrate, window_start
-from tracegrade.monitoring.labels import add_label, choose_grader
-from tracegrade.monitoring.rates import parse_window
-from tracegrade.monitoring.review import MAX_DRAW, draw_for_review, judged_series, review_queue
-from tracegrade.store.labels import list_labels
-from tracegrade.store.review import count_awaiting
-from tracegrade.store.verdicts import verdicts_of
+from tracegrade.adapters.store.labels import list_labels
+from tracegrade.adapters.store.review import count_awaiting
+from tracegrade.adapters.store.verdicts import verdicts_of
+from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.features.calibration.agreement import calibrate, window_start
+from tracegrade.features.calibration.labels import add_label, choose_grader
+from tracegrade.features.calibration.review import MAX_DRAW, draw_for_review, judged_series, review_queue
+from tracegrade.features.monitoring.rates import parse_window
+from tracegrade.features.runs.summary import counted
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import Text, go, page
 from tracegrade.web.shell import Actor, Offset, RuntimeDep

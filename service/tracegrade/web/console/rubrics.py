@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from tracegrade.judges.shadow import shadow_reports
-from tracegrade.judges.versions import diff_versions, list_versions, resolve_version
+from tracegrade.features.rubrics.shadow import shadow_reports
+from tracegrade.features.rubrics.versions import diff_versions, list_versions, resolve_version
 from tracegrade.web.console.pages import PAGE_AND_ONE, page
 from tracegrade.web.shell import Offset, RuntimeDep
 

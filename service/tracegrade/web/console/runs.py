@@ -6,20 +6,20 @@ from typing import Annotated, Literal
 import msgspec
 from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 
-from tracegrade.config.datasets import TargetConfig
-from tracegrade.datasets import runs
-from tracegrade.datasets.background import start_run
-from tracegrade.datasets.cases import case_trace
-from tracegrade.datasets.compare import compare
-from tracegrade.datasets.files import file_rows, read_outputs
-from tracegrade.datasets.releases import activate, gate_version
-from tracegrade.datasets.summary import report_of
-from tracegrade.errors import BadInput
-from tracegrade.store.datasets import select
-from tracegrade.store.releases import list_releases
-from tracegrade.store.run_results import load_results
-from tracegrade.store.runs import find_run, list_runs
-from tracegrade.traces.model import Trace
+from tracegrade.adapters.store.datasets import select
+from tracegrade.adapters.store.releases import list_releases
+from tracegrade.adapters.store.run_results import load_results
+from tracegrade.adapters.store.runs import find_run, list_runs
+from tracegrade.core.config.datasets import TargetConfig
+from tracegrade.core.errors import BadInput
+from tracegrade.core.traces.model import Trace
+from tracegrade.features.datasets.cases import case_trace
+from tracegrade.features.datasets.files import file_rows, read_outputs
+from tracegrade.features.runs import lifecycle as runs
+from tracegrade.features.runs.background import start_run
+from tracegrade.features.runs.compare import compare
+from tracegrade.features.runs.releases import activate, gate_version
+from tracegrade.features.runs.summary import report_of
 from tracegrade.web.console.datasets import CaseId
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, PAGE_SIZE, Text, go, page

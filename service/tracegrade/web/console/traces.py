@@ -5,16 +5,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from tracegrade.errors import BadInput
-from tracegrade.grading.grader import JudgeGrader
-from tracegrade.grading.prompt import Prompt
-from tracegrade.judges.versions import grader_of_version
-from tracegrade.monitoring.explain import ExplainedVerdict, explain
-from tracegrade.runtime import Runtime
-from tracegrade.store.database import storable
-from tracegrade.store.labels import list_labels
-from tracegrade.store.samples import load_samples
-from tracegrade.traces.model import Trace
+from tracegrade.adapters.store.database import storable
+from tracegrade.adapters.store.labels import list_labels
+from tracegrade.adapters.store.samples import load_samples
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.grading.prompt import Prompt
+from tracegrade.core.traces.model import Trace
+from tracegrade.features.reports.explain import ExplainedVerdict, explain
+from tracegrade.features.rubrics.versions import grader_of_version
+from tracegrade.features.runtime import Runtime
 from tracegrade.web.console.datasets import dataset_choices
 from tracegrade.web.console.pages import PAGE_SIZE, page
 from tracegrade.web.shell import RuntimeDep

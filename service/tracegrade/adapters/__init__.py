@@ -1,0 +1,1 @@
+"""One outside system each. They import only the core."""

@@ -1,0 +1,1 @@
+"""Model API clients, with their limiter and breaker."""

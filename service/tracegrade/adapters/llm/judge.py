@@ -1,0 +1,220 @@
+"""Asking a judge model for verdicts. Callers pass traces that are already redacted."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any, Self
+
+from prometheus_client import Counter
+
+from tracegrade.adapters.llm.endpoint import shared_endpoint
+from tracegrade.adapters.llm.providers import Outage, Provider, Rejected, connect
+from tracegrade.adapters.llm.wire import OFF_SCHEMA, Reply
+from tracegrade.core.config.judge import JudgeConfig
+from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.grading.prices import Price, Rates, Usage, listed_price
+from tracegrade.core.grading.prompt import INSTRUCTIONS, PROBE_RUBRIC, Prompt, read_reply
+from tracegrade.core.grading.verdict import JudgeCall, Judgement
+from tracegrade.core.traces.model import Trace
+
+logger = logging.getLogger(__name__)
+
+TOKENS = Counter("tracegrade_judge_tokens", "Tokens that judge calls used.", ["model", "direction"])
+OWN_ANSWERS = Counter(
+    "tracegrade_judge_own_answers", "Calls in which the judge graded its own model's answer.", ["grader"]
+)
+
+_SELLERS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
+_FRAMING_TOKENS = 400  # what a provider adds for the roles and the reply's schema
+_LIKELY_OUTPUT_TOKENS = 300  # a short explanation and a little thinking
+_DIAGNOSIS_LASTS = 30.0
+
+
+def price_of(config: JudgeConfig, model: str) -> Price | None:
+    if own := config.prices.get(model):
+        return Price([Rates(own.input, own.output, own.input, own.input)])
+    return listed_price(model, _SELLERS.get(config.provider))
+
+
+class Judge:
+    """Deadlines are in seconds from now, and cover waiting, retries and the call itself."""
+
+    def __init__(self, config: JudgeConfig) -> None:
+        self.config = config
+        self._connection: Provider | None = None
+        self._diagnoses: dict[str, tuple[float, asyncio.Task[Outage | None]]] = {}
+        self._warned: set[str] = set()
+
+    async def __aenter__(self) -> Self:
+        self._endpoint = shared_endpoint(self.config)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        for _, diagnosis in self._diagnoses.values():
+            diagnosis.cancel()
+        if self._connection:
+            await self._connection.close()
+
+    @property
+    def capacity(self) -> int:
+        """Calls that the limiter allows at once, for now."""
+        return self._endpoint.limiter.limit
+
+    @property
+    def paused_for(self) -> float:
+        """Seconds until the configured model takes calls again."""
+        return self._endpoint.breakers[self.config.model].wait
+
+    async def grade(
+        self, grader: JudgeGrader, trace: Trace, *, share: str = "offline", deadline: float | None = None
+    ) -> Judgement:
+        """Never raises: an outage that lasts to the deadline is an `error`."""
+        prompt = grader.prepare(trace)
+        if isinstance(prompt, Judgement):
+            return prompt
+
+        async def sample() -> JudgeCall:
+            try:
+                return await self.call(grader, prompt, share=share, deadline=deadline)
+            except Outage as outage:
+                return JudgeCall(verdict="error", explanation=str(outage), cost_usd=0.0)
+
+        if grader.samples == 1:  # spares a task
+            return grader.conclude([await sample()])
+        return grader.conclude(await asyncio.gather(*(sample() for _ in range(grader.samples))))
+
+    async def call(
+        self, grader: JudgeGrader, prompt: Prompt, *, share: str = "offline", deadline: float | None = None
+    ) -> JudgeCall:
+        """One sample. Raises Outage when it is worth trying later; an `error` that is returned is final."""
+        if prompt.own_answer:
+            self._warn_of_own_answer(grader)
+        try:
+            return self.read(grader, await self._ask(grader, prompt, share, deadline or self.config.deadline))
+        except Rejected as rejection:
+            if outage := await self._diagnose(grader):
+                self._endpoint.breakers[grader.model].failed(outage)
+                raise Outage(str(outage), outage.kind, outage.retry_after) from None
+            explanation = f"{rejection}; the evidence may be too long for the model"
+            return JudgeCall(verdict="error", explanation=explanation, cost_usd=0.0)
+
+    def read(self, grader: JudgeGrader, reply: Reply, discount: float = 0.0) -> JudgeCall:
+        """A reply's verdict and cost. `discount` is the part of the list price that is not charged."""
+        call = (
+            JudgeCall(verdict="error", explanation=reply.problem) if reply.problem else read_reply(reply.text)
+        )
+        call.input_tokens, call.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
+        # A server that reports no usage has not said that the call was free.
+        if any(reply.usage) and (price := price_of(self.config, grader.model)):
+            call.cost_usd = price.of(reply.usage) * (1 - discount)
+        TOKENS.labels(grader.model, "input").inc(call.input_tokens)
+        TOKENS.labels(grader.model, "output").inc(call.output_tokens)
+        return call
+
+    def worst_cost(self, grader: JudgeGrader, prompt: Prompt) -> float | None:
+        """Of one call, if each byte were a token and the reply ran to its limit."""
+        system, user = len(prompt.system.encode()), len(prompt.user.encode())
+        price = price_of(self.config, grader.model)
+        return price and price.of(Usage(system + user + _FRAMING_TOKENS, grader.max_tokens, 0, system))
+
+    def likely_cost(self, grader: JudgeGrader, prompt: Prompt) -> float | None:
+        """Of one call, at four bytes a token."""
+        tokens = len((prompt.system + prompt.user).encode()) // 4 + _FRAMING_TOKENS
+        price = price_of(self.config, grader.model)
+        return price and price.of(Usage(tokens, min(grader.max_tokens, _LIKELY_OUTPUT_TOKENS)))
+
+    async def probe(self, model: str | None = None) -> None:
+        """Raises Outage unless the model gives a readable verdict on a tiny request."""
+        spec = self.config.model_dump(include={"provider", "model", "max_tokens", "parameters"})
+        grader = _probe_like(spec | {"model": model or self.config.model})
+        call = self.read(grader, await self._send_probe(grader))
+        if call.verdict == "error":
+            message = f"{grader.model} gave no verdict on a test request: {call.explanation}"
+            raise Outage(f"{message}; check that its server enforces structured output", "misconfigured")
+
+    async def complete(
+        self,
+        model: str,
+        messages: Sequence[dict[str, Any]],
+        system: str | None = None,
+        deadline: float | None = None,
+    ) -> Reply:
+        """A plain reply from a model on the judge's server. A failure is the reply's `problem`."""
+        request: dict[str, Any] = {"model": model, "messages": list(messages)}
+        if self.config.provider == "openai":
+            request["max_completion_tokens"] = self.config.max_tokens
+            request["messages"][:0] = [{"role": "system", "content": system}] if system else []
+        else:
+            request |= {"max_tokens": self.config.max_tokens} | ({"system": system} if system else {})
+        try:
+            return await self._send(request, model, "offline", deadline or self.config.deadline)
+        except (Outage, Rejected) as failure:
+            return Reply(problem=str(failure))
+
+    def _provider(self) -> Provider:
+        self._connection = self._connection or connect(self.config)
+        return self._connection
+
+    async def _send(self, request: dict[str, Any], model: str, share: str, deadline: float) -> Reply:
+        return await self._endpoint.send(
+            self._provider(), request, model, share, self.config.timeout, deadline
+        )
+
+    async def _ask(self, grader: JudgeGrader, prompt: Prompt, share: str, deadline: float) -> Reply:
+        if grader.provider != self.config.provider:
+            raise Outage(
+                f"version {grader.version} of {grader.name} is judged by provider {grader.provider}, "
+                f"but judge.provider is {self.config.provider}",
+                "misconfigured",
+            )
+        request, started = self._provider().grading_request(grader, prompt), monotonic()
+        reply = await self._send(request, grader.model, share, deadline)
+        if reply.problem != OFF_SCHEMA:
+            return reply
+        # The provider's advice for this failure is to resend. Both attempts are charged.
+        try:
+            again = await self._send(request, grader.model, share, deadline - (monotonic() - started))
+        except Outage:
+            return reply
+        return Reply(again.text, again.problem, Usage(*map(sum, zip(reply.usage, again.usage, strict=True))))
+
+    async def _send_probe(self, grader: JudgeGrader) -> Reply:
+        prompt = grader.prepare(Trace(trace_id="probe", output="ready"))
+        assert isinstance(prompt, Prompt)
+        try:
+            return await self._ask(grader, prompt, "probe", min(self.config.timeout, self.config.deadline))
+        except Rejected as rejection:  # the probe holds no trace, so the server may be quoted
+            raise Outage(f"{rejection}: {rejection.server_message}", "misconfigured") from None
+
+    async def _diagnose(self, grader: JudgeGrader) -> Outage | None:
+        """An empty account or a bad parameter looks like one bad request. A probe tells them apart."""
+
+        async def diagnose() -> Outage | None:
+            try:
+                await self._send_probe(_probe_like(grader.spec))
+            except Outage as outage:
+                return outage
+            return None
+
+        expires_at, diagnosis = self._diagnoses.get(grader.version, (0.0, None))
+        if diagnosis is None or expires_at < monotonic():
+            diagnosis = asyncio.create_task(diagnose())
+            self._diagnoses[grader.version] = monotonic() + _DIAGNOSIS_LASTS, diagnosis
+        return await asyncio.shield(diagnosis)
+
+    def _warn_of_own_answer(self, grader: JudgeGrader) -> None:
+        OWN_ANSWERS.labels(grader.name).inc()
+        if grader.name not in self._warned:
+            self._warned.add(grader.name)
+            logger.warning(
+                "the judge model wrote the answers it is grading, and models favour their own answers",
+                extra={"grader": grader.name, "judge_model": grader.model},
+            )
+
+
+def _probe_like(spec: dict[str, Any]) -> JudgeGrader:
+    request = {key: spec[key] for key in ("provider", "model", "max_tokens", "parameters") if key in spec}
+    return JudgeGrader(
+        "probe", request | {"instructions": INSTRUCTIONS, "rubric": PROBE_RUBRIC, "sees": ["output"]}
+    )

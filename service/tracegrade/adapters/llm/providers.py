@@ -1,0 +1,234 @@
+"""Connections to model APIs. Each sends one attempt; waiting and retrying are the judge's."""
+
+import logging
+import os
+import resource
+import socket
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+from tracegrade.adapters.llm import wire
+from tracegrade.core.config.judge import JudgeConfig
+from tracegrade.core.errors import Unavailable
+from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.grading.prompt import Prompt
+
+if TYPE_CHECKING:
+    import aiohttp
+    import anthropic
+    import httpx2
+
+OutageKind = Literal["throttled", "timeout", "failing", "unreachable", "misconfigured"]
+
+_FILES_BESIDES_CALLS = 1024
+_KEEP_ALIVE = 30
+_UNACKNOWLEDGED_MS = 2000
+_CREDENTIALS = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai": "OPENAI_API_KEY",
+    "bedrock": "AWS_REGION, the AWS credentials and that tracegrade[bedrock] is installed",
+    "vertex": "CLOUD_ML_REGION, the Google credentials and that tracegrade[vertex] is installed",
+}
+
+
+class Outage(Unavailable):
+    """A failure that says nothing about the trace: the same call may succeed later."""
+
+    def __init__(self, message: str, kind: OutageKind = "failing", retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after
+
+
+class Rejected(Exception):
+    """The server will not take this request. Its own words may quote the request, so they are kept apart."""
+
+    def __init__(self, status: int, server_message: str) -> None:
+        super().__init__(f"the judge's server rejected the request with HTTP {status}")
+        self.server_message = server_message
+
+
+class Provider(ABC):
+    def __init__(self, config: JudgeConfig) -> None:
+        self._credentials = _CREDENTIALS[config.provider]
+
+    @abstractmethod
+    def grading_request(self, grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]: ...
+
+    @abstractmethod
+    async def send(self, request: dict[str, Any]) -> wire.Reply:
+        """Raises Outage or Rejected."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def _failure(self, response: "httpx2.Response") -> Exception:
+        status = response.status_code
+        if status in (400, 413, 422):
+            return Rejected(status, response.text[:500])
+        answered = f"the judge's server at {response.url.host} answered HTTP {status}"
+        if status in (429, 503, 529):
+            return Outage(answered, "throttled", _retry_after(response))
+        if status in (408, 409, 424) or status >= 500:
+            return Outage(answered, "failing", _retry_after(response))
+        suspect = self._credentials if status in (401, 402, 403) else "judge.model and judge.base_url"
+        return Outage(f"{answered}; check {suspect}", "misconfigured")
+
+
+class AnthropicProvider(Provider):
+    """Anthropic's own API, Bedrock and Vertex, through the anthropic SDK."""
+
+    def __init__(self, config: JudgeConfig) -> None:
+        super().__init__(config)
+        self._client = anthropic_client(config)
+        direct = config.provider == "anthropic"
+        self._direct_url = str(self._client.base_url.join("v1/messages")) if direct else None
+
+    def grading_request(self, grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]:
+        return wire.messages_request(grader, prompt)
+
+    async def send(self, request: dict[str, Any]) -> wire.Reply:
+        import anthropic
+        import httpx2
+
+        try:
+            if self._direct_url:
+                # Bytes and a whole URL skip the SDK's walk over the parameters and its joining of URLs.
+                content = msgspec.json.encode(request)
+                response = await self._client.post(self._direct_url, cast_to=httpx2.Response, content=content)
+            else:  # the clouds' clients rewrite the path and the body
+                response = await self._client.post("/v1/messages", cast_to=httpx2.Response, body=request)
+        except anthropic.APIStatusError as error:
+            raise self._failure(error.response) from None
+        except anthropic.APIConnectionError as error:
+            raise _unreachable(self._client.base_url.host, error.__cause__ or error) from None
+        except Exception as error:  # each cloud's credential library has errors of its own
+            message = f"cannot sign in to the judge ({type(error).__name__}); check {self._credentials}"
+            raise Outage(message, "misconfigured") from None
+        return wire.read_message(response.content)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+class OpenAIProvider(Provider):
+    """Any server with OpenAI's Chat Completions. A local one needs no key."""
+
+    def __init__(self, config: JudgeConfig) -> None:
+        super().__init__(config)
+        base_url, key = (
+            config.base_url or os.getenv("OPENAI_BASE_URL"),
+            os.getenv("OPENAI_API_KEY", "").strip(),
+        )
+        if not base_url and not key:
+            raise Outage("the judge has no API key; set OPENAI_API_KEY, or judge.base_url", "misconfigured")
+        base_url = (base_url or "https://api.openai.com").rstrip("/")
+        self._url = base_url + ("" if urlsplit(base_url).path else "/v1") + "/chat/completions"
+        self._client = _http_client(config)
+        self._client.headers["Content-Type"] = "application/json"
+        if key:
+            self._client.headers["Authorization"] = f"Bearer {key}"
+
+    def grading_request(self, grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]:
+        return wire.completions_request(grader, prompt)
+
+    async def send(self, request: dict[str, Any]) -> wire.Reply:
+        try:
+            response = await self._client.post(self._url, content=msgspec.json.encode(request))
+        except Exception as error:  # the aiohttp transport lets some of aiohttp's own errors through
+            raise _unreachable(urlsplit(self._url).hostname, error) from None
+        if not response.is_success:
+            raise self._failure(response)
+        return wire.read_completion(response.content)
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+
+def connect(config: JudgeConfig) -> Provider:
+    """Raises Outage when the credentials are missing."""
+    return OpenAIProvider(config) if config.provider == "openai" else AnthropicProvider(config)
+
+
+def anthropic_client(config: JudgeConfig) -> "anthropic.AsyncAnthropic":
+    import anthropic
+
+    clients: dict[str, Any] = {
+        "anthropic": anthropic.AsyncAnthropic,
+        "bedrock": anthropic.AsyncAnthropicBedrock,
+        "vertex": anthropic.AsyncAnthropicVertex,
+    }
+    base_url = config.base_url
+    if base_url and config.provider == "anthropic":
+        base_url = base_url.removesuffix("/v1")  # the SDK adds it
+    try:
+        client: anthropic.AsyncAnthropic = clients[config.provider](
+            base_url=base_url, max_retries=0, open_telemetry=False, http_client=_http_client(config)
+        )
+    except (ValueError, anthropic.AnthropicError) as error:
+        raise Outage(f"cannot set up the {config.provider} judge: {error}", "misconfigured") from None
+    if config.provider == "anthropic" and not (client.api_key or client.auth_token or client.credentials):
+        raise Outage("the judge has no API key; set ANTHROPIC_API_KEY", "misconfigured")
+    return client
+
+
+def _http_client(config: JudgeConfig) -> "httpx2.AsyncClient":
+    import aiohttp
+    import anthropic
+    import httpx2
+
+    # These log every call, and at debug level the prompt too.
+    for library in ("anthropic", "httpx2"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    _allow_open_files(config.max_concurrency + _FILES_BESIDES_CALLS)
+    client = anthropic.DefaultAioHttpClient(
+        limits=httpx2.Limits(max_connections=config.max_concurrency, keepalive_expiry=_KEEP_ALIVE),
+        follow_redirects=False,  # content goes only where the configuration says
+    )
+    transport: Any = client._transport  # it ignores socket options, but takes a maker of sessions
+    transport.client = lambda: aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(
+            limit=config.max_concurrency,
+            keepalive_timeout=_KEEP_ALIVE,
+            ssl=transport.ssl_context,
+            socket_factory=_impatient_socket,
+        )
+    )
+    return client
+
+
+def _impatient_socket(address: "aiohttp.AddrInfoType") -> socket.socket:
+    """A server whose listen queue is full drops requests in silence, and TCP resends ever more rarely."""
+    made = socket.socket(*address[:3])
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux only
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MS)
+    return made
+
+
+def _allow_open_files(count: int) -> None:
+    """Each call in flight holds a socket, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
+
+
+def _unreachable(host: str | None, error: BaseException) -> Outage:
+    message = f"cannot reach the judge's server at {host} ({type(error).__name__}); check judge.base_url"
+    return Outage(message, "unreachable")
+
+
+def _retry_after(response: "httpx2.Response") -> float:
+    """The header holds seconds or a date."""
+    value = response.headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0.0, float(value))
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    return 0.0

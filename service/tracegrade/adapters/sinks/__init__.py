@@ -1,0 +1,1 @@
+"""Where verdict events are sent."""

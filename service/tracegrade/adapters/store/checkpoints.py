@@ -1,0 +1,80 @@
+"""Each assembled partition's position, fenced so that only its latest owner can move it."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from tracegrade.adapters.store.database import Executor
+
+# A checkpoint that has not moved for this long belongs to no running consumer.
+_ABANDONED = "5 minutes"
+
+
+class Fenced(Exception):
+    """Another process has taken over a partition."""
+
+
+class Checkpoint(Struct):
+    stream: str
+    epoch: int
+    resume: int | None
+    high_water: int | None
+    clock: float = -math.inf
+
+
+async def claim(db: Executor, stream: str) -> Checkpoint:
+    row = await db.fetchrow(
+        """INSERT INTO checkpoints (stream, epoch) VALUES ($1, (extract(epoch FROM clock_timestamp()) * 1e6)::int8)
+           ON CONFLICT (stream) DO UPDATE SET epoch = greatest(checkpoints.epoch + 1, excluded.epoch)
+           RETURNING stream, epoch, resume, high_water""",  # by the clock, so that a restore reuses no epoch
+        stream,
+    )
+    assert row is not None
+    return Checkpoint(*row)
+
+
+async def save_checkpoints(tx: Executor, checkpoints: Sequence[Checkpoint]) -> None:
+    """Raises Fenced unless all are still ours. The row locks then keep them ours until the commit."""
+    if not checkpoints:
+        return
+    saved = await tx.fetch(
+        """UPDATE checkpoints old SET resume = new.resume, high_water = new.high_water, updated_at = now(),
+               clock = greatest(old.clock, to_timestamp(new.clock))
+           FROM unnest($1::text[], $2::int8[], $3::int8[], $4::int8[], $5::float8[])
+               AS new (stream, epoch, resume, high_water, clock)
+           WHERE old.stream = new.stream AND old.epoch = new.epoch RETURNING 1""",
+        [checkpoint.stream for checkpoint in checkpoints],
+        [checkpoint.epoch for checkpoint in checkpoints],
+        [checkpoint.resume for checkpoint in checkpoints],
+        [checkpoint.high_water for checkpoint in checkpoints],
+        [checkpoint.clock if math.isfinite(checkpoint.clock) else None for checkpoint in checkpoints],
+    )
+    if len(saved) < len(checkpoints):
+        raise Fenced
+
+
+async def forget_checkpoints(db: Executor, streams: Sequence[str]) -> None:
+    await db.execute("DELETE FROM checkpoints WHERE stream = ANY($1::text[])", streams)
+
+
+async def pipeline_clock(db: Executor) -> float | None:
+    """No running consumer will close a trace before this time. None if none is running."""
+    clock: float | None = await db.fetchval(
+        f"""SELECT min(coalesce(extract(epoch FROM clock), 0))::float8 FROM checkpoints
+            WHERE updated_at > now() - interval '{_ABANDONED}'"""
+    )
+    return clock
+
+
+async def share_watermarks(db: Executor, own: dict[str, float]) -> dict[str, float]:
+    """Publish how far our source partitions have been re-keyed, and learn the same of all others."""
+    rows = await db.fetch(
+        """WITH saved AS (
+               INSERT INTO watermarks SELECT * FROM unnest($1::text[], $2::float8[]) ORDER BY 1
+               ON CONFLICT (source) DO UPDATE SET time = excluded.time)
+           SELECT source, time FROM watermarks""",
+        list(own),
+        list(own.values()),
+    )
+    return {row["source"]: row["time"] for row in rows} | own

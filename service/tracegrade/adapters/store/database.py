@@ -1,0 +1,147 @@
+"""The connection pool, and the helpers that all SQL here shares.
+
+Nothing may rely on a session (named statements, LISTEN, session locks): PgBouncer in transaction mode has none.
+"""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+import asyncpg
+import msgspec
+
+from tracegrade.core.errors import BadInput, Unavailable
+
+# What an outage looks like from here. Work that meets one is retried, never dropped.
+OUTAGES = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.InvalidTransactionStateError,
+    asyncpg.TransactionRollbackError,
+)
+
+_UNANSWERED = (asyncio.CancelledError, TimeoutError)
+_STATEMENT_SECONDS = 120
+
+# A frozen process must not keep its locks.
+_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+
+
+class Executor(Protocol):
+    """The pool, or a connection inside a transaction."""
+
+    async def execute(self, query: str, *args: Any) -> str: ...
+    async def fetch(self, query: str, *args: Any) -> list[asyncpg.Record]: ...
+    async def fetchrow(self, query: str, *args: Any) -> asyncpg.Record | None: ...
+    async def fetchval(self, query: str, *args: Any) -> Any: ...
+
+
+class Database:
+    """json and jsonb values travel as text: write them with `to_json` and read them with msgspec."""
+
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self._pool = pool
+
+    @classmethod
+    async def connect(cls, url: str) -> "Database":
+        try:
+            pool = await asyncpg.create_pool(
+                url,
+                min_size=1,
+                max_size=10,
+                statement_cache_size=0,
+                timeout=10,
+                command_timeout=_STATEMENT_SECONDS,
+                reset=_leave_session_alone,
+            )
+        except ssl.SSLError as error:  # also a ValueError
+            raise Unavailable(f"TLS to PostgreSQL failed: {error}") from error
+        except ValueError as error:
+            raise BadInput("TRACEGRADE_DATABASE_URL is not a valid postgresql:// URL") from error
+        except (*OUTAGES, asyncpg.PostgresError) as error:
+            raise Unavailable(f"cannot connect to PostgreSQL: {error or 'no answer'}") from error
+        return cls(pool)
+
+    def close(self) -> None:
+        self._pool.terminate()
+
+    async def ping(self) -> None:
+        await self.execute("SELECT")
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Executor]:
+        async with self._connection() as connection:
+            await connection.execute(_BEGIN)
+            try:
+                yield connection
+            except _UNANSWERED:
+                raise
+            except BaseException:
+                await connection.execute("ROLLBACK")
+                raise
+            await connection.execute("COMMIT")
+
+    async def execute(self, query: str, *args: Any) -> str:
+        async with self._connection() as connection:
+            return await connection.execute(query, *args)
+
+    async def fetch(self, query: str, *args: Any) -> list[asyncpg.Record]:
+        async with self._connection() as connection:
+            return await connection.fetch(query, *args)
+
+    async def fetchrow(self, query: str, *args: Any) -> asyncpg.Record | None:
+        async with self._connection() as connection:
+            return await connection.fetchrow(query, *args)
+
+    async def fetchval(self, query: str, *args: Any) -> Any:
+        async with self._connection() as connection:
+            return await connection.fetchval(query, *args)
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Executor]:
+        async with self._pool.acquire() as connection:
+            try:
+                yield connection
+            except _UNANSWERED:
+                # Otherwise the pool waits, without limit, for a silent server to confirm the cancellation.
+                with contextlib.suppress(asyncpg.InterfaceError):
+                    connection.terminate()
+                raise
+
+
+async def _leave_session_alone(connection: object) -> None:
+    """No session state is ever set, so the pool's reset query would be a wasted round trip."""
+
+
+async def insert_rows(
+    db: Executor, table: str, columns: Mapping[str, str], rows: Iterable[Sequence[Any]], tail: str = ""
+) -> list[asyncpg.Record]:
+    """Insert many rows in one statement. `columns` maps names to types; `tail` may call the rows `new`."""
+    arrays = list(zip(*rows, strict=True))
+    if not arrays:
+        return []
+    names = ", ".join(columns)
+    parameters = ", ".join(f"${number}::{kind}[]" for number, kind in enumerate(columns.values(), 1))
+    query = f"INSERT INTO {table} ({names}) SELECT * FROM unnest({parameters}) AS new ({names}) {tail}"
+    return await db.fetch(query, *arrays)
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def storable(text: str) -> str:
+    """Users' text for a text column, which cannot hold NUL."""
+    return text.replace("\x00", "\ufffd")
+
+
+def timestamp(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,130 @@
+"""Incidents: one row for each time an alert fires."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+import msgspec
+
+from tracegrade.adapters.store.database import Executor, storable
+from tracegrade.adapters.store.verdicts import StoredVerdict
+from tracegrade.core.errors import NotFound
+
+
+class Incident(msgspec.Struct, kw_only=True):
+    """Rates are pass rates; for `missing`, the unknown and error share; for `judge_drift`, agreement."""
+
+    id: str
+    monitor: str
+    grader: str
+    grader_version: str  # the one it fired under; it stays open across later ones
+    kind: str
+    started_at: datetime  # an estimate
+    fired_at: datetime
+    resolved_at: datetime | None = None
+    resolution: str | None = None
+    rate_before: float | None = None
+    rate_after: float | None = None
+    segment: str | None = None  # the one that changed most
+    trace_ids: list[str] = []
+
+
+_FIELDS = Incident.__struct_fields__
+_SAVE = f"""INSERT INTO incidents ({", ".join(_FIELDS)})
+            VALUES ({", ".join(f"${number}" for number in range(1, len(_FIELDS) + 1))})
+            ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _FIELDS[1:])}"""
+
+
+async def save_incidents(db: Executor, incidents: Iterable[Incident]) -> None:
+    """Pass them oldest first: an incident must be resolved before the next of its kind opens."""
+    for incident in incidents:
+        await db.execute(_SAVE, *msgspec.structs.astuple(incident))
+
+
+async def find_incidents(
+    db: Executor,
+    monitor: str | None = None,
+    grader: str | None = None,
+    *,
+    open_only: bool = False,
+    since: datetime | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[Incident]:
+    """Open ones first, then the newest. `since` leaves out those resolved before it."""
+    rows = await db.fetch(
+        """SELECT * FROM incidents
+           WHERE monitor = coalesce($1, monitor) AND grader = coalesce($2, grader)
+             AND (resolved_at IS NULL OR NOT $3 AND resolved_at >= coalesce($4, resolved_at))
+           ORDER BY resolved_at IS NOT NULL, fired_at DESC, id LIMIT $5 OFFSET $6""",
+        monitor and storable(monitor),
+        grader and storable(grader),
+        open_only,
+        since,
+        limit,
+        offset,
+    )
+    return [Incident(**row) for row in rows]
+
+
+async def require_incident(db: Executor, id: str) -> Incident:
+    row = await db.fetchrow("SELECT * FROM incidents WHERE id = $1", storable(id))
+    if row is None:
+        raise NotFound("there is no such incident")
+    return Incident(**row)
+
+
+async def incident_verdicts(
+    db: Executor, incident: Incident, versions: Collection[str], outcomes: Collection[str], limit: int
+) -> list[StoredVerdict]:
+    """The latest live verdicts with these outcomes while it lasted, and those on its own examples."""
+    rows = await db.fetch(
+        """SELECT * FROM (
+               SELECT DISTINCT ON (unit_id) * FROM (
+                   SELECT v.* FROM unnest($3::text[]) AS version, unnest($4::text[]) AS outcome, LATERAL (
+                       SELECT * FROM verdicts
+                       WHERE (monitor, grader, grader_version, verdict) = ($1, $2, version, outcome)
+                         AND origin = 'live' AND time >= $5 AND time <= coalesce($6::timestamptz, 'infinity')
+                       ORDER BY time DESC LIMIT $8) v
+                   UNION ALL
+                   SELECT v.* FROM samples s JOIN verdicts v USING (unit_id)
+                   WHERE s.trace_id = ANY($7::text[]) AND (monitor, grader, origin) = ($1, $2, 'live')
+                     AND (verdict = ANY($4) OR cardinality($4) = 0)) found) once
+           ORDER BY time DESC, unit_id LIMIT $8""",
+        incident.monitor,
+        incident.grader,
+        list(versions),
+        list(outcomes),
+        incident.started_at,
+        incident.resolved_at,
+        incident.trace_ids,
+        limit,
+    )
+    return [StoredVerdict.from_row(row) for row in rows]
+
+
+async def example_traces(
+    db: Executor, incident: Incident, outcomes: Collection[str], since: datetime, limit: int
+) -> list[str]:
+    """Kept traces with one of these outcomes, from `since` until the incident fired."""
+    rows = await db.fetch(
+        """SELECT trace_id FROM unnest($4::text[]) AS outcome, LATERAL (
+               SELECT unit_id, time, segment FROM verdicts
+               WHERE (monitor, grader, grader_version, verdict) = ($1, $2, $3, outcome) AND origin = 'live'
+                 AND time >= $5 AND time < $6
+               ORDER BY time DESC LIMIT 1000) recent
+           JOIN samples USING (unit_id)
+           GROUP BY trace_id ORDER BY bool_or(segment = $7) DESC, max(recent.time) DESC, trace_id LIMIT $8""",
+        incident.monitor,
+        incident.grader,
+        incident.grader_version,
+        list(outcomes),
+        since,
+        incident.fired_at,
+        incident.segment,
+        limit,
+    )
+    return [row["trace_id"] for row in rows]
+
+
+async def expire_incidents(db: Executor, before: datetime) -> None:
+    await db.execute("DELETE FROM incidents WHERE resolved_at < $1", before)

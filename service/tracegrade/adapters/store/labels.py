@@ -1,0 +1,108 @@
+"""People's labels, and the verdicts that they are compared with."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from tracegrade.adapters.store.database import Executor, insert_rows, storable
+
+_COLUMNS = dict.fromkeys(("unit_id", "grader", "verdict", "labelled_by", "note"), "text")
+
+
+class Label(Struct):
+    unit_id: str
+    grader: str
+    verdict: str
+    labelled_by: str
+    note: str = ""
+
+
+class Pair(Struct):
+    """A grader's verdict on a unit, beside what it is compared with."""
+
+    unit_id: str
+    verdict: str
+    explanation: str
+    reference: str
+    given_by: str
+
+
+async def hold_samples(tx: Executor, unit_ids: Collection[str]) -> set[str]:
+    """Those of the units that have a sample. None can be erased before the transaction ends."""
+    rows = await tx.fetch(
+        "SELECT unit_id FROM samples WHERE unit_id = ANY($1::text[]) FOR KEY SHARE",
+        [storable(unit_id) for unit_id in unit_ids],
+    )
+    return {row["unit_id"] for row in rows}
+
+
+async def save_labels(tx: Executor, labels: Iterable[Label]) -> None:
+    """A later label replaces an earlier one."""
+    rows = {
+        (label.unit_id, label.grader): (label.verdict, storable(label.labelled_by), storable(label.note))
+        for label in labels
+    }
+    await insert_rows(
+        tx,
+        "labels",
+        _COLUMNS,
+        ((*key, *rows[key]) for key in sorted(rows)),
+        """ON CONFLICT (unit_id, grader) DO UPDATE
+           SET (verdict, labelled_by, note) = (excluded.verdict, excluded.labelled_by, excluded.note),
+               time = now(),
+               harvested = labels.harvested AND labels.verdict = excluded.verdict""",
+    )
+
+
+async def list_labels(
+    db: Executor, grader: str | None, unit_id: str | None, limit: int, offset: int
+) -> list[Label]:
+    rows = await db.fetch(
+        f"""SELECT {", ".join(_COLUMNS)} FROM labels
+            WHERE grader = coalesce($1, grader) AND unit_id = coalesce($2, unit_id)
+            ORDER BY time DESC, unit_id, grader LIMIT $3 OFFSET $4""",
+        grader and storable(grader),
+        unit_id and storable(unit_id),
+        limit,
+        offset,
+    )
+    return [Label(*row) for row in rows]
+
+
+# A candidate's shadow verdicts carry the live grader's name, so verdicts are found by version.
+# Where a regrade made up for an error, the decided verdict is the one to compare.
+_ONE_VERDICT = "DISTINCT ON (v.time, unit_id) unit_id, v.verdict, v.explanation"
+_NEWEST = """v.grader_version = $2 AND v.monitor = coalesce($3, v.monitor) AND v.time >= $4
+             ORDER BY v.time DESC, unit_id, v.verdict NOT IN ('pass', 'fail'), v.origin"""
+
+
+async def pairs_with_labels(
+    db: Executor, grader: str, version: str, monitor: str | None, since: datetime, limit: int
+) -> list[Pair]:
+    rows = await db.fetch(
+        f"""SELECT {_ONE_VERDICT}, l.verdict, l.labelled_by FROM verdicts v JOIN labels l USING (unit_id)
+            WHERE l.grader IN ($1, v.grader) AND {_NEWEST}, l.grader <> $1 LIMIT $5""",
+        grader,
+        version,
+        monitor,
+        since,
+        limit,
+    )
+    return [Pair(*row) for row in rows]
+
+
+async def pairs_with_grader(
+    db: Executor, other_version: str, version: str, monitor: str | None, since: datetime, limit: int
+) -> list[Pair]:
+    rows = await db.fetch(
+        f"""SELECT {_ONE_VERDICT}, other.verdict, other.grader FROM verdicts v
+            JOIN verdicts other USING (unit_id)
+            WHERE other.grader_version = $1 AND other.verdict IN ('pass', 'fail') AND {_NEWEST} LIMIT $5""",
+        other_version,
+        version,
+        monitor,
+        since,
+        limit,
+    )
+    return [Pair(*row) for row in rows]

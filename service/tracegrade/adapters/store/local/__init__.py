@@ -1,0 +1,1 @@
+"""The private PostgreSQL cluster, for when no database URL is given."""

@@ -1,0 +1,69 @@
+"""Deletes what has outlived `retention`, in batches short enough not to hold up the pipeline."""
+
+from tracegrade.adapters.store.database import Database
+from tracegrade.adapters.store.samples import delete_samples
+from tracegrade.core.config.pipeline import RetentionConfig
+from tracegrade.core.pipeline.sessions import MAX_EPISODE_SECONDS
+
+BATCH_ROWS = 5000
+
+_CUTOFF = "now() - make_interval(secs => $1)"
+_OLD_TURN = f"time < extract(epoch FROM {_CUTOFF})::float8"
+# Erasing a trace finds the session that holds it through its turn.
+_EPISODE_NOT_KEPT = """unit_id IS NOT NULL
+    AND NOT EXISTS (SELECT FROM samples WHERE samples.unit_id = session_turns.unit_id)"""
+# A partition that stopped with open traces will be read again from its resume offset, however much later,
+# and only the ledger can then tell which of those traces were finished.
+_NEEDED_FOR_REPLAY = """EXISTS (
+    SELECT FROM checkpoints WHERE resume < high_water
+       AND stored_at BETWEEN updated_at - interval '1 hour' AND updated_at + interval '1 minute')"""
+
+
+async def expire_rows(db: Database, retention: RetentionConfig) -> dict[str, int]:
+    """Returns how many rows each table lost."""
+    longest = max(retention.ledger, retention.samples)
+    rules = [
+        ("ledger", f"stored_at < {_CUTOFF} AND NOT {_NEEDED_FOR_REPLAY}", retention.ledger),
+        ("dead_letters", f"stored_at < {_CUTOFF}", longest),
+        ("gaps", f"last_seen < {_CUTOFF}", retention.ledger),
+        ("session_turns", f"{_OLD_TURN} AND {_EPISODE_NOT_KEPT}", retention.ledger),
+        # Open turns are left only by a monitor that is gone.
+        ("session_turns", f"{_OLD_TURN} AND unit_id IS NULL", longest + MAX_EPISODE_SECONDS),
+        ("feedback", f"received_at < {_CUTOFF} AND NOT counted", min(retention.ledger, retention.samples)),
+        ("feedback", f"received_at < {_CUTOFF}", longest),
+    ]
+    removed = {"samples": await _expire_samples(db, retention.samples)}
+    for table, expired, seconds in rules:
+        removed[table] = removed.get(table, 0) + await _delete(db, table, expired, seconds)
+    return removed
+
+
+async def _delete(db: Database, table: str, condition: str, seconds: float) -> int:
+    total, deleted = 0, BATCH_ROWS
+    while deleted == BATCH_ROWS:
+        status = await db.execute(
+            f"""DELETE FROM {table} WHERE ctid = ANY(ARRAY(
+                    SELECT ctid FROM {table} WHERE {condition} LIMIT $2 FOR UPDATE SKIP LOCKED))""",
+            seconds,
+            BATCH_ROWS,
+        )
+        deleted = int(status.removeprefix("DELETE "))
+        total += deleted
+    return total
+
+
+async def _expire_samples(db: Database, seconds: float) -> int:
+    """The set that watches a judge for drift stays. Jobs on a missing sample end as `unknown`."""
+    total, deleted = 0, BATCH_ROWS
+    while deleted == BATCH_ROWS:
+        async with db.transaction() as tx:
+            rows = await tx.fetch(
+                f"""SELECT unit_id FROM samples
+                    WHERE time < {_CUTOFF} AND unit_id NOT IN (SELECT unit_id FROM reference_set)
+                    LIMIT $2 FOR UPDATE SKIP LOCKED""",
+                seconds,
+                BATCH_ROWS,
+            )
+            deleted, _ = await delete_samples(tx, [unit_id for (unit_id,) in rows])
+        total += deleted
+    return total

@@ -1,0 +1,145 @@
+"""The review queue."""
+
+import random
+from datetime import datetime
+
+from msgspec import Struct
+
+from tracegrade.adapters.store.buckets import SeriesKey
+from tracegrade.adapters.store.database import Executor
+
+_POPULATION = "(v.monitor, v.grader, v.grader_version) = ($1, $2, $3) AND v.origin = 'live' AND v.time >= $4"
+_SAME_ENTRY = (
+    "(q.unit_id, q.monitor, q.grader, q.grader_version) = (v.unit_id, v.monitor, v.grader, v.grader_version)"
+)
+_UNLABELLED = "NOT EXISTS (SELECT FROM labels l WHERE l.unit_id = v.unit_id AND l.grader = v.grader)"
+# One minus the chance of being passed over by every draw that the unit was open to.
+_PROBABILITY = """(
+    SELECT 1 - exp(sum(ln(greatest(1 - fraction, 1e-30)))) FROM review_draws d
+    WHERE (d.monitor, d.grader, d.grader_version, d.verdict)
+        = (v.monitor, v.grader, v.grader_version, v.verdict)
+      AND v.time BETWEEN d.earliest AND d.latest AND q.reason = 'random')"""
+
+
+class Queued(Struct):
+    unit_id: str
+    monitor: str
+    reason: str
+    probability: float | None  # of being drawn; None unless the draw was random
+
+
+class Drawn(Struct):
+    verdict: str
+    label: str | None
+    weight: float  # the traffic it stands for: one over the chances of being judged and of being drawn
+
+
+async def lock_queue(tx: Executor) -> None:
+    """Two draws at once would each miscount what is left."""
+    await tx.execute("LOCK review_draws IN SHARE ROW EXCLUSIVE MODE")
+
+
+async def undrawn_counts(db: Executor, series: SeriesKey, since: datetime) -> dict[str, int]:
+    rows = await db.fetch(
+        f"""SELECT verdict, count(*) FROM verdicts v WHERE {_POPULATION}
+            AND NOT EXISTS (SELECT FROM review_queue q WHERE {_SAME_ENTRY} AND q.reason = 'random')
+            GROUP BY 1""",
+        *series,
+        since,
+    )
+    return {row["verdict"]: row["count"] for row in rows}
+
+
+async def draw_at_random(tx: Executor, series: SeriesKey, since: datetime, verdict: str, count: int) -> int:
+    """Queue `count` units with this verdict, each equally likely. Returns how many there were."""
+    drawn: int = await tx.fetchval(
+        f"""WITH open AS (
+                SELECT unit_id, time FROM verdicts v WHERE {_POPULATION} AND verdict = $5
+                AND NOT EXISTS (SELECT FROM review_queue q WHERE {_SAME_ENTRY} AND q.reason = 'random')
+            ), queued AS (
+                INSERT INTO review_queue (unit_id, monitor, grader, grader_version, reason)
+                SELECT unit_id, $1, $2, $3, 'random'
+                FROM (SELECT unit_id FROM open ORDER BY hashtextextended(unit_id, $7) LIMIT $6::int) chosen
+                JOIN samples USING (unit_id)
+                ON CONFLICT (unit_id, monitor, grader, grader_version) DO UPDATE SET reason = 'random'
+                RETURNING 1
+            ), recorded AS (
+                INSERT INTO review_draws
+                SELECT $1, $2, $3, $5, min(time), max(time), least(1, $6::float8 / count(*))
+                FROM open HAVING count(*) > 0)
+            SELECT count(*) FROM queued""",
+        *series,
+        since,
+        verdict,
+        count,
+        random.getrandbits(63),
+    )
+    return drawn
+
+
+async def queue_doubtful(tx: Executor, series: SeriesKey, since: datetime, limit: int) -> int:
+    """Queue the newest units on which the judge's samples disagreed, or that it could not decide."""
+    rows = await tx.fetch(
+        f"""INSERT INTO review_queue (unit_id, monitor, grader, grader_version, reason)
+            SELECT unit_id, $1, $2, $3, CASE WHEN disagreement THEN 'disagreement' ELSE 'unknown' END
+            FROM verdicts v JOIN samples USING (unit_id)
+            WHERE {_POPULATION} AND (disagreement OR verdict = 'unknown') AND {_UNLABELLED}
+              AND NOT EXISTS (SELECT FROM review_queue q WHERE {_SAME_ENTRY})
+            ORDER BY v.time DESC LIMIT $5 RETURNING 1""",
+        *series,
+        since,
+        limit,
+    )
+    return len(rows)
+
+
+async def awaiting_review(db: Executor, grader: str, version: str, limit: int, offset: int) -> list[Queued]:
+    rows = await db.fetch(
+        f"""SELECT q.unit_id, q.monitor, q.reason, {_PROBABILITY}
+            FROM review_queue q JOIN verdicts v ON {_SAME_ENTRY} AND v.origin = 'live'
+            WHERE q.grader = $1 AND q.grader_version = $2 AND {_UNLABELLED}
+            ORDER BY q.position LIMIT $3 OFFSET $4""",
+        grader,
+        version,
+        limit,
+        offset,
+    )
+    return [Queued(*row) for row in rows]
+
+
+async def count_awaiting(db: Executor, grader: str, version: str) -> int:
+    count: int = await db.fetchval(
+        f"""SELECT count(DISTINCT unit_id) FROM review_queue v
+            WHERE (grader, grader_version) = ($1, $2) AND {_UNLABELLED}""",
+        grader,
+        version,
+    )
+    return count
+
+
+async def random_draws(db: Executor, series: SeriesKey, since: datetime) -> list[Drawn]:
+    rows = await db.fetch(
+        f"""SELECT v.verdict, l.verdict, v.weight / {_PROBABILITY}
+            FROM review_queue q JOIN verdicts v ON {_SAME_ENTRY}
+            LEFT JOIN labels l ON l.unit_id = v.unit_id AND l.grader = v.grader
+            WHERE {_POPULATION} AND q.reason = 'random'""",
+        *series,
+        since,
+    )
+    return [Drawn(*row) for row in rows]
+
+
+async def oldest_drawable(
+    db: Executor, series: SeriesKey, since: datetime, kept_since: datetime
+) -> datetime | None:
+    """When the verdicts that draws are made from begin. A judge's fixed set outlives `kept_since`."""
+    oldest: datetime | None = await db.fetchval(
+        f"""SELECT min(time) FROM unnest(ARRAY['pass', 'fail']) AS outcome, LATERAL (
+                SELECT time FROM verdicts v WHERE {_POPULATION} AND verdict = outcome
+                AND (time >= $5 OR NOT EXISTS (SELECT FROM reference_set r WHERE r.unit_id = v.unit_id))
+                ORDER BY time LIMIT 1) first""",
+        *series,
+        since,
+        kept_since,
+    )
+    return oldest

@@ -1,0 +1,229 @@
+"""Runs, and the schedules that start them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import asyncpg
+import msgspec
+from msgspec import Struct
+
+from tracegrade.adapters.store.database import Executor, storable, to_json
+from tracegrade.adapters.store.datasets import CaseSelection
+from tracegrade.core.errors import NotFound
+
+Status = Literal["queued", "running", "completed", "cancelled", "interrupted"]
+
+_HOLD = "now() + interval '20 seconds'"
+# Nothing takes up a foreground run whose process died.
+_COLUMNS = """number, id, dataset, dataset_version, category, version, cases, settings, actor,
+    CASE WHEN status = 'running' AND NOT background AND held_until < now() THEN 'interrupted' ELSE status END,
+    background, started_at, finished_at, problem, summary"""
+
+
+class FrozenGrader(Struct):
+    version: str
+    spec: dict[str, Any]
+
+
+class RunSettings(Struct, kw_only=True):
+    """Fixed when the run starts."""
+
+    graders: dict[str, FrozenGrader]
+    for_all_cases: bool  # otherwise each case names its own graders
+    target: dict[str, Any] | None = None  # None for recorded outputs
+    directory: str | None = None  # of a command
+    outputs_version: str | None = None
+
+
+class Figure(Struct, kw_only=True):
+    """Only passes and failures enter `total` and the rate."""
+
+    passed: int
+    total: int
+    failed: int
+    unknown: int
+    errors: int
+    pass_rate: float | None
+    interval: tuple[float, float] | None
+    disagreements: int  # cases on which repeated judge samples differed
+    caption: str
+
+
+class Category(Struct):
+    overall: Figure
+    graders: dict[str, Figure]
+
+
+class Summary(Struct, kw_only=True):
+    overall: Figure
+    graders: dict[str, Figure]
+    categories: dict[str, Category]
+    problems: dict[str, int]  # the commonest reasons for `error` and `unknown`
+    judge_calls: int
+    judge_cost_usd: float | None  # None when a price is not known
+    target_cost_usd: float | None
+
+
+class Run(Struct):
+    number: int
+    id: str
+    dataset: str
+    dataset_version: int
+    category: str | None
+    version: str
+    cases: int
+    settings: RunSettings
+    actor: str
+    status: Status
+    background: bool
+    started_at: datetime
+    finished_at: datetime | None
+    problem: str | None
+    summary: Summary | None
+
+    @property
+    def selection(self) -> CaseSelection:
+        return CaseSelection(self.dataset, self.dataset_version, self.category)
+
+
+async def insert_run(
+    db: Executor,
+    run_id: str,
+    selection: CaseSelection,
+    version: str,
+    cases: int,
+    settings: RunSettings,
+    actor: str,
+) -> Run:
+    """It waits for `take_run` or `queue_run`."""
+    [row] = await db.fetch(
+        f"""INSERT INTO runs (id, dataset, dataset_version, category, version, cases, settings, actor,
+                              status, background, held_until)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'running', false, {_HOLD}) RETURNING {_COLUMNS}""",
+        run_id,
+        *selection,
+        storable(version),
+        cases,
+        to_json(settings),
+        storable(actor),
+    )
+    return _run(row)
+
+
+async def find_run(db: Executor, reference: str) -> Run:
+    """By its id, or the latest run of the application version so named."""
+    row = await db.fetchrow(
+        f"""SELECT {_COLUMNS} FROM runs WHERE id = $1 OR version = $1
+            ORDER BY id = $1 DESC, number DESC LIMIT 1""",
+        storable(reference),
+    )
+    if row is None:
+        raise NotFound(f"no run has the id or version {reference!r}; `tracegrade runs list` shows them")
+    return _run(row)
+
+
+async def list_runs(
+    db: Executor,
+    dataset: str | None = None,
+    version: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[Run]:
+    """Newest first."""
+    rows = await db.fetch(
+        f"""SELECT {_COLUMNS} FROM runs
+            WHERE ($1::text IS NULL OR dataset = $1) AND ($2::text IS NULL OR version = $2)
+            ORDER BY number DESC LIMIT $3 OFFSET $4""",
+        dataset and storable(dataset),
+        version and storable(version),
+        limit,
+        offset,
+    )
+    return [_run(row) for row in rows]
+
+
+async def take_run(db: Executor, run: Run, holder: str) -> None:
+    """Any other holder stops at its next `renew_hold`."""
+    await db.execute(
+        f"""UPDATE runs
+            SET status = 'running', background = false, problem = NULL, holder = $2, held_until = {_HOLD}
+            WHERE number = $1 AND status <> 'completed'""",
+        run.number,
+        holder,
+    )
+
+
+async def queue_run(db: Executor, run: Run) -> None:
+    await db.execute(
+        """UPDATE runs
+           SET status = 'queued', background = true, problem = NULL, holder = NULL, held_until = NULL
+           WHERE number = $1 AND status <> 'completed'""",
+        run.number,
+    )
+
+
+async def take_queued_run(db: Executor, holder: str) -> Run | None:
+    """The oldest background run that is waiting, or whose process died."""
+    row = await db.fetchrow(
+        f"""UPDATE runs SET status = 'running', holder = $1, held_until = {_HOLD} WHERE number = (
+                SELECT number FROM runs
+                WHERE background AND status IN ('queued', 'running')
+                  AND (status = 'queued' OR held_until < now())
+                ORDER BY number LIMIT 1 FOR UPDATE SKIP LOCKED)
+            RETURNING {_COLUMNS}""",
+        holder,
+    )
+    return None if row is None else _run(row)
+
+
+async def renew_hold(db: Executor, run: Run, holder: str) -> bool:
+    """False once the run was cancelled or taken over."""
+    query = f"UPDATE runs SET held_until = {_HOLD} WHERE number = $1 AND holder = $2 RETURNING true"
+    return bool(await db.fetchval(query, run.number, holder))
+
+
+async def release_run(
+    db: Executor,
+    run: Run,
+    holder: str,
+    status: Status,
+    problem: str | None = None,
+    summary: Summary | None = None,
+) -> None:
+    await db.execute(
+        """UPDATE runs SET status = $3, problem = $4, summary = $5, holder = NULL, background = $3 = 'queued',
+                           finished_at = CASE WHEN $3 = 'completed' THEN now() END
+           WHERE number = $1 AND holder = $2""",
+        run.number,
+        holder,
+        status,
+        problem and storable(problem),
+        summary and to_json(summary),
+    )
+
+
+async def cancel_run(db: Executor, run: Run) -> None:
+    await db.execute(
+        "UPDATE runs SET status = 'cancelled', holder = NULL WHERE number = $1 AND status <> 'completed'",
+        run.number,
+    )
+
+
+async def lock_schedule(tx: Executor, name: str) -> tuple[datetime, datetime]:
+    """When it last fired, or was first seen, and the time now."""
+    await tx.execute("INSERT INTO schedules VALUES ($1, now()) ON CONFLICT DO NOTHING", name)
+    [(fired_at, now)] = await tx.fetch(
+        "SELECT fired_at, now() FROM schedules WHERE name = $1 FOR UPDATE", name
+    )
+    return fired_at, now
+
+
+async def mark_fired(tx: Executor, name: str) -> None:
+    await tx.execute("UPDATE schedules SET fired_at = now() WHERE name = $1", name)
+
+
+def _run(row: asyncpg.Record) -> Run:
+    values = dict(zip(Run.__struct_fields__, row, strict=True))
+    values["settings"] = msgspec.json.decode(row["settings"], type=RunSettings)
+    values["summary"] = msgspec.json.decode(row["summary"] or "null", type=Summary | None)
+    return Run(**values)

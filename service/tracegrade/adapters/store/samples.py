@@ -1,0 +1,50 @@
+"""Kept content."""
+
+from collections.abc import Collection, Iterable
+
+import msgspec
+
+from tracegrade.adapters.store.database import Executor, insert_rows, timestamp
+from tracegrade.core.pipeline.effects import Sample
+from tracegrade.core.traces.model import Trace
+
+_COLUMNS = {
+    "unit_id": "text",
+    "trace_id": "text",
+    "scope": "text",
+    "time": "timestamptz",
+    "user_key": "text",
+    "session_key": "text",
+    "content": "json",
+}
+_decode_trace = msgspec.json.Decoder(Trace).decode
+
+
+async def insert_samples(db: Executor, samples: Iterable[Sample]) -> None:
+    """A trigger leaves out those of erased users, sessions and traces."""
+    rows = (
+        (s.unit_id, s.trace_id, s.scope, timestamp(s.time), s.user_key, s.session_key, s.content.decode())
+        for s in samples
+    )
+    await insert_rows(db, "samples", _COLUMNS, rows, "ON CONFLICT DO NOTHING")
+
+
+async def load_samples(db: Executor, unit_ids: Collection[str]) -> dict[str, Trace]:
+    """Units that were erased or have expired are left out."""
+    rows = await db.fetch(
+        "SELECT unit_id, content FROM samples WHERE unit_id = ANY($1::text[])", list(unit_ids)
+    )
+    return {unit_id: _decode_trace(content) for unit_id, content in rows}
+
+
+async def delete_samples(tx: Executor, unit_ids: list[str]) -> tuple[int, int]:
+    """Returns how many samples and verdicts went. Labels and cached judge calls follow by foreign key."""
+    samples = await tx.fetch("DELETE FROM samples WHERE unit_id = ANY($1::text[]) RETURNING 1", unit_ids)
+    # A statement of its own, so that it sees the verdicts whose writers the first one waited for.
+    verdicts = await tx.fetch("DELETE FROM verdicts WHERE unit_id = ANY($1::text[]) RETURNING 1", unit_ids)
+    return len(samples), len(verdicts)
+
+
+async def units_of_trace(db: Executor, trace_id: str) -> list[str]:
+    rows = await db.fetch("SELECT unit_id FROM samples WHERE trace_id = $1 ORDER BY unit_id", trace_id)
+    return [unit_id for (unit_id,) in rows]

@@ -1,0 +1,1 @@
+"""What tracegrade decides, as plain functions and types. No I/O."""

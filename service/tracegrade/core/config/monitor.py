@@ -1,0 +1,49 @@
+"""One entry under `monitors`."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tracegrade.core.config.alerting import AlertingKeys
+from tracegrade.core.config.datasets import HarvestConfig
+from tracegrade.core.config.sampling import SamplingConfig
+from tracegrade.core.schema import Duration, Name
+from tracegrade.core.traces.filters import FieldPath, Filter
+
+_CONTENT = {"input", "output", "expected", "error_message", "messages", "documents", "user_id", "session_id"}
+
+
+class MonitorConfig(AlertingKeys):
+    where: Filter | None = None
+    exclude: Filter | None = None
+    scope: Literal["trace", "span", "session"] = "trace"
+    session_idle: Duration = 1800
+    graders: list[Name] = Field(min_length=1)
+    shadow: dict[Name, Name] = {}  # a candidate grader -> the live grader it may replace
+    sampling: SamplingConfig = SamplingConfig()
+    segment_by: FieldPath | None = None
+    keep_per_minute: int = Field(60, ge=0)  # unjudged failures to keep, for each consumer; passes get a sixth
+    feedback: bool = False  # end users' feedback on its traces is a series too
+    harvest: HarvestConfig | None = None
+
+    @field_validator("segment_by")
+    @classmethod
+    def _segments_are_not_content(cls, path: FieldPath | None) -> FieldPath | None:
+        if path and (first := re.search(r"\w+", path.source)) and first[0] in _CONTENT:
+            raise ValueError(f"segments become metric labels, so `{first[0]}` cannot be one; try `model`")
+        return path
+
+    @model_validator(mode="after")
+    def _names_its_own_graders(self) -> Self:
+        for live in self.shadow.values():
+            if live not in self.graders:
+                raise ValueError(
+                    f"`shadow` maps a candidate to one of this monitor's graders, and {live!r} is not one"
+                )
+        for key, rule in (("where", self.where), ("exclude", self.exclude)):
+            if rule and rule.graders:
+                raise ValueError(
+                    f"`failed` cannot be used in `{key}`, which comes before grading; use it in a boost"
+                )
+        return self

@@ -1,0 +1,1 @@
+"""Rows from JSON, CSV and gzip, for traces, cases and labels alike."""

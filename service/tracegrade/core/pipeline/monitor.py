@@ -1,0 +1,178 @@
+"""What one monitor does with one closed trace: filter, grade with code, sample, keep."""
+
+from tracegrade.core.grading.verdict import Judgement, Verdict
+from tracegrade.core.pipeline.assembly import INCOMPLETE
+from tracegrade.core.pipeline.effects import KeptVerdict
+from tracegrade.core.pipeline.keeping import Reservoir
+from tracegrade.core.pipeline.ledger import Decision, LedgerEntry, LedgerVerdict
+from tracegrade.core.pipeline.outcome import Count, SessionTurn, TraceOutcome
+from tracegrade.core.pipeline.parsed_trace import ParsedTrace
+from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.pipeline.sampling import Sampler, draw
+from tracegrade.core.pipeline.segments import Segments
+from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.traces.model import Trace
+
+_PASSES_KEPT_PER_FAILURE = 1 / 6
+
+
+class Monitor:
+    def __init__(self, policy: Policy, redactor: Redactor, *, keep_every_failure: bool) -> None:
+        config = policy.config
+        self.policy = policy
+        self.budget_factor = 1.0
+        self._config = config
+        self._redactor = redactor
+        self._sampler = Sampler(config.sampling)
+        self._segments = Segments(config.segment_by, redactor)
+        self._keep_every_failure = keep_every_failure and config.harvest is not None
+        self._failures = Reservoir(config.keep_per_minute)
+        self._passes = Reservoir(config.keep_per_minute * _PASSES_KEPT_PER_FAILURE)
+        inline = [] if config.scope == "session" else [grader for _, _, grader in policy.code]
+        readers = (config.where, config.exclude, config.segment_by, self._sampler, *inline)
+        self.details = frozenset().union(*(reader.details for reader in readers if reader is not None))
+
+    def evaluate(self, reading: ParsedTrace, outcome: TraceOutcome) -> bool:
+        """Add this monitor's part to `outcome`. False if the trace is not its concern."""
+        config, trace = self._config, reading.trace
+        if trace.kind is None:
+            return self._filtered(outcome, "no LLM work in this trace")
+        if config.scope == "span":
+            spans = [span for span in reading.spans if span.kind is not None and not self._turns_away(span)]
+            if not spans:
+                return self._filtered(outcome, "no span matches")
+            for span in spans:
+                self._evaluate_unit(span, span.span_id or None, reading, outcome)
+        elif reason := self._turns_away(trace):
+            return self._filtered(outcome, reason)
+        elif config.scope == "trace":
+            self._evaluate_unit(trace, None, reading, outcome)
+        elif trace.session_id is None:
+            return self._filtered(outcome, "no session id")
+        else:
+            self._add_turn(trace.session_id, reading, outcome)
+        return True
+
+    def give_up(self, outcome: TraceOutcome, verdict: Verdict) -> None:
+        """Nobody knows whether an unreadable trace matches, so count it where it will be noticed."""
+        self._abstain(outcome, verdict, "", 1.0, None, None)
+
+    def _turns_away(self, trace: Trace) -> str:
+        where, exclude = self._config.where, self._config.exclude
+        if where is not None and not where.matches(trace):
+            return "`where` does not match"
+        return "`exclude` matches" if exclude is not None and exclude.matches(trace) else ""
+
+    def _filtered(self, outcome: TraceOutcome, reason: str) -> bool:
+        if outcome.assembly.closed in INCOMPLETE:
+            reason += ", going by the part of the trace that was read"
+        outcome.entries.append(
+            LedgerEntry(self.policy.monitor, self.policy.version, "filtered", reason=reason)
+        )
+        return False
+
+    def _evaluate_unit(
+        self, unit: Trace, span_id: str | None, reading: ParsedTrace, outcome: TraceOutcome
+    ) -> None:
+        policy, time = self.policy, reading.time
+        segment, cluster = self._segments.of(unit, time), reading.cluster(span_id)
+        weight = 1 / reading.trace.upstream_probability
+        if outcome.assembly.closed in INCOMPLETE:
+            verdict = Verdict("unknown", None, f"the trace is incomplete: {outcome.assembly.closed}")
+            self._abstain(outcome, verdict, segment, weight, cluster, span_id)
+            return
+
+        counts, recorded, failed = [], [], []
+        for name, origin, grader in policy.code:
+            verdict = grader.grade(unit)
+            posting = policy.posting(name, origin, grader, time, segment, weight, cluster)
+            counts.append(Count(posting, True, verdict, weight, span_id))
+            if origin == "live":
+                # The ledger cannot be searched for a person's content, so none may enter it.
+                why = "" if verdict.verdict == "pass" or grader.quotes_content else verdict.explanation
+                recorded.append(LedgerVerdict(name, grader.version, verdict.verdict, verdict.score, why))
+                if verdict.verdict == "fail":
+                    failed.append(name)
+        outcome.counts += counts
+
+        probability, judged = 1.0, False
+        decision: Decision = "graded"
+        if policy.judges:
+            probability = self._sampler.probability(unit, failed, segment, self.budget_factor)
+            judged = draw(unit.trace_id) < probability
+            max_weight = weight * self._sampler.max_weight(self.budget_factor)
+            for name, origin, judge in policy.judges:
+                judge_weight = weight / probability if judged else 0.0
+                posting = policy.posting(name, origin, judge, time, segment, judge_weight, cluster)
+                outcome.counts.append(Count(posting, judged, None, max_weight, span_id))
+                if judged:
+                    outcome.ask(reading.keep(span_id), posting)
+                if origin == "live":
+                    decision = "pending" if judged else "not_sampled"
+                    if judged:
+                        recorded.append(LedgerVerdict(name, judge.version, None))
+        if decision == "graded":
+            probability = 1.0
+        outcome.entries.append(
+            LedgerEntry(policy.monitor, policy.version, decision, probability, recorded, "", span_id)
+        )
+        if counts and (judged or self._worth_keeping(unit, time, bool(failed))):
+            unit_id = reading.keep(span_id)
+            outcome.verdicts += (self._kept(unit_id, count) for count in counts)
+
+    def _worth_keeping(self, unit: Trace, time: float, failed: bool) -> bool:
+        if failed:
+            return self._keep_every_failure or self._failures.admits(time, unit.input)
+        return self._passes.admits(time, unit.input)
+
+    def _kept(self, unit_id: str, count: Count) -> KeptVerdict:
+        assert count.verdict is not None
+        explanation = self._redactor.text(count.verdict.explanation)
+        judgement = Judgement(
+            verdict=count.verdict.verdict, score=count.verdict.score, explanation=explanation
+        )
+        return KeptVerdict(unit_id, count.posting, judgement)
+
+    def _abstain(
+        self,
+        outcome: TraceOutcome,
+        verdict: Verdict,
+        segment: str,
+        weight: float,
+        cluster: int | None,
+        span_id: str | None,
+    ) -> None:
+        policy, recorded = self.policy, []
+        for name, origin, grader in policy.graders:
+            posting = policy.posting(name, origin, grader, outcome.assembly.time, segment, weight, cluster)
+            outcome.counts.append(Count(posting, True, verdict, weight, span_id))
+            if origin == "live":
+                recorded.append(LedgerVerdict(name, grader.version, verdict.verdict))
+        outcome.entries.append(
+            LedgerEntry(
+                policy.monitor, policy.version, "incomplete", 1.0, recorded, verdict.explanation, span_id
+            )
+        )
+
+    def _add_turn(self, session_id: str, reading: ParsedTrace, outcome: TraceOutcome) -> None:
+        policy, trace = self.policy, reading.trace
+        segment = self._segments.of(trace, reading.time)
+        probability = self._sampler.probability(
+            trace, (), segment, self.budget_factor if policy.judges else 1.0
+        )
+        outcome.entries.append(LedgerEntry(policy.monitor, policy.version, "pending", probability))
+        outcome.turns.append(
+            SessionTurn(
+                monitor=policy.monitor,
+                session_key=self._redactor.pseudonym(session_id),
+                trace_id=trace.trace_id,
+                time=reading.time,
+                probability=probability,
+                draw=draw(session_id),
+                policy_version=policy.version,
+                segment=segment,
+                cluster=reading.cluster(None),
+                # An upstream sampler drops single turns, and nothing shows which.
+                incomplete=outcome.assembly.closed in INCOMPLETE or trace.upstream_probability < 1,
+            )
+        )

@@ -1,0 +1,65 @@
+"""A closed trace on its way through the monitors: read once, and redacted only if it is kept."""
+
+import msgspec
+
+from tracegrade.core.pipeline.assembly import Assembly
+from tracegrade.core.pipeline.effects import Sample
+from tracegrade.core.reading.reader import read_spans, read_trace
+from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.traces.model import DETAILS, Trace
+
+
+def span_unit_id(trace_id: str, span_id: str | None) -> str:
+    return f"{trace_id}/{span_id}" if span_id else trace_id
+
+
+class ParsedTrace:
+    """`trace` and `spans` hold only the details that filters and code graders need; samples hold them all."""
+
+    __slots__ = ("_details", "_fragments", "_redactor", "_spans", "_whole_spans", "samples", "time", "trace")
+
+    def __init__(self, assembly: Assembly, details: frozenset[str], redactor: Redactor) -> None:
+        self._fragments = list(assembly.fragments.values())
+        self._details = details
+        self._redactor = redactor
+        self._spans: list[Trace] | None = None
+        self._whole_spans: dict[object, Trace] | None = None
+        self.time = assembly.time
+        self.trace = read_trace(self._fragments, details)
+        self.samples: dict[str, Sample] = {}
+
+    @property
+    def spans(self) -> list[Trace]:
+        if self._spans is None:
+            self._spans = read_spans(self._fragments, self._details)
+        return self._spans
+
+    def cluster(self, span_id: str | None) -> int | None:
+        """Verdicts of one user, session or trace are correlated, and the statistics allow for it."""
+        trace = self.trace
+        member_of = trace.user_id or trace.session_id or (span_id and trace.trace_id)
+        return self._redactor.cluster(member_of) if member_of else None
+
+    def keep(self, span_id: str | None = None) -> str:
+        """Redact the trace, or one of its spans, into `samples`. Returns its unit id."""
+        trace_id = self.trace.trace_id
+        unit_id = span_unit_id(trace_id, span_id)
+        if unit_id not in self.samples:
+            redacted = self._redactor.trace(self._whole(span_id))
+            self.samples[unit_id] = Sample(
+                unit_id=unit_id,
+                trace_id=trace_id,
+                scope="span" if span_id else "trace",
+                time=self.time,
+                user_key=redacted.user_id,
+                session_key=redacted.session_id,
+                content=msgspec.json.encode(redacted),
+            )
+        return unit_id
+
+    def _whole(self, span_id: str | None) -> Trace:
+        if span_id is None:
+            return self.trace if self._details == DETAILS else read_trace(self._fragments)
+        if self._whole_spans is None:
+            self._whole_spans = {span.span_id: span for span in read_spans(self._fragments)}
+        return self._whole_spans[span_id]

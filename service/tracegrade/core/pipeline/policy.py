@@ -1,0 +1,49 @@
+"""A monitor's settings with its graders resolved, and the version that names them."""
+
+from collections.abc import Mapping
+
+from tracegrade.core.config.monitor import MonitorConfig
+from tracegrade.core.grading.grader import CodeGrader, Grader
+from tracegrade.core.pipeline.effects import Origin, SeriesAttribution
+from tracegrade.core.versions import content_version
+
+_POLICY_KEYS = {"where", "exclude", "scope", "session_idle", "sampling"}
+
+
+class Policy:
+    def __init__(self, name: str, config: MonitorConfig, graders: Mapping[str, Grader]) -> None:
+        self.monitor = name
+        self.config = config
+        self.spec = {"monitor": name} | config.model_dump(
+            mode="json", include=_POLICY_KEYS, exclude_defaults=True
+        )
+        self.version = content_version(self.spec)
+        # A candidate counts under its live grader's name, so that it can seed that series.
+        self.graders: list[tuple[str, Origin, Grader]] = [
+            *((live, "live", graders[live]) for live in dict.fromkeys(config.graders)),
+            *((live, "shadow", graders[candidate]) for candidate, live in config.shadow.items()),
+        ]
+        self.code = [(name, origin, g) for name, origin, g in self.graders if isinstance(g, CodeGrader)]
+        self.judges = [(name, origin, g) for name, origin, g in self.graders if not isinstance(g, CodeGrader)]
+
+    def posting(
+        self,
+        name: str,
+        origin: Origin,
+        grader: Grader,
+        time: float,
+        segment: str,
+        weight: float,
+        cluster: int | None,
+    ) -> SeriesAttribution:
+        return SeriesAttribution(
+            monitor=self.monitor,
+            grader=name,
+            grader_version=grader.version,
+            policy_version=self.version,
+            time=time,
+            segment=segment,
+            weight=weight,
+            cluster=cluster,
+            origin=origin,
+        )

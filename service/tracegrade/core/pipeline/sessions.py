@@ -1,0 +1,117 @@
+"""Turns become episodes, and an episode becomes one unit to grade."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+
+import msgspec
+
+from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.pipeline.effects import Job, Sample, Subject
+from tracegrade.core.pipeline.outcome import Count, Effects, SessionTurn
+from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.traces.model import Message, Trace
+
+MAX_TURNS = 1000
+MAX_EPISODE_SECONDS = 86400
+
+_INCOMPLETE = Verdict("unknown", None, "a turn of the session is incomplete or was not kept")
+_NO_TIME = datetime.min.replace(tzinfo=UTC)
+
+
+class Episode(msgspec.Struct):
+    turns: list[SessionTurn]
+    closed: float
+
+    @property
+    def unit_id(self) -> str:
+        first = self.turns[0]
+        return f"session/{first.session_key}/{first.monitor}/{first.trace_id}"
+
+    @property
+    def sampled(self) -> bool:
+        return self.turns[0].draw < self.turns[0].probability
+
+
+def episodes_by_session(
+    turns: Iterable[SessionTurn], idle: float, clock: float, *, finish: bool
+) -> Iterator[Episode]:
+    """Split turns, sorted by session and time, at each idle gap. `finish` also ends episodes still going on."""
+    for _, group in groupby(turns, key=lambda turn: turn.session_key):
+        session = list(group)
+        start = 0
+        for end, turn in enumerate(session, 1):
+            last = end == len(session)
+            following = max(clock, turn.time) if last else session[end].time
+            deadline = min(turn.time + idle, session[start].time + MAX_EPISODE_SECONDS)
+            if following >= deadline or (finish and last):
+                yield Episode(session[start:end], min(deadline, following))
+                start = end
+
+
+def add_episode(effects: Effects, episode: Episode, policy: Policy, kept: Mapping[str, Trace]) -> bool:
+    """Count the episode and, if it is sampled and whole, queue its graders. False if it is not whole."""
+    first, turns = episode.turns[0], episode.turns
+    weight = 1 / first.probability if episode.sampled else 0.0
+    postings = [
+        policy.posting(name, origin, grader, episode.closed, first.segment, weight, first.cluster)
+        for name, origin, grader in policy.graders
+    ]
+    for posting in postings:
+        posting.subject = Subject(turns[-1].trace_id)
+    whole = len(turns) <= MAX_TURNS and all(not turn.incomplete and turn.trace_id in kept for turn in turns)
+    verdict = _INCOMPLETE if episode.sampled and not whole else None
+    effects.count(Count(posting, episode.sampled, verdict, weight) for posting in postings)
+    if episode.sampled and whole:
+        session = merge_turns([kept[turn.trace_id] for turn in turns])
+        effects.samples.append(
+            Sample(
+                unit_id=episode.unit_id,
+                trace_id=session.trace_id,
+                scope="session",
+                time=episode.closed,
+                user_key=session.user_id,
+                session_key=first.session_key,
+                content=msgspec.json.encode(session),
+            )
+        )
+        for version in dict.fromkeys(posting.grader_version for posting in postings):
+            sharing = [posting for posting in postings if posting.grader_version == version]
+            effects.jobs.append(Job(unit_id=episode.unit_id, grader_version=version, postings=sharing))
+    return whole
+
+
+def merge_turns(turns: Sequence[Trace]) -> Trace:
+    """One trace whose `input` is the whole conversation before the last answer, and `output` that answer."""
+    turns = sorted(turns, key=lambda turn: turn.time or _NO_TIME)
+    last = turns[-1]
+    messages = [
+        Message(role, said if isinstance(said, str) else msgspec.json.encode(said).decode())
+        for turn in turns
+        for role, said in (("user", turn.input), ("assistant", turn.output))
+        if said is not None
+    ]
+    history = messages if last.output is None else messages[:-1]
+    gaps = {field: reason for turn in turns for field, reason in turn.gaps.items() if field != "output"}
+    for turn in turns:
+        if "output" in turn.gaps:
+            gaps["output" if turn is last else "input"] = turn.gaps["output"]
+    return msgspec.structs.replace(
+        last,
+        time=turns[0].time,
+        user_id=next((turn.user_id for turn in turns if turn.user_id), None),
+        input="\n\n".join(f"{message.role}: {message.content}" for message in history) or None,
+        messages=messages,
+        tool_calls=[call for turn in turns for call in turn.tool_calls],
+        documents=[document for turn in turns for document in turn.documents],
+        input_tokens=_total(turns, "input_tokens"),
+        output_tokens=_total(turns, "output_tokens"),
+        duration_ms=_total(turns, "duration_ms"),
+        error=any(turn.error for turn in turns),
+        gaps=gaps,
+    )
+
+
+def _total(turns: Sequence[Trace], field: str) -> float | None:
+    known = [value for turn in turns if (value := getattr(turn, field)) is not None]
+    return sum(known) if known else None

@@ -1,0 +1,92 @@
+"""The one pipeline: records and a clock in, outcomes out. `serve`, `ingest` and `backtest` all drive it."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+
+from tracegrade.core.config.model import Config
+from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.pipeline.assembly import Arrival, Assembler, Assembly
+from tracegrade.core.pipeline.monitor import Monitor
+from tracegrade.core.pipeline.outcome import TraceOutcome
+from tracegrade.core.pipeline.parsed_trace import ParsedTrace
+from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.redaction.redactor import Redactor
+
+logger = logging.getLogger(__name__)
+
+# A jump of the clock can close a whole buffer at once. Batches keep transactions and pauses short.
+_BATCH_TRACES = 1000
+_BATCH_BYTES = 16 * 2**20
+_MAX_GAPS = 100
+_UNREADABLE = Verdict("error", None, "the trace could not be read")
+
+
+class Pipeline:
+    def __init__(
+        self,
+        config: Config,
+        graders: Mapping[str, Grader],
+        redactor: Redactor,
+        *,
+        keep_every_failure: bool = False,
+        own_time_until: float | None = None,
+    ) -> None:
+        """With `own_time_until`, a trace counts at the time that it states, up to then, not when it closes."""
+        self._own_time_until = own_time_until
+        self.config = config
+        self.monitors = [
+            Monitor(Policy(name, monitor, graders), redactor, keep_every_failure=keep_every_failure)
+            for name, monitor in config.monitors.items()
+        ]
+        self.gaps: set[tuple[str, str]] = set()  # (service, reason), for the caller to take
+        self._redactor = redactor
+        self._details = frozenset().union(*(monitor.details for monitor in self.monitors))
+
+    def set_budget_factors(self, factors: Mapping[str, float]) -> None:
+        for monitor in self.monitors:
+            monitor.budget_factor = factors.get(monitor.policy.monitor, 1.0)
+
+    def step(self, inputs: Iterable[tuple[Assembler, list[Arrival], float]]) -> Iterable[list[TraceOutcome]]:
+        """Give each partition's assembler its arrivals and its clock, and grade whatever closes.
+
+        The batches are graded as they are taken. The result is falsy if nothing closed.
+        """
+        closed = [trace for assembler, arrivals, clock in inputs for trace in assembler.step(arrivals, clock)]
+        return self.evaluate(closed) if closed else ()
+
+    def evaluate(self, closed: Iterable[Assembly]) -> Iterator[list[TraceOutcome]]:
+        batch: list[TraceOutcome] = []
+        size = 0
+        for assembly in closed:
+            batch.append(self._evaluate(assembly))
+            size += assembly.size
+            if len(batch) >= _BATCH_TRACES or size >= _BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def _evaluate(self, assembly: Assembly) -> TraceOutcome:
+        try:
+            reading = ParsedTrace(assembly, self._details, self._redactor)
+            if self._own_time_until and reading.trace.time:
+                assembly.time = reading.time = min(
+                    max(reading.trace.time.timestamp(), 0), self._own_time_until
+                )
+            outcome = TraceOutcome(assembly, reading)
+            matched = [monitor.evaluate(reading, outcome) for monitor in self.monitors]
+        except Exception as error:  # one trace must never stop its partition
+            # The error's own text may quote content.
+            logger.error(
+                "unreadable trace", extra={"trace_id": assembly.trace_id, "error": type(error).__name__}
+            )
+            outcome = TraceOutcome(assembly, None)
+            for monitor in self.monitors:
+                monitor.give_up(outcome, _UNREADABLE)
+            return outcome
+        trace = reading.trace
+        if trace.gaps and any(matched) and len(self.gaps) < _MAX_GAPS:
+            service = self._redactor.text(trace.service or "")
+            self.gaps.update((service, reason) for reason in trace.gaps.values())
+        return outcome

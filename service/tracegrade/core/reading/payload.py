@@ -1,0 +1,113 @@
+"""Tells what a Kafka value or a file holds (OTLP or plain records) and decodes it."""
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+
+from tracegrade.core.errors import BadInput, TooLarge
+from tracegrade.core.files.csv_rows import csv_rows
+from tracegrade.core.files.framing import json_frames, parse_frame, payload_frames
+from tracegrade.core.files.tables import holds_csv
+from tracegrade.core.files.unpacking import GZIP_MAGIC, unpacked
+from tracegrade.core.reading.otlp.requests import Signal, decode_otlp
+from tracegrade.core.reading.records.mapping import RecordMapping
+from tracegrade.core.reading.records.record import COLUMNS, record_fragment
+from tracegrade.core.traces.limits import MAX_DECOMPRESSED_BYTES, MIB, gunzip
+from tracegrade.core.traces.model import Decoded, Rejection
+
+_BATCH_ITEMS = 500
+_BATCH_BYTES = 2**20
+_OTLP_JSON = re.compile(rb'\s*\{\s*"resource_?(?:([sS]pans)|[lL]ogs)"')
+# A request starts with the tag of its first field, a line feed. No text holds the tag of the second, 0x12.
+_OTLP_PROTOBUF = re.compile(rb"\n[^\x12]*+\x12")
+_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+
+
+def decode_payload(payload: bytes, mapping: RecordMapping | None, signal: Signal = "traces") -> Decoded:
+    """A Kafka value of any kind. What cannot be read becomes a rejection; nothing is raised."""
+    decoded = Decoded()
+    try:
+        if payload.startswith(GZIP_MAGIC):
+            payload = gunzip(payload)
+        if not payload or payload.isspace():
+            return decoded
+        if _OTLP_PROTOBUF.match(payload) or not _JSON.match(payload):
+            return decode_otlp(payload, signal, "protobuf")
+        if payload.startswith(b"{") and payload.find(b"\n", 0, -1) < 0:
+            _add(decoded, ("record", payload), mapping)
+        else:
+            for frame in payload_frames(payload):
+                _add(decoded, frame, mapping)
+    except BadInput as error:
+        decoded.rejections.append(Rejection("value", str(error)))
+    return decoded
+
+
+def decode_stream(stream: BinaryIO, name: str, mapping: RecordMapping | None) -> Iterator[Decoded]:
+    """A file, a batch at a time. Damage that ends the reading is a rejection after what came before it."""
+    batch = Decoded()
+    try:
+        data = unpacked(stream)
+        if _OTLP_PROTOBUF.match(data.peek()) or name.removesuffix(".gz").endswith(".pb"):
+            _extend(batch, _decode_protobuf_file(data), name)
+        else:
+            size = 0
+            for item in csv_rows(data, name, COLUMNS) if holds_csv(data, name) else json_frames(data, name):
+                size += _add(batch, item, mapping)
+                if size > _BATCH_BYTES or len(batch.fragments) + len(batch.rejections) >= _BATCH_ITEMS:
+                    yield batch
+                    batch, size = Decoded(), 0
+    except BadInput as error:
+        batch.rejections.append(Rejection(name, str(error)))
+    yield batch
+
+
+def _add(
+    decoded: Decoded, item: tuple[str, bytes | dict[str, str]] | Rejection, mapping: RecordMapping | None
+) -> int:
+    """Decode one JSON value or CSV row into `decoded`. Returns its size."""
+    if isinstance(item, Rejection):
+        decoded.rejections.append(item)
+        return 0
+    position, content = item
+    try:
+        if isinstance(content, bytes) and (otlp := _OTLP_JSON.match(content)):
+            _extend(decoded, decode_otlp(content, "traces" if otlp[1] else "logs", "json"), position)
+            return len(content)
+        fragment = record_fragment(parse_frame(content) if isinstance(content, bytes) else content, mapping)
+    except BadInput as error:
+        decoded.rejections.append(Rejection(position, str(error)))
+        return 0
+    decoded.fragments.append(fragment)
+    return len(fragment.data)
+
+
+def _extend(decoded: Decoded, request: Decoded, position: str) -> None:
+    decoded.fragments += request.fragments
+    decoded.rejections += [
+        Rejection(f"{position} {each.position}", each.reason) for each in request.rejections
+    ]
+
+
+def _decode_protobuf_file(stream: BinaryIO) -> Decoded:
+    payload = stream.read(MAX_DECOMPRESSED_BYTES + 1)
+    if len(payload) > MAX_DECOMPRESSED_BYTES:
+        raise TooLarge(f"a protobuf file is one request, of at most {MAX_DECOMPRESSED_BYTES // MIB} MiB")
+    return decode_otlp(payload, "logs" if _holds_logs(payload) else "traces", "protobuf")
+
+
+def _holds_logs(payload: bytes) -> bool:
+    """Both requests nest alike. But where a log record has its times, a span has other wire types."""
+    try:
+        logs = LogsData.FromString(payload)
+    except DecodeError:
+        return False
+    return any(
+        record.time_unix_nano or record.observed_time_unix_nano
+        for resource in logs.resource_logs
+        for scope in resource.scope_logs
+        for record in scope.log_records
+    )

@@ -1,0 +1,1 @@
+"""Plain records: a trace as one JSON object or CSV row."""

@@ -1,0 +1,1 @@
+"""What a trace's spans say: its model calls, tools, input and output."""

@@ -1,0 +1,98 @@
+"""Tells content that is missing or cut short, so that graders answer `unknown` instead of guessing."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from tracegrade.core.reading.spans.span import CutShort, Span, structured
+from tracegrade.core.traces.gaps import CAPTURE_OFF
+
+_PLACEHOLDERS = frozenset({"__REDACTED__", "[REDACTED]", "<elided>", "redacted-by-litellm"})
+_USUAL_LIMITS = frozenset({2**power for power in range(7, 17)} | {4095})
+_SHORTEST_LIMIT = 32
+_ENDINGS = tuple(".!?\"')]}`*>。！？\n")
+
+
+def capture_off(span: Span) -> str:
+    return CAPTURE_OFF + span.dialect.capture_advice(span)
+
+
+def why_missing(span: Span) -> str:
+    return span.dialect.lost(span) or capture_off(span)
+
+
+def ends_abruptly(text: str) -> bool:
+    return not text.endswith(_ENDINGS)
+
+
+def is_hidden(value: Any) -> bool:
+    """Whether this is what an emitter writes in place of content."""
+    return type(value) is str and len(value) < 20 and value in _PLACEHOLDERS
+
+
+class LengthLimit:
+    """An SDK cuts long values without leaving a mark, so its limit is inferred.
+
+    A limit is a round number, and no value of the same service is longer. Values of that length then give it
+    away: JSON without its end, two texts that stop in mid-sentence, or one if the number is a usual limit.
+    """
+
+    __slots__ = ("_limits", "_spans")
+
+    def __init__(self, spans: list[Span]) -> None:
+        self._spans = spans
+        self._limits: dict[str | None, _Scan] = {}
+
+    def cut(self, text: Any, span: Span) -> bool:
+        if type(text) is not str:
+            return False
+        length = len(text)
+        if length < _SHORTEST_LIMIT or (length % 10 and length % 25 and length % 16 and (length + 1) % 128):
+            return False
+        service = span.origin.service
+        if service not in self._limits:
+            self._limits[service] = _Scan(_texts(self._spans, service))
+        return self._limits[service].is_limit(length)
+
+    def cut_any(self, texts: Iterable[Any], span: Span) -> bool:
+        return any(self.cut(text, span) for text in texts)
+
+
+class _Scan:
+    """Reads on only until it meets a longer value, which is nearly always soon."""
+
+    def __init__(self, texts: Iterator[str]) -> None:
+        self._texts = texts
+        self._length = 0
+        self._longest: set[str] = set()
+
+    def is_limit(self, length: int) -> bool:
+        while self._length <= length and (text := next(self._texts, None)) is not None:
+            if len(text) > self._length:
+                self._length, self._longest = len(text), set()
+            if len(text) == self._length:
+                self._longest.add(text)
+        return self._length == length and self._longest_are_cut
+
+    @cached_property
+    def _longest_are_cut(self) -> bool:
+        prose = [text for text in self._longest if " " in text or not text.isascii()]
+        abrupt = sum(map(ends_abruptly, prose))
+        return abrupt >= (1 if self._length in _USUAL_LIMITS else 2) or any(map(_broken, self._longest))
+
+
+def _texts(spans: list[Span], service: str | None) -> Iterator[str]:
+    for span in spans:
+        if span.origin.service == service:
+            attributes = span.attributes
+            yield from (attributes[key].string_value or "" for key in attributes)
+            for event in span.raw.events[:]:
+                yield from (pair.value.string_value or "" for pair in event.attributes[:])
+
+
+def _broken(text: str) -> bool:
+    try:
+        structured(text)
+    except CutShort:
+        return True
+    return False

@@ -1,0 +1,185 @@
+"""One span, with the same accessors whether it came as protobuf or JSON. Values are converted on demand."""
+
+import base64
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from tracegrade.core.reading.spans.embedded_json import maybe_json, parse_json
+from tracegrade.core.traces.gaps import TRUNCATED
+
+if TYPE_CHECKING:
+    from tracegrade.core.reading.dialects.base import Dialect
+
+_FAILED = frozenset({2, "2", "STATUS_CODE_ERROR", "ERROR"})
+_MAX_COUNT = 2**31
+_JSON_START = re.compile(r'[\[{\s]*+"')
+
+
+class CutShort(Exception):
+    """Content that a length limit made unreadable, such as JSON without its end."""
+
+    def __init__(self, reason: str = TRUNCATED) -> None:
+        self.reason = reason
+
+
+class Origin(Struct, array_like=True, frozen=True):
+    """The resource and instrumentation scope that a span came from."""
+
+    service: str | None
+    scope: str
+    attributes: dict[str, Any]
+    is_twin: bool = False  # another trace holds the same call, with its content
+
+
+class SpanEvent(Struct, gc=False):
+    """A span event or a log record."""
+
+    name: str
+    attributes: dict[str, Any]
+    body: Any = None
+
+
+class Span(Struct, gc=False, eq=False):
+    id: bytes
+    parent_id: bytes
+    raw: Any  # the OTLP message
+    attributes: Mapping[str, Any]  # of OTLP values. Test with `in` first: indexing a protobuf map inserts.
+    origin: Origin
+    dialect: "Dialect"
+    start: int
+    end: int
+    kind: str | None = None
+    logs: tuple[Any, ...] = ()  # OTLP log records, oldest first
+
+    def text(self, key: str) -> str | None:
+        """A string attribute, unless it is absent or empty."""
+        attributes = self.attributes
+        return (attributes[key].string_value or None) if key in attributes else None
+
+    def value(self, *keys: str) -> Any:
+        """The first of these attributes that is set."""
+        attributes = self.attributes
+        for key in keys:
+            if key in attributes:
+                value = attributes[key]
+                return value.string_value or plain(value)
+        return None
+
+    def label(self, keys: Iterable[str]) -> str | None:
+        """The first of these attributes that holds a name or an id."""
+        attributes = self.attributes
+        for key in keys:
+            if key in attributes:
+                value = attributes[key]
+                if found := value.string_value or value.int_value:
+                    return str(found)
+        return None
+
+    def count(self, keys: Iterable[str]) -> int | None:
+        attributes = self.attributes
+        for key in keys:
+            if key in attributes:
+                value = attributes[key]
+                number: int | None = value.int_value
+                return number if number and 0 < number < _MAX_COUNT else as_count(plain(value))
+        return None
+
+    def json(self, *keys: str) -> Any:
+        """An attribute that is structured or always JSON. Raises CutShort."""
+        return structured(self.value(*keys))
+
+    def indexed(self, prefix: str) -> list[dict[str, Any]]:
+        """The list that was flattened into `prefix.0.a.b`, `prefix.1.a.b`... Inner lists keep int keys."""
+        attributes = self.attributes
+        items: dict[Any, Any] = {}
+        for key in attributes:
+            if key.startswith(prefix) and (path := _path(key, prefix)):
+                node = items
+                for step in path[0]:
+                    child = node.get(step)
+                    if type(child) is not dict:
+                        child = node[step] = {}
+                    node = child
+                value = attributes[key]
+                node.setdefault(path[1], value.string_value or plain(value))
+        return [items[index] for index in sorted(items)]
+
+    def events(self, prefix: str) -> list[SpanEvent]:
+        """The span's own events whose names start with `prefix`."""
+        return [
+            SpanEvent(event.name, plain_pairs(event.attributes))
+            for event in self.raw.events[:]
+            if event.name.startswith(prefix)
+        ]
+
+    @property
+    def failed(self) -> bool:
+        return self.raw.status.code in _FAILED
+
+    @property
+    def error_message(self) -> str | None:
+        thrown = (event.attributes.get("exception.message") for event in self.events("exception"))
+        message = next(thrown, None) or self.raw.status.message or self.label(("error.message", "error.type"))
+        return str(message) if message else None
+
+
+def plain(value: Any) -> Any:
+    """An OTLP value as a JSON value."""
+    which = value.WhichOneof("value")
+    if which == "array_value":
+        return [item.string_value or plain(item) for item in value.array_value.values[:]]
+    if which == "kvlist_value":
+        return plain_pairs(value.kvlist_value.values)
+    if which == "bytes_value":
+        return base64.b64encode(value.bytes_value).decode()
+    return getattr(value, which) if which else None
+
+
+def plain_pairs(pairs: Any) -> dict[str, Any]:
+    return {pair.key: (value := pair.value).string_value or plain(value) for pair in pairs[:]}
+
+
+def log_name(log: Any) -> str:
+    """Older SDKs put an event's name in an attribute."""
+    names = (pair.value.string_value for pair in log.attributes if pair.key == "event.name")
+    return log.event_name or next(names, None) or ""
+
+
+def log_event(log: Any) -> SpanEvent:
+    return SpanEvent(log_name(log), plain_pairs(log.attributes), plain(log.body))
+
+
+def structured(value: Any) -> Any:
+    """A value that is structured or always JSON. Text that never was JSON is left alone."""
+    if not isinstance(value, str) or not value.startswith(("{", "[", '"')):
+        return value
+    try:
+        return parse_json(value)
+    except ValueError:
+        if _JSON_START.match(value):
+            raise CutShort from None
+        return value
+
+
+def as_count(value: Any) -> int | None:
+    number = maybe_json(value, "0123456789")
+    return int(number) if type(number) in (int, float) and 0 <= number < _MAX_COUNT else None
+
+
+# Levels of a flattened key that only repeat the name of their list.
+_WRAPPERS = frozenset({"message", "message_content", "tool_call", "document"})
+
+
+@lru_cache(maxsize=4096)
+def _path(key: str, prefix: str) -> tuple[tuple[int | str, ...], int | str] | None:
+    names = [name for name in key[len(prefix) :].split(".", 10) if name not in _WRAPPERS]
+    # Only the list itself and those right inside its items are indexed.
+    steps = [
+        int(name) if level in (0, 2) and name.isdecimal() and len(name) < 10 else name
+        for level, name in enumerate(names)
+    ]
+    return (tuple(steps[:-1]), steps[-1]) if len(steps) > 1 and isinstance(steps[0], int) else None

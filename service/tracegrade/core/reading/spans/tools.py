@@ -1,0 +1,173 @@
+"""The tool calls of a run, from tool spans and from the messages of its model calls."""
+
+from collections import defaultdict, deque
+from typing import Any
+
+import msgspec
+
+from tracegrade.core.reading.spans.calls import Call
+from tracegrade.core.reading.spans.details import Transcripts
+from tracegrade.core.reading.spans.embedded_json import bounded, maybe_json
+from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_hidden
+from tracegrade.core.reading.spans.span import CutShort, Span
+from tracegrade.core.traces.gaps import CAPTURE_OFF, DROPPED, TRUNCATED
+from tracegrade.core.traces.messages import Request, Turn, attach_results, is_question, tool_result
+from tracegrade.core.traces.model import ToolCall, Trace
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def tool_spans(spans: list[Span]) -> list[Span]:
+    """Tool spans, less those that only repeat the one around them."""
+    tools = {span.id: span for span in spans if span.kind == "tool"}
+    return [
+        span
+        for span in tools.values()
+        if span.parent_id not in tools or _name(tools[span.parent_id]) != _name(span)
+    ]
+
+
+def fill_tool_calls(trace: Trace, tools: list[Span], calls: list[Call], transcripts: Transcripts) -> None:
+    """What models asked for, joined with what tool spans say happened."""
+    requested = _requests(trace, calls, transcripts)
+    by_key: defaultdict[object, deque[ToolCall]] = defaultdict(deque)
+    if tools:
+        for _, request in requested:
+            for key in _keys(request):
+                by_key[key].append(request.call)
+    timeline = [(time, request.call) for time, request in requested]
+    joined: set[int] = set()
+    for span in tools:
+        ran = read_tool(trace, span, transcripts.limit)
+        asked = None
+        for key in _keys(ran):
+            queue = by_key.get(key)
+            while queue and id(queue[0]) in joined:
+                queue.popleft()
+            if queue:
+                asked = queue[0]
+                break
+        if asked is None:
+            timeline.append((span.start, ran.call))
+            continue
+        joined.add(id(asked))
+        asked.error |= ran.call.error
+        if asked.arguments is None:
+            asked.arguments = ran.call.arguments
+        if ran.call.result is not None:
+            asked.result = ran.call.result
+    timeline.sort(key=lambda entry: entry[0])
+    trace.tool_calls = [call for _, call in timeline]
+
+
+def _keys(request: Request) -> list[object]:
+    """Ways to recognise a call, the surest first."""
+    name = request.call.name
+    keys: list[object] = [(name, _encode(request.call.arguments)), (name,)]
+    return [request.id, *keys] if request.id else keys
+
+
+def _requests(trace: Trace, calls: list[Call], transcripts: Transcripts) -> list[tuple[int, Request]]:
+    """Each request with its time. Requests come from replies, and their results from later prompts."""
+    ledger = _Ledger()
+    replies: list[list[Request] | None] = []
+    for call in calls:
+        reply, gap = transcripts.read(call, "reply")
+        requests = [request for turn in reply for request in turn.requests]
+        replies.append(requests if requests or any(turn.text for turn in reply) else None)
+        for request in requests:
+            ledger.add(call.spans[-1].end, request)
+            if transcripts.limit.cut(request.call.arguments, call.spans[0]):
+                gap = TRUNCATED
+        if gap and (requests or not reply):
+            trace.gaps["tool_calls"] = gap
+    # The last prompt usually holds the whole history, and then no other is parsed.
+    for index in reversed(range(len(calls))):
+        before = replies[index - 1] if index else []
+        if index < len(calls) - 1 and before is not None and all(r.call.result is not None for r in before):
+            continue
+        prompt, gap = transcripts.read(calls[index], "prompt")
+        ledger.read_prompt(prompt, calls[index].spans[-1])
+        # What a prompt lost from its start is history. What it lost anywhere else may be a result.
+        if gap and gap != DROPPED and (ledger.entries or before is None or gap.startswith(CAPTURE_OFF)):
+            trace.gaps["tool_calls"] = gap
+    return ledger.entries
+
+
+class _Ledger:
+    """A run's requests. Ids can be absent or reused, so a key's nth mention means its nth request."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[int, Request]] = []
+        self._by_key: defaultdict[object, list[tuple[int, Request]]] = defaultdict(list)
+
+    def add(self, time: int, request: Request) -> None:
+        self.entries.append((time, request))
+        for key in _keys(request):
+            self._by_key[key].append((time, request))
+
+    def read_prompt(self, prompt: list[Turn], span: Span) -> None:
+        # Tool calls before the last question belong to earlier turns of the conversation.
+        start = next((n for n in reversed(range(len(prompt))) if is_question(prompt[n])), 0)
+        attach_results(prompt[start:])
+        mentions: defaultdict[object, int] = defaultdict(int)
+        for request in [request for turn in prompt[start:] for request in turn.requests]:
+            if request.id not in self._by_key:
+                key = _keys(request)[-2]
+                if not self._resolve(key, request, mentions, span):
+                    self.add(span.start, request)
+        # A user's text can follow a result, so results are sought before the question too.
+        for turn in prompt[start:] + prompt[:start][::-1]:
+            if turn.answers and turn.answers.id:
+                self._resolve(turn.answers.id, turn.answers, mentions, span)
+        self._pair_stray([turn.answers for turn in prompt[start:] if turn.answers], span)
+
+    def _pair_stray(self, answers: list[Request], span: Span) -> None:
+        """Some libraries give a request one id and its result another. A lone pair still belongs together."""
+        strays = [answer.call for answer in answers if answer.id and answer.id not in self._by_key]
+        if len(strays) == 1:
+            waiting = [each.call for at, each in self.entries if each.call.result is None and at < span.end]
+            if len(waiting) == 1:
+                waiting[0].result, waiting[0].error = strays[0].result, strays[0].error
+
+    def _resolve(self, key: object, seen: Request, mentions: defaultdict[object, int], span: Span) -> bool:
+        """Copy a result to the request that it belongs to, if there is one."""
+        known = self._by_key.get(key, ())
+        mentions[key] += 1
+        if mentions[key] > len(known):
+            return False
+        time, request = known[mentions[key] - 1]
+        if request.call.result is None and time < span.end:
+            request.call.result, request.call.error = seen.call.result, seen.call.error
+        return True
+
+
+def read_tool(trace: Trace, span: Span, limit: LengthLimit) -> Request:
+    dialect = span.dialect
+    call = ToolCall(_name(span), error=span.failed)
+    try:
+        call.arguments = bounded(_arguments(dialect.input(span)))
+        call.result, failed = tool_result(dialect.output(span))
+        call.error |= failed
+    except CutShort as cut:
+        trace.gaps["tool_calls"] = cut.reason
+    if is_hidden(call.arguments) or is_hidden(call.result):
+        call.arguments = call.result = None
+        trace.gaps["tool_calls"] = capture_off(span)
+    elif limit.cut_any((call.arguments, call.result), span):
+        trace.gaps["tool_calls"] = TRUNCATED
+    if call.error and call.result is None:
+        call.result = span.error_message
+    return Request(span.label(dialect.tool_id_keys), call)
+
+
+def _name(span: Span) -> str:
+    name: str = span.label(span.dialect.tool_name_keys) or span.raw.name.removeprefix("execute_tool ")
+    return name
+
+
+def _arguments(value: Any) -> Any:
+    """A decorator records a Python call as `{args, kwargs}`."""
+    if isinstance(value, dict) and "kwargs" in value and not value.get("args", len(value) > 1):
+        return value["kwargs"]
+    return maybe_json(value)

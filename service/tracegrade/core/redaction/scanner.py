@@ -1,0 +1,102 @@
+"""Runs detectors over text, in time linear in its length."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+
+import re2
+
+from tracegrade.core.redaction.detectors import DETECTORS, Kind, PrivateValueDetector
+from tracegrade.core.redaction.substitutes import Substitutes
+from tracegrade.core.traces.patterns import OPTIONS, compile_re2
+
+LABEL_REACH = 40  # how far before a value its label may start
+_SHORT = 64
+
+# Escapes in JSON text that can hide a value: all but quotes, backslashes, controls and surrogates.
+_HIDING_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u(?!00[01]|0022|005[cC]|[dD][89a-fA-F])([0-9a-fA-F]{4})|/)")
+# The n of \n is no part of the word after it. Each stand-in is as long as its escape.
+_WHITESPACE_ESCAPES = {b"\\n": b"\\\n", b"\\r": b"\\\r", b"\\t": b"\\\t"}
+_CLAIMED = b"\x02"  # a control character that no pattern takes for part of a value
+
+
+class Scanner:
+    """One pass over a text tells which detectors have anything to find, and only those run."""
+
+    def __init__(self, detectors: Iterable[PrivateValueDetector], substitutes: Substitutes) -> None:
+        self._substitutes = substitutes
+        self._detectors = list(detectors)
+        self._regexes = [compile_re2(detector.pattern) for detector in self._detectors]
+        self._all = re2.Set.SearchSet(OPTIONS)
+        for regex in self._regexes:
+            self._all.Add(regex.pattern)
+        self._all.Compile()
+        self._redact_short = lru_cache(maxsize=4096)(self._redact)
+
+    def redact(self, text: str) -> str:
+        # Most strings in a trace are keys, roles and names that the last trace had too.
+        return self._redact_short(text) if len(text) <= _SHORT else self._redact(text)
+
+    def _redact(self, text: str) -> str:
+        escaped = "\\" in text
+        data = (_unhidden(text) if escaped else text).encode()
+        view = _spaced(data) if escaped else data
+        if not (hits := self._all.Match(view)):
+            return text
+        pieces: list[bytes] = []
+        position = 0
+        for start, end, stand_in, _ in sorted(self._find(view, hits), key=lambda find: (find[0], -find[1])):
+            if start < position:  # a user's pattern such as `.+` took in an earlier value
+                continue
+            replacement = stand_in.encode()
+            if view[start:end] != data[start:end]:
+                for escape, whitespace in _WHITESPACE_ESCAPES.items():
+                    replacement = replacement.replace(whitespace, escape)
+            pieces += (data[position:start], replacement)
+            position = end
+        redacted = b"".join([*pieces, data[position:]])
+        return text if redacted == data else redacted.decode(errors="replace")
+
+    def detectors_with_finds(self, text: str) -> set[PrivateValueDetector]:
+        view = _spaced(_unhidden(text).encode())
+        return {self._detectors[index] for *_, index in self._find(view, self._all.Match(view) or [])}
+
+    def _find(self, view: bytes, hits: list[int]) -> Iterator[tuple[int, int, str, int]]:
+        """Each value's offsets, stand-in and detector. What one detector takes is hidden from the rest."""
+        unclaimed = bytearray(view)
+        for index in sorted(hits):
+            regex, (_, substitute, group) = self._regexes[index], self._detectors[index]
+            position = 0
+            while position < len(view) and (match := regex.search(unclaimed, position)):
+                start, end = match.span(group)
+                position = max(end, match.start() + 1)
+                if start == end:
+                    continue
+                before = view[max(0, start - LABEL_REACH) : start].decode(errors="ignore")
+                stand_in = substitute(self._substitutes, view[start:end].decode(errors="ignore"), before)
+                if stand_in is not None:
+                    yield start, end, stand_in, index
+                    unclaimed[start:end] = _CLAIMED * (end - start)
+                elif end - start < LABEL_REACH:
+                    position = start + 1  # a value may begin inside a false alarm: 4000 4111 1111 1111 1111
+
+
+def kinds_in(text: str, kinds: Iterable[Kind]) -> set[Kind]:
+    """Those of the kinds of private value that the text holds."""
+    found = _every_kind().detectors_with_finds(text)
+    return {kind for kind in kinds if not found.isdisjoint(DETECTORS[kind])}
+
+
+@cache
+def _every_kind() -> Scanner:
+    return Scanner((detector for group in DETECTORS.values() for detector in group), Substitutes(b""))
+
+
+def _unhidden(text: str) -> str:
+    return _HIDING_ESCAPE.sub(lambda match: chr(int(match[1] or "2f", 16)), text)
+
+
+def _spaced(data: bytes) -> bytes:
+    for escape, whitespace in _WHITESPACE_ESCAPES.items():
+        data = data.replace(escape, whitespace)
+    return data

@@ -1,1 +1,0 @@
-"""Harvest, dataset versions, runs, comparison and the gate."""

@@ -1,0 +1,1 @@
+"""Checking graders against people's labels."""

@@ -1,0 +1,127 @@
+"""People's labels on kept samples."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, BinaryIO
+
+from tracegrade.adapters.store.audit import record_change
+from tracegrade.adapters.store.labels import Label, hold_samples, save_labels
+from tracegrade.core.errors import BadInput, NotFound, TooLarge
+from tracegrade.core.files.tables import read_rows
+from tracegrade.core.grading.grader import Grader, JudgeGrader
+from tracegrade.core.reading.records.fields import trace_identifier
+from tracegrade.core.traces.model import Rejection
+from tracegrade.features.runtime import Runtime
+
+MAX_LABELS = 100_000
+
+_MAX_TEXT = 10_000
+_WORDS = dict.fromkeys(("pass", "passed", "true", "yes", "1", "1.0"), "pass") | dict.fromkeys(
+    ("fail", "failed", "false", "no", "0", "0.0"), "fail"
+)
+_ID_COLUMNS, _LABEL_COLUMNS, _BY_COLUMNS = (
+    ("unit_id", "trace_id", "id"),
+    ("label", "verdict"),
+    ("by", "labelled_by"),
+)
+
+Placed = tuple[str, Label]  # with where it was given, for messages
+
+
+def choose_grader(runtime: Runtime, name: str | None) -> Grader:
+    """The name may be left out where the monitors have one judge, or one grader, between them."""
+    graders = runtime.graders
+    if name is None:
+        live = {own for monitor in runtime.config.monitors.values() for own in monitor.graders}
+        likely = [own for own in live if isinstance(graders[own], JudgeGrader)] or [*live]
+        if len(likely) != 1:
+            raise BadInput(f"say which grader is meant (configured: {', '.join(graders) or 'none'})")
+        name = likely[0]
+    if name not in graders:
+        raise NotFound(f"there is no grader {name!r} (configured: {', '.join(graders) or 'none'})")
+    return graders[name]
+
+
+def make_label(
+    runtime: Runtime, unit_id: Any, label: Any, grader: str | None, by: str, note: str = ""
+) -> Label:
+    if (verdict := _WORDS.get(str(label).strip().rstrip(".").lower())) is None:
+        raise BadInput("a label is `pass` or `fail`")
+    if not by.strip():
+        raise BadInput("say who gave the label")
+    if max(len(by), len(note)) > _MAX_TEXT:
+        raise TooLarge(f"a name or a note may hold {_MAX_TEXT:,} characters")
+    try:
+        unit_id = trace_identifier(unit_id)
+    except ValueError as error:
+        raise BadInput(f"the id cannot be used: {error}") from None
+    return Label(unit_id, choose_grader(runtime, grader).name, verdict, by, runtime.redactor.text(note))
+
+
+def read_labels(
+    runtime: Runtime, stream: BinaryIO, name: str, grader: str | None, by: str
+) -> Iterator[Placed | Rejection]:
+    """`grader` and `by` stand in where a row has none."""
+    columns = (*_ID_COLUMNS, *_LABEL_COLUMNS, *_BY_COLUMNS, "grader", "note")
+    number = 0
+    for number, row in enumerate(read_rows(stream, name, columns), 1):
+        if number > MAX_LABELS:
+            raise TooLarge(f"{name}: one file may hold {MAX_LABELS:,} labels")
+        if isinstance(row, Rejection):
+            yield row
+            continue
+        fields = row.fields
+        unit_id, label, who = (_first(fields, names) for names in (_ID_COLUMNS, _LABEL_COLUMNS, _BY_COLUMNS))
+        try:
+            if unit_id is None or label is None:
+                raise BadInput(
+                    "it has no `trace_id` or `unit_id`" if unit_id is None else "it has no `label`"
+                )
+            own_grader = str(fields["grader"]) if fields.get("grader") else grader
+            yield (
+                row.position,
+                make_label(
+                    runtime, unit_id, label, own_grader, str(who or by), str(fields.get("note") or "")
+                ),
+            )
+        except BadInput as error:
+            yield Rejection(row.position, str(error))
+    if not number:
+        raise BadInput(f"{name} holds no labels")
+
+
+def _first(fields: Mapping[str, Any], names: Iterable[str]) -> Any:
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
+
+
+async def add_labels(
+    runtime: Runtime, given: Iterable[Placed | Rejection], actor: str
+) -> tuple[int, list[Rejection]]:
+    """Returns how many were stored, and why the rest were not."""
+    rejections, placed = [], []
+    for item in given:
+        if isinstance(item, Rejection):
+            rejections.append(item)
+        else:
+            placed.append(item)
+    async with runtime.db.transaction() as tx:
+        kept = await hold_samples(tx, {label.unit_id for _, label in placed})
+        labels = [label for _, label in placed if label.unit_id in kept]
+        await save_labels(tx, labels)
+        for grader in dict.fromkeys(label.grader for label in labels):
+            await record_change(
+                tx, actor, "label", grader, count=sum(label.grader == grader for label in labels)
+            )
+    absent = "no sample is kept under this id; `tracegrade explain` says what became of a trace"
+    return len(labels), rejections + [
+        Rejection(where, absent) for where, label in placed if label.unit_id not in kept
+    ]
+
+
+async def add_label(
+    runtime: Runtime, unit_id: Any, verdict: Any, grader: str | None, by: str, note: str, actor: str
+) -> Label:
+    label = make_label(runtime, unit_id, verdict, grader, by, note)
+    _, rejections = await add_labels(runtime, [("", label)], actor)
+    if rejections:
+        raise NotFound(rejections[0].reason)
+    return label

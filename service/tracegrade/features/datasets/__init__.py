@@ -1,0 +1,1 @@
+"""Cases: importing, editing and harvesting them."""

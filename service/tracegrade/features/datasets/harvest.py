@@ -1,0 +1,166 @@
+"""Promotes hard live units to dataset cases."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from prometheus_client import Counter
+
+from tracegrade.adapters.store import datasets
+from tracegrade.adapters.store import harvest as store
+from tracegrade.adapters.store.database import Executor
+from tracegrade.adapters.store.harvest import HarvestedCase, KeptUnit
+from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
+from tracegrade.core.config.datasets import HarvestConfig
+from tracegrade.core.pipeline.effects import FEEDBACK
+from tracegrade.features.datasets.cases import case_from_unit, case_row
+from tracegrade.features.datasets.similarity import (
+    Variant,
+    group_variants,
+    request_text,
+    resembles_any,
+    wording,
+)
+from tracegrade.features.runtime import Runtime
+
+ACTOR = "harvest"
+_BATCH = 2000
+_CONTROL = "control"
+
+_UNITS = Counter("tracegrade_harvested_units", "Units that a harvest rule picked.", ["dataset", "outcome"])
+_log = logging.getLogger(__name__)
+
+
+async def harvest(runtime: Runtime) -> None:
+    """The chore: work through every verdict that the rules have not seen."""
+    await store.reopen_overruled(runtime.db)
+    for name, monitor in runtime.config.monitors.items():
+        if config := monitor.harvest:
+            await datasets.create_dataset(runtime.db, config.dataset)
+            # Failures go first and together: a flood is then seen as one, and controls have cases to match.
+            for failed in (True, False):
+                while await _harvest_batch(runtime, name, monitor.graders, config, failed):
+                    pass
+
+
+async def _harvest_batch(
+    runtime: Runtime, monitor: str, graders: list[str], config: HarvestConfig, failed: bool
+) -> bool:
+    async with runtime.db.transaction() as tx:
+        if unit_ids := await store.claim_units(tx, monitor, failed, _BATCH):
+            await _Batch(runtime, tx, monitor, graders, config).harvest(unit_ids)
+    return bool(unit_ids)
+
+
+class _Batch:
+    def __init__(
+        self, runtime: Runtime, tx: Executor, monitor: str, graders: list[str], config: HarvestConfig
+    ) -> None:
+        self._runtime, self._tx = runtime, tx
+        self._monitor, self._graders, self._config = monitor, graders, config
+        self._verdicts: dict[str, list[StoredVerdict]] = defaultdict(list)
+        self._reasons: dict[str, str] = {}
+
+    async def harvest(self, unit_ids: list[str]) -> None:
+        labels = await store.labels_of(self._tx, unit_ids)
+        for verdict in await verdicts_of(self._tx, unit_ids):
+            if verdict.origin == "live" and verdict.monitor == self._monitor:
+                self._verdicts[verdict.unit_id].append(verdict)
+        for unit_id, verdicts in self._verdicts.items():
+            if reason := self._reason(verdicts, labels):
+                self._reasons[unit_id] = reason
+        units = await store.hold_units(self._tx, self._reasons)
+        for control in (False, True):
+            await self._promote(
+                [u for u in units if (self._reasons[u.unit_id] == _CONTROL) == control], control
+            )
+
+    def _reason(self, verdicts: Sequence[StoredVerdict], labels: Mapping[tuple[str, str], str]) -> str | None:
+        overruled = any(labels.get((v.unit_id, v.grader), v.verdict) != v.verdict for v in verdicts)
+        failed = {verdict.grader for verdict in verdicts if verdict.verdict == "fail"}
+        applies = {
+            "overrule": overruled,
+            "failure": bool(failed - {FEEDBACK}),
+            "feedback": FEEDBACK in failed,
+            "disagreement": any(verdict.disagreement for verdict in verdicts),
+            "near_threshold": any(map(self._is_near_threshold, verdicts)),
+            _CONTROL: not overruled and all(verdict.verdict == "pass" for verdict in verdicts),
+        }
+        wanted = {*self._config.rules, *([_CONTROL] if self._config.controls else [])}
+        return next((reason for reason, holds in applies.items() if holds and reason in wanted), None)
+
+    def _is_near_threshold(self, verdict: StoredVerdict) -> bool:
+        threshold = getattr(self._runtime.config.graders.get(verdict.grader), "threshold", None)
+        if threshold is None or verdict.score is None:
+            return False
+        return bool(round(abs(verdict.score - threshold), 9) <= self._config.margin)
+
+    async def _promote(self, units: list[KeptUnit], control: bool) -> None:
+        tx, dataset = self._tx, self._config.dataset
+        uncounted = await store.count_units(tx, dataset, control, (unit.unit_id for unit in units))
+        if not uncounted:
+            return
+        version = await datasets.lock_dataset(tx, dataset)
+        harvested = await store.harvested_cases(tx, dataset)
+        # A saved or imported case is never overwritten. A control is, once its unit turns out to be hard.
+        present = await datasets.load_cases(tx, datasets.CaseSelection(dataset, version), ids=uncounted)
+        taken = {row.id for row in present} - {case.case_id for case in harvested if case.control}
+        units = [unit for unit in units if unit.unit_id in uncounted and unit.unit_id not in taken]
+
+        known = [case for case in harvested if case.control == control]
+        grown, new = await asyncio.to_thread(_collapse, known, units, self._monitor, control)
+        room = self._room(harvested, control)
+        new.sort(key=lambda case: case.count, reverse=True)
+        added, turned_away = new[:room], 0 if control else sum(case.count for case in new[room:])
+
+        by_id = {unit.unit_id: unit for unit in units}
+        rows = [self._row(by_id[case.case_id]) for case in added]
+        await datasets.write_cases(tx, dataset, rows, ACTOR)
+        await store.save_harvest(tx, dataset, [*grown, *added], turned_away)
+        _UNITS.labels(dataset, "added").inc(len(added))
+        _UNITS.labels(dataset, "merged").inc(len(units) - len(added) - sum(c.count for c in new[room:]))
+        _UNITS.labels(dataset, "turned_away").inc(turned_away)
+        if turned_away:
+            _log.warning("a harvest cap kept units out", extra={"dataset": dataset, "units": turned_away})
+
+    def _room(self, harvested: Sequence[HarvestedCase], control: bool) -> int:
+        own = [case for case in harvested if case.monitor == self._monitor]
+        limits = [
+            self._config.max_cases - sum(case.active for case in harvested),
+            self._config.max_per_hour - sum(case.recent for case in own),
+        ]
+        if control:
+            controls = sum(case.control for case in own)
+            limits.append(int(self._config.controls * (len(own) - controls)) - controls)
+        return max(0, min(limits))
+
+    def _row(self, unit: KeptUnit) -> datasets.CaseRow:
+        reason = self._reasons[unit.unit_id]
+        case = case_from_unit(unit, self._verdicts[unit.unit_id], self._graders, reason)
+        if reason == _CONTROL:
+            case["control"] = True
+        if self._config.review:
+            case |= {"enabled": False, "pending": True}
+        return case_row(case, self._runtime.redactor)
+
+
+def _collapse(
+    known: Sequence[HarvestedCase], units: Sequence[KeptUnit], monitor: str, control: bool
+) -> tuple[list[HarvestedCase], list[HarvestedCase]]:
+    """The known cases whose counts grew, and the new ones."""
+    arrived = [
+        HarvestedCase(u.unit_id, monitor, control, wording(request_text(u.trace)), False, 1) for u in units
+    ]
+    resembles = resembles_any(case.wording for case in arrived)
+    known = [case for case in known if resembles(case.wording)]
+    cases = [*known, *arrived]
+    grown: list[HarvestedCase] = []
+    new: list[HarvestedCase] = []
+    for members, template, text in group_variants([Variant(c.wording, c.count, c.template) for c in cases]):
+        if arrivals := sum(index >= len(known) for index in members):
+            first, is_known = cases[members[0]], members[0] < len(known)
+            first.count = arrivals + (first.count if is_known else 0)
+            first.template, first.wording = template, text
+            (grown if is_known else new).append(first)
+    return grown, new

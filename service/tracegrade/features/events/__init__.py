@@ -1,0 +1,1 @@
+"""Delivery of verdict events."""

@@ -1,0 +1,1 @@
+"""Kafka, the inbox and files, through the pipeline and into the store."""

@@ -1,0 +1,98 @@
+"""Assembles, grades and stores the partitions of a topic that holds each trace in one partition."""
+
+from collections.abc import Collection
+
+from aiokafka import TopicPartition
+from faststream.kafka import KafkaBroker
+
+from tracegrade.adapters.store.checkpoints import claim
+from tracegrade.core.pipeline.assembly import Arrival
+from tracegrade.core.pipeline.clock import Watermarks, source_name
+from tracegrade.features.intake import metrics
+from tracegrade.features.intake.fragment_batch import unpack
+from tracegrade.features.intake.group import GroupMember, Owned
+from tracegrade.features.intake.progress import Progress
+from tracegrade.features.intake.recorder import Recorder
+from tracegrade.features.intake.rekey import decode_source
+from tracegrade.features.loops import Every
+from tracegrade.features.runtime import Runtime
+
+
+class PartitionAssembler(GroupMember):
+    """PostgreSQL holds the true position. Offsets are committed to Kafka only for tools that watch lag."""
+
+    def __init__(self, runtime: Runtime, broker: KafkaBroker, group: str, topics: Collection[str]) -> None:
+        super().__init__(runtime, broker, group, topics)
+        self._rekeyed = runtime.config.kafka.rekey_topic in topics
+        self._recorder = Recorder(runtime)
+        self._checkpointing = Every(1)
+        self._progress: dict[TopicPartition, Progress] = {}
+        self._watermarks: dict[TopicPartition, Watermarks] = {}
+
+    def forget(self) -> None:
+        metrics.unwatch(progress.assembler for progress in self._progress.values())
+        self._progress = {}
+
+    async def claim(self, partition: TopicPartition) -> int:
+        # Kafka first: a process that is cut off from it must not fence the rightful owner.
+        earliest = int((await self.consumer.beginning_offsets([partition]))[partition])
+        checkpoint = await claim(self.runtime.db, source_name(*partition))
+        end = (await self.consumer.end_offsets([partition]))[partition]
+        if checkpoint.resume is None and not self._rekeyed:
+            checkpoint.resume = await self.starting_offset(partition)
+        if checkpoint.resume is None or checkpoint.resume > end:  # or the topic was made anew
+            checkpoint.resume, checkpoint.high_water = earliest, None
+        self._progress[partition] = Progress(checkpoint, self.runtime.config.assembly)
+        self._watermarks[partition] = Watermarks()
+        metrics.watch(self._progress[partition].assembler)
+        return checkpoint.resume
+
+    def safe_offset(self, owned: Owned) -> int:
+        return self._progress[owned.partition].checkpoint.resume or 0
+
+    async def process(self) -> None:
+        pipeline = await self._recorder.pipeline()
+        inputs = []
+        for partition, owned in self.owned.items():
+            progress = self._progress[partition]
+            progress.follow(pipeline.config.assembly, len(self.owned))
+            if owned.interrupted:
+                progress.assembler.expect_stragglers()
+            if self._rekeyed:
+                watermarks = self._watermarks[partition]
+                inputs.append((progress.assembler, _rekeyed(owned, progress, watermarks), watermarks.time))
+            else:
+                inputs.append((progress.assembler, self._keyed(owned, progress), owned.clock.time))
+        batches = pipeline.step(inputs)
+        rejections = [rejection for owned in self.owned.values() for rejection in owned.rejections]
+        due = self._checkpointing.due()
+        if due or batches or rejections:
+            before = [self._progress[partition].checkpoint for partition in self.owned]
+            after = [self._progress[p].checkpoint_at(o.offset, advance=due) for p, o in self.owned.items()]
+            await self._recorder.record(batches, rejections, before, after)
+            for partition, checkpoint in zip(self.owned, after, strict=True):
+                self._progress[partition].checkpoint = checkpoint
+
+    def _keyed(self, owned: Owned, progress: Progress) -> list[Arrival]:
+        arrivals = []
+        for record, arrived in zip(owned.records, owned.times, strict=True):
+            decoded = decode_source(self.runtime, owned, record)
+            if record.key is None:
+                metrics.UNKEYED_RECORDS.inc()
+            owned.rejections += decoded.rejections
+            arrivals.append(
+                Arrival(arrived, record.offset, decoded.fragments, 0, record.offset < progress.read_before)
+            )
+        return arrivals
+
+
+def _rekeyed(owned: Owned, progress: Progress, watermarks: Watermarks) -> list[Arrival]:
+    arrivals = []
+    for record in owned.records:
+        parcel = unpack(record.value or b"", owned.position(record))
+        arrivals += parcel.arrivals(
+            record.offset, record.serialized_value_size, record.offset < progress.read_before
+        )
+        owned.rejections += parcel.rejections
+        watermarks.observe(parcel.watermarks, parcel.partitions)
+    return arrivals

@@ -1,0 +1,102 @@
+"""How decoded fragments travel through tracegrade's own topics and the inbox."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from tracegrade.core.pipeline.assembly import Arrival
+from tracegrade.core.traces.model import Decoded, Fragment, Rejection
+
+# Under Kafka's default limit, so that only a single huge span needs more.
+_TARGET_BYTES = 900_000
+_FRAMING_BYTES = 80
+
+
+class Bundle(msgspec.Struct, array_like=True, gc=False):
+    """Fragments that share an arrival time and an origin, which is written once."""
+
+    time: float
+    origin: bytes
+    fragments: list[Fragment]
+
+
+class FragmentBatch(msgspec.Struct, array_like=True, tag=1):  # the tag is the format's version
+    bundles: list[Bundle] = []
+    rejections: list[Rejection] = []
+    watermarks: dict[str, float] = {}
+    partitions: dict[str, int] = {}
+
+    def arrivals(self, offset: int, size: int, replayed: bool, time: float | None = None) -> list[Arrival]:
+        share = size // max(len(self.bundles), 1)
+        return [Arrival(time or b.time, offset, b.fragments, share, replayed) for b in self.bundles]
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(FragmentBatch).decode
+
+
+class Packer:
+    """Fills parcels for one destination. It takes the fragments over: they lose their origin."""
+
+    def __init__(self) -> None:
+        self._parcels = [FragmentBatch()]
+        self._bundle: Bundle | None = None
+        self._size = 0
+
+    def add(self, time: float, fragment: Fragment) -> int:
+        """Returns the bytes that it takes."""
+        origin, fragment.origin = fragment.origin, b""
+        size = len(fragment.data) + _FRAMING_BYTES
+        self._make_room(size + len(origin))
+        bundle = self._bundle
+        if bundle is None or bundle.time != time or bundle.origin != origin:
+            bundle = self._bundle = Bundle(time, origin, [])
+            self._parcels[-1].bundles.append(bundle)
+            size += len(origin)
+        bundle.fragments.append(fragment)
+        self._size += size
+        return size
+
+    def reject(self, rejections: Iterable[Rejection]) -> None:
+        for rejection in rejections:
+            size = len(rejection.position) + len(rejection.reason) + _FRAMING_BYTES
+            self._make_room(size)
+            self._parcels[-1].rejections.append(rejection)
+            self._size += size
+
+    def seal(self, watermarks: Mapping[str, float] = {}, partitions: Mapping[str, int] = {}) -> list[bytes]:
+        """Watermarks go last: they promise that everything earlier has been sent."""
+        self._parcels[-1].watermarks, self._parcels[-1].partitions = dict(watermarks), dict(partitions)
+        return [_encode(parcel) for parcel in self._parcels]
+
+    def _make_room(self, size: int) -> None:
+        if self._size and self._size + size > _TARGET_BYTES:
+            self._parcels.append(FragmentBatch())
+            self._bundle, self._size = None, 0
+
+
+def pack(decoded: Decoded) -> list[bytes]:
+    packer = Packer()
+    for fragment in decoded.fragments:
+        packer.add(0.0, fragment)
+    packer.reject(decoded.rejections)
+    return packer.seal()
+
+
+def unpack(payload: bytes, position: str) -> FragmentBatch:
+    """Never raises: what is not a parcel becomes a dead letter."""
+    try:
+        parcel = _decode(payload)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return FragmentBatch(
+            rejections=[Rejection(position, "not written by tracegrade, which owns this topic")]
+        )
+    for bundle in parcel.bundles:
+        for fragment in bundle.fragments:
+            fragment.origin = bundle.origin
+    return parcel
+
+
+def placed(rejections: Iterable[Rejection], place: str) -> list[Rejection]:
+    """Rejections with their position inside a request extended by that of the request."""
+    return [Rejection(f"{place} {r.position}".rstrip(), r.reason) for r in rejections]

@@ -1,0 +1,83 @@
+"""The inbox table as the transport, for installations without Kafka."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+
+from tracegrade.adapters.store.checkpoints import claim
+from tracegrade.adapters.store.inbox import delete_finished, deliver, read_inbox, reopen_inbox
+from tracegrade.adapters.store.leases import Lease
+from tracegrade.features.intake import metrics
+from tracegrade.features.intake.fragment_batch import unpack
+from tracegrade.features.intake.progress import Progress
+from tracegrade.features.intake.recorder import Recorder
+from tracegrade.features.loops import Every, rest
+from tracegrade.features.runtime import Runtime
+
+_POLL_SECONDS = 0.2
+
+
+class InboxTransport:
+    ready = True
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._lease = Lease("inbox", 6)
+        self._recorder = Recorder(runtime)
+
+    async def connect(self) -> None:
+        """The database is already connected."""
+
+    async def close(self) -> None:
+        """The database belongs to the runtime."""
+
+    async def accept(self, parcels: Sequence[bytes]) -> None:
+        """Returns once the parcels are committed."""
+        await deliver(self._runtime.db, parcels)
+
+    async def consume(self, stop: asyncio.Event) -> None:
+        """One process reads the inbox, and any others stand by. After a failure the caller starts it anew."""
+        runtime = self._runtime
+        while not stop.is_set():
+            runtime.pulses.beat("inbox")
+            if await self._lease.hold(runtime.db):
+                progress = Progress(await claim(runtime.db, "inbox"), runtime.config.assembly)
+                metrics.watch(progress.assembler)
+                try:
+                    await self._own(progress, stop)
+                finally:
+                    metrics.unwatch([progress.assembler])
+            await rest(stop, 1)
+        await self._lease.release(runtime.db)
+
+    async def _own(self, progress: Progress, stop: asyncio.Event) -> None:
+        runtime = self._runtime
+        await reopen_inbox(runtime.db)
+        held: deque[int] = deque()  # row ids in the order read; a row's offset is its place in that order
+        read_count = progress.read_before
+        renewal, checkpointing = Every(1), Every(1)
+        while not stop.is_set():
+            runtime.pulses.beat("inbox")
+            if renewal.due() and not await self._lease.hold(runtime.db):
+                return
+            read = await read_inbox(runtime.db, progress.checkpoint)
+            arrivals, rejections = [], []
+            for row in read.rows:
+                parcel = unpack(row.parcel, f"inbox {row.id}")
+                arrivals += parcel.arrivals(read_count, 0, row.read_before, row.received_at)
+                rejections += parcel.rejections
+                held.append(row.id)
+                read_count += 1
+            pipeline = await self._recorder.pipeline()
+            progress.follow(pipeline.config.assembly, streams=1)
+            clock = max([read.caught_up_at or 0, *(row.received_at for row in read.rows)])
+            batches = pipeline.step([(progress.assembler, arrivals, clock)])
+            if checkpointing.due() or batches or rejections:
+                moved = progress.checkpoint_at(read_count)
+                finished = [held.popleft() for _ in range(len(held) - read_count + (moved.resume or 0))]
+                delete = partial(delete_finished, ids=finished)
+                await self._recorder.record(batches, rejections, [progress.checkpoint], [moved], delete)
+                progress.checkpoint = moved
+            if read.caught_up_at:
+                await rest(stop, _POLL_SECONDS)

@@ -1,0 +1,62 @@
+"""Files through the pipeline and into the database."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from tracegrade.adapters.store.jobs import database_time
+from tracegrade.core.traces.model import Rejection
+from tracegrade.features.datasets.harvest import harvest
+from tracegrade.features.events.sender import deliver_waiting
+from tracegrade.features.intake.recorder import Recorder
+from tracegrade.features.intake.replay import OnRejection, assemble_files
+from tracegrade.features.intake.sessions import close_episodes
+from tracegrade.features.judging.worker import finish_jobs
+from tracegrade.features.monitoring.feedback import attach_feedback
+from tracegrade.features.monitoring.watch import watch
+from tracegrade.features.runtime import Runtime
+
+
+class Ingested(Struct):
+    traces: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+
+
+async def ingest(
+    runtime: Runtime, paths: Iterable[Path], on_rejection: OnRejection, *, own_time: bool
+) -> Ingested:
+    """Returns when the traces' verdicts are stored, watched and harvested."""
+    started, ingested = await database_time(runtime.db), Ingested()
+    rejections: list[Rejection] = []
+    sessions: defaultdict[str, set[str]] = defaultdict(set)
+
+    def reject(rejection: Rejection) -> None:
+        ingested.rejected += 1
+        rejections.append(rejection)
+        on_rejection(rejection)
+
+    recorder = Recorder(runtime, keep_every_failure=True, own_time_until=time.time() if own_time else None)
+    pipeline = await recorder.pipeline()
+    for batch in pipeline.evaluate(assemble_files(paths, runtime.config, reject)):
+        new, repeated = await recorder.record([batch], rejections)
+        rejections.clear()
+        ingested.traces += new
+        ingested.duplicates += repeated
+        for outcome in batch:
+            for turn in outcome.turns:
+                sessions[turn.monitor].add(turn.session_key)
+        await recorder.pipeline()  # follows the budget
+    await recorder.record([], rejections)
+    await recorder.report_gaps()
+    for monitor, keys in sessions.items():
+        await close_episodes(runtime, monitor, sorted(keys), time.time(), finish=True)
+    await finish_jobs(runtime, started)
+    await attach_feedback(runtime)
+    await watch(runtime)
+    await harvest(runtime)
+    await deliver_waiting(runtime)
+    return ingested

@@ -1,0 +1,104 @@
+"""Drives the pipeline for any source and stores what comes out, one transaction a batch."""
+
+import collections
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any
+
+from tracegrade.adapters.store.checkpoints import Checkpoint, save_checkpoints
+from tracegrade.adapters.store.commit import Written, record_gaps, register_policies, write_outcomes
+from tracegrade.adapters.store.database import Executor
+from tracegrade.adapters.store.dead_letters import insert_dead_letters
+from tracegrade.adapters.store.ledger import ledger_rows
+from tracegrade.adapters.store.versions import register_versions
+from tracegrade.adapters.telemetry import traced
+from tracegrade.core.pipeline.outcome import TraceOutcome
+from tracegrade.core.pipeline.step import Pipeline
+from tracegrade.core.traces.model import Rejection
+from tracegrade.features.intake import metrics
+from tracegrade.features.judging.budget import budget_factors
+from tracegrade.features.loops import Every
+from tracegrade.features.runtime import Runtime
+
+
+class Recorder:
+    def __init__(self, runtime: Runtime, **pipeline_options: Any) -> None:
+        self._runtime = runtime
+        self._options = pipeline_options
+        self._pipeline: Pipeline | None = None
+        self._budget_check = Every(2)
+        self._gap_report = Every(10)
+
+    async def pipeline(self) -> Pipeline:
+        """The pipeline for the current configuration and budget. Its versions are stored before it is used."""
+        runtime = self._runtime
+        if self._pipeline is None or self._pipeline.config is not runtime.config:
+            graders = runtime.graders
+            pipeline = Pipeline(runtime.config, graders, runtime.redactor, **self._options)
+            await register_versions(runtime.db, graders)
+            await register_policies(runtime.db, [monitor.policy for monitor in pipeline.monitors])
+            metrics.BUFFER_LIMIT.set(pipeline.config.assembly.buffer)
+            self._pipeline, self._budget_check = pipeline, Every(2)
+        if any(monitor.policy.judges for monitor in self._pipeline.monitors) and self._budget_check.due():
+            self._pipeline.set_budget_factors(await budget_factors(runtime))
+        if self._gap_report.due():
+            await self.report_gaps()
+        return self._pipeline
+
+    async def report_gaps(self) -> None:
+        if self._pipeline and self._pipeline.gaps:
+            await record_gaps(self._runtime.db, self._pipeline.gaps)
+            self._pipeline.gaps.clear()
+
+    async def record(
+        self,
+        batches: Iterable[list[TraceOutcome]],
+        rejections: Sequence[Rejection],
+        before: Sequence[Checkpoint] = (),
+        after: Sequence[Checkpoint] = (),
+        finally_also: Callable[[Executor], Awaitable[None]] | None = None,
+    ) -> tuple[int, int]:
+        """Store every batch. Only the last moves the checkpoints from `before` to `after`.
+
+        Returns how many traces were new, and how many the ledger already had.
+        """
+        new = repeated = 0
+        remaining = iter(batches)
+        batch: list[TraceOutcome] | None = next(remaining, [])
+        while batch is not None:
+            following = next(remaining, None)
+            last = following is None
+            with traced("commit batch", traces=len(batch)):
+                async with self._runtime.db.transaction() as tx:
+                    await save_checkpoints(tx, after if last else before)
+                    written = await write_outcomes(tx, batch, self._runtime.config.event_sinks)
+                    late = await _late_spans(tx, written.repeated)
+                    dead_letters = await insert_dead_letters(tx, rejections) if last else 0
+                    if last and finally_also:
+                        await finally_also(tx)
+            _count(written, late, dead_letters)
+            new += len(written.new)
+            repeated += len(written.repeated)
+            batch = following
+        return new, repeated
+
+
+async def _late_spans(tx: Executor, repeated: Sequence[TraceOutcome]) -> dict[str, int]:
+    """A repeat is harmless if the trace came whole both times. Otherwise the verdict lacked these spans."""
+    fresh = [outcome.assembly for outcome in repeated if not outcome.assembly.replayed]
+    rows = await ledger_rows(tx, [trace.trace_id for trace in fresh]) if fresh else {}
+    return {
+        trace.trace_id: len(trace.fragments)
+        for trace in fresh
+        if trace.trace_id in rows and {trace.closed, rows[trace.trace_id][1].closed} != {"complete"}
+    }
+
+
+def _count(written: Written, late: dict[str, int], dead_letters: int) -> None:
+    traces = [outcome.assembly for outcome in written.new]
+    for closing, count in collections.Counter(trace.closed for trace in traces).items():
+        metrics.TRACES.labels(closing).inc(count)
+    repeats = [outcome.assembly for outcome in written.repeated if not outcome.assembly.replayed]
+    metrics.TRACES.labels("duplicate").inc(sum(trace.trace_id not in late for trace in repeats))
+    metrics.SPANS.inc(sum(len(trace.fragments) for trace in traces + repeats))
+    metrics.LATE_SPANS.inc(sum(late.values()))
+    metrics.DEAD_LETTERS.inc(dead_letters)

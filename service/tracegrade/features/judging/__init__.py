@@ -1,0 +1,1 @@
+"""The judge queue and the budget."""

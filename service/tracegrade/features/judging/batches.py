@@ -1,0 +1,151 @@
+"""Regrading through Anthropic's Message Batches, at half price.
+
+A batch's jobs stay in the queue under its id, so any process can collect it after a restart.
+"""
+
+import logging
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from tracegrade.adapters.llm.judge import Judge
+from tracegrade.adapters.llm.providers import anthropic_client
+from tracegrade.adapters.llm.wire import Reply, messages_request, read_message
+from tracegrade.adapters.store.budget import set_reservations
+from tracegrade.adapters.store.jobs import REGRADE, UNSENT, claim_batch, open_batches, postpone_jobs
+from tracegrade.core.errors import Unavailable
+from tracegrade.core.grading.verdict import JudgeCall
+from tracegrade.features.judging.budget import day_of, likely_cost
+from tracegrade.features.judging.results import store_results
+from tracegrade.features.judging.tasks import Question, Task, prepare_tasks, record_answer
+from tracegrade.features.runtime import Runtime
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+
+logger = logging.getLogger(__name__)
+
+DISCOUNT = 0.5
+
+_MOST_JOBS = 1000
+_MOST_PROMPT_CHARS = 40_000_000  # a batch may take 256 MB, and JSON spends up to six bytes on a character
+_LEASE = 300.0
+_BATCH_LIFETIME = 86400.0
+_NO_RESULT = Reply(problem="the Message Batch has no result for it; regrade again")
+
+
+async def collect_batches(runtime: Runtime) -> None:
+    """A chore: store the batches that have ended, and send the jobs that await one."""
+    batches = await open_batches(runtime.db)
+    if not batches:
+        return
+    import anthropic
+
+    config = runtime.config.judge
+    try:
+        async with Judge(config) as judge, anthropic_client(config) as client:
+            # Ended batches first: a refused submission must not keep what is paid for from being stored.
+            for batch in batches:
+                if batch != UNSENT:
+                    await _collect(runtime, judge, client, batch)
+            while jobs := await claim_batch(runtime.db, UNSENT, _MOST_JOBS, _LEASE):
+                await _send(runtime, judge, client, await prepare_tasks(runtime, jobs))
+    except anthropic.APIError as error:
+        status = f"HTTP {error.status_code}" if isinstance(error, anthropic.APIStatusError) else "no answer"
+        raise Unavailable(
+            f"the Message Batches API gave {status}; `regrade` resumes when run again"
+        ) from None
+
+
+async def _send(runtime: Runtime, judge: Judge, client: "AsyncAnthropic", tasks: list[Task]) -> None:
+    import anthropic
+
+    await _store(runtime, [task for task in tasks if task.judgement], UNSENT)
+    unsent = [task for task in tasks if not task.judgement]
+    try:
+        while unsent:
+            questions = _first_batch(unsent)
+            sending = unsent[: len(questions)]
+            requests: dict[str, Any] = {
+                name: {"custom_id": name, "params": messages_request(question.grader, question.prompt)}
+                for question in questions
+                for name in _request_names(question)
+            }
+            try:
+                batch = await client.messages.batches.create(requests=list(requests.values()), timeout=_LEASE)
+            except (anthropic.BadRequestError, anthropic.NotFoundError) as error:
+                refusal = f"the server refused the Message Batch with HTTP {error.status_code}"
+                logger.warning("%s; regrade without --batch", refusal)
+                for task in sending:
+                    task.fail(refusal)
+                await _store(runtime, sending, UNSENT)
+            else:
+                usd = (1 - DISCOUNT) * sum(
+                    question.calls_needed * likely_cost(judge, question.grader, question.prompt)
+                    for question in questions
+                )
+                async with runtime.db.transaction() as tx:
+                    await postpone_jobs(tx, [task.job.key for task in sending], 0, batch.id)
+                    await set_reservations(tx, batch.id, {REGRADE: usd}, _BATCH_LIFETIME)
+            del unsent[: len(sending)]
+    finally:
+        await postpone_jobs(runtime.db, [task.job.key for task in unsent], 0)
+
+
+async def _collect(runtime: Runtime, judge: Judge, client: "AsyncAnthropic", batch: str) -> None:
+    replies = await _replies(client, batch)
+    if replies is None:
+        return
+    tasks = await prepare_tasks(runtime, await claim_batch(runtime.db, batch, _MOST_JOBS, _LEASE))
+    answered: dict[str, list[JudgeCall]] = {}
+    for task in tasks:
+        if question := task.question:
+            question.reuse(answered.get(question.key, ()))
+            for name in _request_names(question):
+                record_answer(
+                    runtime, task, judge.read(question.grader, replies.get(name, _NO_RESULT), DISCOUNT)
+                )
+            answered[question.key] = max(answered.get(question.key, []), question.calls, key=len)
+            task.conclude()
+    await _store(runtime, tasks, batch)
+
+
+async def _replies(client: "AsyncAnthropic", batch: str) -> dict[str, Reply] | None:
+    """By request name; None while the batch runs. One that the server has forgotten has no replies."""
+    import anthropic
+
+    try:
+        if (await client.messages.batches.retrieve(batch)).processing_status != "ended":
+            return None
+        return {
+            entry.custom_id: read_message(entry.result.message.to_json(warnings=False).encode())
+            if entry.result.type == "succeeded"
+            else Reply(problem=f"its request in the Message Batch ended as {entry.result.type}")
+            async for entry in await client.messages.batches.results(batch)
+        }
+    except anthropic.NotFoundError:
+        return {}
+
+
+async def _store(runtime: Runtime, tasks: list[Task], batch: str) -> None:
+    async with runtime.db.transaction() as tx:
+        await set_reservations(tx, batch, {}, 0)
+        await store_results(tx, tasks, day_of(time.time()), runtime.config.event_sinks)
+
+
+def _first_batch(tasks: list[Task]) -> list[Question]:
+    questions: list[Question] = []
+    size = 0
+    for task in tasks:
+        assert task.question
+        prompt = task.question.prompt
+        size += task.question.calls_needed * (len(prompt.system) + len(prompt.user))
+        if questions and size > _MOST_PROMPT_CHARS:
+            break
+        questions.append(task.question)
+    return questions
+
+
+def _request_names(question: Question) -> Iterator[str]:
+    """Equal questions get equal names, and so are asked once."""
+    return (f"{question.key}-{sample}" for sample in range(len(question.calls), question.grader.samples))

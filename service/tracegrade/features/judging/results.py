@@ -1,0 +1,118 @@
+"""Storing what tasks came to. A call may be repeated after a crash, but its verdict is stored once."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import date
+
+from tracegrade.adapters.store.budget import Spend, add_spend
+from tracegrade.adapters.store.database import Executor
+from tracegrade.adapters.store.deltas import append_deltas
+from tracegrade.adapters.store.jobs import REGRADE, JobKey, delete_jobs, postpone_jobs
+from tracegrade.adapters.store.outbox import append_events, sample_subjects
+from tracegrade.adapters.store.regrade import VerdictKey, clear_errors
+from tracegrade.adapters.store.verdict_cache import cache_calls, hold_samples
+from tracegrade.adapters.store.verdicts import insert_verdicts
+from tracegrade.core.config.events import SinkName
+from tracegrade.core.grading.verdict import Judgement
+from tracegrade.core.pipeline.effects import Deltas, KeptVerdict, SeriesAttribution
+from tracegrade.core.pipeline.events import VerdictEvent
+from tracegrade.features.judging.budget import charge
+from tracegrade.features.judging.tasks import SAMPLE_GONE, Task
+
+
+async def store_results(tx: Executor, tasks: Collection[Task], day: date, sinks: Sequence[SinkName]) -> None:
+    """Finish the tasks that have a judgement, put the rest back, and charge every call to `day`."""
+    if not tasks:
+        return
+    present = await hold_samples(tx, {task.job.unit_id for task in tasks})
+    deleted = await delete_jobs(tx, [task.job.key for task in tasks if task.judgement])
+    finished = [
+        (task, task.judgement if task.job.unit_id in present else SAMPLE_GONE)
+        for task in tasks
+        if task.judgement and task.job.key in deleted
+    ]
+    counted = await _store_verdicts(tx, finished, present)
+    if sinks:
+        await append_events(tx, sinks, await _events(tx, counted))
+    await _put_back(tx, [task for task in tasks if not task.judgement])
+    await cache_calls(
+        tx,
+        {
+            task.question.key: (task.job.unit_id, calls)
+            for task in tasks
+            if task.paid and task.job.unit_id in present
+            if task.question and (calls := task.question.usable_calls)
+        },
+    )
+    # Last, because every replica writes these rows.
+    await add_spend(tx, _spending(tasks, deleted, day))
+
+
+async def _store_verdicts(
+    tx: Executor, finished: list[tuple[Task, Judgement]], present: set[str]
+) -> list[KeptVerdict]:
+    """Returns those that were counted."""
+    redone = [
+        _verdict_key(task.job.unit_id, posting)
+        for task, _ in finished
+        if task.job.account == REGRADE and task.job.unit_id in present
+        for posting in task.job.postings
+    ]
+    before = await clear_errors(tx, redone)
+    verdicts, counted, deltas, retractions = [], [], Deltas(), Deltas()
+    for task, judgement in finished:
+        unit_id = task.job.unit_id
+        for posting in task.job.postings:
+            previous = before.get(_verdict_key(unit_id, posting)) if before else None
+            if task.job.account == REGRADE and (unit_id not in present or previous not in (None, "error")):
+                continue
+            verdict = KeptVerdict(unit_id, posting, judgement)
+            if unit_id in present:
+                verdicts.append(verdict)
+            if posting.weight == 0 or previous == judgement.verdict:
+                continue
+            deltas.post(posting, judgement.verdict)
+            counted.append(verdict)
+            if previous:
+                retractions.of(posting).tally.add("error", posting.weight, count=-1)
+            elif posting.origin == "regrade":
+                deltas.of(posting).tally.sampled += 1
+    await insert_verdicts(tx, verdicts)
+    await append_deltas(tx, deltas)
+    await append_deltas(tx, retractions)
+    return counted
+
+
+async def _events(tx: Executor, counted: list[KeptVerdict]) -> list[VerdictEvent]:
+    live = [each for each in counted if each.posting.origin == "live"]
+    # A regrade's posting has no subject, nor has one from before events were turned on.
+    subjects = await sample_subjects(tx, {each.unit_id for each in live if not each.posting.subject})
+    return [
+        VerdictEvent.of(subject, each.posting, each.judgement)
+        for each in live
+        if (subject := each.posting.subject or subjects.get(each.unit_id))
+    ]
+
+
+async def _put_back(tx: Executor, tasks: list[Task]) -> None:
+    by_delay: defaultdict[int, list[JobKey]] = defaultdict(list)
+    for task in tasks:
+        by_delay[round(task.retry_in)].append(task.job.key)
+    for seconds, keys in by_delay.items():
+        await postpone_jobs(tx, keys, seconds)
+
+
+def _spending(tasks: Collection[Task], deleted: set[JobKey], day: date) -> dict[tuple[date, str], Spend]:
+    spending: defaultdict[tuple[date, str], Spend] = defaultdict(Spend)
+    for task in tasks:
+        spend = spending[day, task.job.account]
+        spend.usd += sum(map(charge, task.paid))
+        spend.calls += len(task.paid)
+        if task.job.key in deleted:
+            spend.jobs += 1
+            spend.graded += task.question is None or not task.question.calls_needed
+    return spending
+
+
+def _verdict_key(unit_id: str, posting: SeriesAttribution) -> VerdictKey:
+    return unit_id, posting.monitor, posting.grader, posting.grader_version, posting.origin

@@ -1,0 +1,1 @@
+"""The eight lanes and their evidence."""

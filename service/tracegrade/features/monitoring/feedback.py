@@ -1,0 +1,122 @@
+"""End users' thumbs and scores: taken early or late, then counted and offered to harvest."""
+
+import time
+from collections.abc import Collection
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tracegrade.adapters.store.database import Executor, storable
+from tracegrade.adapters.store.deltas import append_deltas
+from tracegrade.adapters.store.feedback import Feedback, claim_feedback, save_feedback, withdraw_verdicts
+from tracegrade.adapters.store.ledger import ledger_rows
+from tracegrade.adapters.store.verdicts import insert_verdicts, verdicts_of
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.verdict import Judgement, Outcome
+from tracegrade.core.pipeline.effects import (
+    FEEDBACK,
+    FEEDBACK_VERSION,
+    Deltas,
+    KeptVerdict,
+    SeriesAttribution,
+)
+from tracegrade.core.pipeline.parsed_trace import span_unit_id
+from tracegrade.core.reading.records.fields import trace_identifier
+from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.schema import Fraction, Section
+from tracegrade.core.traces.model import Trace
+from tracegrade.features.monitoring.submissions import Receipt, read_submissions
+from tracegrade.features.runtime import Runtime
+
+GOOD_SCORE = 0.5
+_BATCH = 1000
+
+
+class FeedbackSubmission(Section):
+    trace_id: str
+    thumbs: Literal["up", "down"] | None = None
+    score: Fraction | None = None
+    comment: str | None = Field(None, max_length=10_000)
+    user_id: str | None = None
+    session_id: str | None = None
+
+    _check_trace_id = field_validator("trace_id")(trace_identifier)
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.thumbs is None and self.score is None:
+            raise ValueError('give `thumbs` ("up" or "down") or a `score` from 0 to 1')
+        return self
+
+
+def _read(item: dict[str, Any], redactor: Redactor) -> Feedback:
+    if item.keys() - FeedbackSubmission.model_fields.keys():  # pydantic's message would quote the key
+        raise BadInput(f"it has an unknown key; the keys are {', '.join(FeedbackSubmission.model_fields)}")
+    sent = FeedbackSubmission.model_validate(item)
+    score = float(sent.thumbs == "up") if sent.score is None else sent.score
+    good = score >= GOOD_SCORE if sent.thumbs is None else sent.thumbs == "up"
+    said = redactor.trace(
+        Trace(trace_id=sent.trace_id, user_id=sent.user_id, session_id=sent.session_id, input=sent.comment)
+    )
+    return Feedback(sent.trace_id, said.user_id, said.session_id, good, score, storable(said.input or ""))
+
+
+async def accept_feedback(runtime: Runtime, payload: bytes) -> Receipt:
+    """Takes one JSON object, an array or JSON Lines. Raises BadInput if none of it can be used."""
+    accepted, receipt = read_submissions(payload, "feedback", lambda item: _read(item, runtime.redactor))
+    await save_feedback(runtime.db, accepted)
+    await attach_feedback(runtime, [item.trace_id for item in accepted])
+    return receipt
+
+
+async def attach_feedback(runtime: Runtime, trace_ids: Collection[str] | None = None) -> None:
+    """The chore that picks up feedback which came before its trace."""
+    claimed = _BATCH
+    while claimed == _BATCH:
+        async with runtime.db.transaction() as tx:
+            batch = await claim_feedback(tx, _BATCH, trace_ids)
+            if batch:
+                await _attach(runtime, tx, batch)
+        claimed = len(batch)
+
+
+async def _attach(runtime: Runtime, tx: Executor, batch: list[tuple[Feedback, bool]]) -> None:
+    watchers = await _watchers(tx, [feedback.trace_id for feedback, _ in batch])
+    monitors, deltas, verdicts = runtime.config.monitors, Deltas(), []
+    for feedback, counted in batch:
+        outcome: Outcome = "pass" if feedback.good else "fail"
+        judgement = Judgement(verdict=outcome, score=feedback.score, explanation=feedback.comment)
+        for (monitor, policy_version), unit_ids in watchers[feedback.trace_id].items():
+            posting = SeriesAttribution(
+                monitor=monitor,
+                grader=FEEDBACK,
+                grader_version=FEEDBACK_VERSION,
+                policy_version=policy_version,
+                time=time.time(),  # the detector has long left the trace's own minute
+            )
+            verdicts += [KeptVerdict(unit_id, posting, judgement) for unit_id in unit_ids]
+            if not counted and monitor in monitors and monitors[monitor].feedback:
+                tally = deltas.of(posting).tally
+                tally.seen += 1
+                tally.sampled += 1
+                tally.max_weight = 1.0
+                deltas.post(posting, outcome)
+    await withdraw_verdicts(tx, FEEDBACK, [(kept.unit_id, kept.judgement.verdict) for kept in verdicts])
+    await insert_verdicts(tx, verdicts)
+    await append_deltas(tx, deltas)
+
+
+async def _watchers(tx: Executor, trace_ids: list[str]) -> dict[str, dict[tuple[str, str], set[str]]]:
+    """For each trace, the monitors that matched it, with their policy versions, and the units they saw."""
+    watchers: dict[str, dict[tuple[str, str], set[str]]] = {trace_id: {} for trace_id in trace_ids}
+    rows = await ledger_rows(tx, trace_ids)
+    for trace_id, (_, row) in rows.items():
+        for entry in row.entries:
+            if entry.decision != "filtered":
+                units = watchers[trace_id].setdefault((entry.monitor, entry.policy_version), set())
+                units.add(span_unit_id(trace_id, entry.span_id))
+    # Samples outlive the ledger.
+    for verdict in await verdicts_of(tx, watchers.keys() - rows.keys()):
+        if verdict.origin == "live":
+            watchers[verdict.unit_id][verdict.monitor, verdict.policy_version] = {verdict.unit_id}
+    return watchers

@@ -1,0 +1,88 @@
+"""A series' pass rate over time."""
+
+import time
+from datetime import datetime
+from typing import Self
+
+from msgspec import Struct, structs
+
+from tracegrade.adapters.store.buckets import DAY, HOUR, load_totals, tallies_over_time
+from tracegrade.adapters.store.database import timestamp
+from tracegrade.adapters.store.fold import fold_deltas
+from tracegrade.adapters.store.incidents import Incident, find_incidents
+from tracegrade.core.errors import NotFound
+from tracegrade.core.stats.tally import Tally
+from tracegrade.features.monitoring.rates import Figures, figures
+from tracegrade.features.runtime import Runtime
+
+_MAX_POINTS = 120
+_STEPS = (1, 2, 5, 10, 15, 30, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR)
+
+
+class Point(Figures, kw_only=True):
+    time: datetime  # the start of its step
+    grader_version: str
+
+
+class History(Struct):
+    """A step with no traffic has no point."""
+
+    monitor: str
+    grader: str
+    start: datetime
+    end: datetime
+    step_seconds: int
+    objective: float | None
+    points: list[Point]
+    incidents: list[Incident]
+
+    @classmethod
+    def of(
+        cls,
+        monitor: str,
+        grader: str,
+        start: int,
+        end: int,
+        step: int,
+        objective: float | None,
+        points: list[Point],
+        incidents: list[Incident],
+    ) -> Self:
+        """Takes minutes, and widens the range to whole steps."""
+        first, last = timestamp(start // step * step * 60), timestamp(-(-end // step) * step * 60)
+        return cls(monitor, grader, first, last, step * 60, objective, points, incidents)
+
+
+def step_for(minutes: int, max_points: int = _MAX_POINTS) -> int:
+    days = -(-minutes // (DAY * max_points))
+    return next((step for step in _STEPS if minutes <= step * max_points), days * DAY)
+
+
+def point(minute: int, version: str, tally: Tally, clusters: bytes) -> Point:
+    return Point(
+        **structs.asdict(figures(tally, clusters)), time=timestamp(minute * 60), grader_version=version
+    )
+
+
+async def load_history(
+    runtime: Runtime,
+    monitor: str,
+    grader: str,
+    window: float | None = None,
+    segment: str | None = None,
+    max_points: int = _MAX_POINTS,
+) -> History:
+    db, settings, now = runtime.db, runtime.config.monitors.get(monitor), time.time()
+    await fold_deltas(db)
+    if not (settings and grader in settings.graders) and all(
+        key[:2] != (monitor, grader) for key in await load_totals(db)
+    ):
+        raise NotFound(f"no monitor {monitor!r} has a grader {grader!r}")
+    minutes = int((window or (settings.window if settings else 86400)) // 60)
+    end = int(now // 60) + 1
+    step = step_for(minutes, max_points)
+    rows = await tallies_over_time(db, monitor, grader, end - minutes, step, segment)
+    incidents = await find_incidents(db, monitor, grader, since=timestamp((end - minutes) * 60))
+    objective = settings.objective if settings else None
+    points = [point(*row) for row in rows if row[0] < end]
+    return History.of(monitor, grader, end - minutes, end, step, objective, points, incidents)

@@ -1,0 +1,205 @@
+"""Each series' pass rate over a window, and whether it can be believed."""
+
+import time
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from tracegrade.adapters.store.buckets import (
+    HOUR,
+    MINUTES_KEPT,
+    SeriesKey,
+    load_totals,
+    window_clusters,
+    window_tallies,
+)
+from tracegrade.adapters.store.database import timestamp
+from tracegrade.adapters.store.fold import fold_deltas
+from tracegrade.adapters.store.incidents import find_incidents
+from tracegrade.adapters.store.watches import WatchSummary, watch_summaries
+from tracegrade.core.config.alerting import AlertingKeys
+from tracegrade.core.config.model import Config
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.grader import Grader
+from tracegrade.core.pipeline.effects import FEEDBACK, FEEDBACK_VERSION
+from tracegrade.core.schema import parse_duration
+from tracegrade.core.stats.intervals import Interval
+from tracegrade.core.stats.rates import MAX_MISSING_SHARE, estimate_rate
+from tracegrade.core.stats.tally import Tally
+from tracegrade.features.runtime import Runtime
+
+State = Literal["pass", "fail", "unknown"]
+
+# Unless `freshness` is set, evidence is stale after a silence in which this many verdicts would usually come.
+_SILENT_VERDICTS = 2000
+_MIN_FRESHNESS = 3600
+
+
+class Figures(Struct, kw_only=True):
+    """Counts are plain. Rates and shares are weighted, and None without evidence."""
+
+    seen: int
+    sampled: int
+    passed: int
+    failed: int
+    unknown: int
+    errors: int
+    pass_rate: float | None
+    interval: Interval | None
+    unknown_share: float | None
+    error_share: float | None
+    bounds: Interval | None  # the pass rate if every unknown and error had failed, or passed
+    design_effect: float
+
+    @property
+    def missing_share(self) -> float:
+        return (self.unknown_share or 0) + (self.error_share or 0)
+
+
+class Series(Figures, kw_only=True):
+    monitor: str
+    grader: str
+    grader_version: str
+    current: bool  # the configuration has this version live
+    state: State
+    reason: str  # why it does not pass
+    fresh: bool
+    last_verdict_at: datetime | None
+    objective: float | None
+    warming_up: bool
+    baseline: float | None
+    detectable_drop: float | None  # the smallest fall in the pass rate that drift catches within a day
+    segments: dict[str, Figures]
+
+
+def parse_window(text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise BadInput(f"window: {error}") from None
+    if seconds < 60:
+        raise BadInput("window: rates are kept by the minute, so give 1m or more")
+    return min(seconds, time.time())
+
+
+def live_series(config: Config, graders: Mapping[str, Grader]) -> list[SeriesKey]:
+    keys: list[SeriesKey] = []
+    for name, monitor in config.monitors.items():
+        keys += (
+            SeriesKey(name, grader, graders[grader].version) for grader in dict.fromkeys(monitor.graders)
+        )
+        if monitor.feedback:
+            keys.append(SeriesKey(name, FEEDBACK, FEEDBACK_VERSION))
+    return keys
+
+
+def first_minute(now: float, window: float) -> int:
+    """A window that reaches past the minute buckets begins on the hour."""
+    minute = int((now - window) // 60)
+    return minute if window <= MINUTES_KEPT * 60 else minute // HOUR * HOUR
+
+
+def figures(tally: Tally, clusters: bytes = b"", design_effect: float = 1.0) -> Figures:
+    """`design_effect` stands in where no cluster summaries are kept."""
+    widened = structs.replace(
+        tally,
+        pass_weight_squared=tally.pass_weight_squared * design_effect,
+        fail_weight_squared=tally.fail_weight_squared * design_effect,
+        max_weight=tally.max_weight * design_effect,
+        # Errors that a regrade took back may leave a rounding remainder.
+        error_weight=tally.error_weight if tally.errors else 0.0,
+    )
+    rate = structs.asdict(estimate_rate(widened, clusters))
+    rate["design_effect"] *= design_effect
+    counts = ("seen", "sampled", "passed", "failed", "unknown", "errors")
+    return Figures(**{name: getattr(tally, name) for name in counts}, **rate)
+
+
+def build_series(
+    key: SeriesKey,
+    settings: AlertingKeys,
+    segments: Mapping[str, Tally],
+    clusters: bytes,
+    watch: WatchSummary | None,
+    firing: Iterable[str],
+    *,
+    current: bool,
+    last_verdict: int | None,
+    now: float,
+    window: float,
+) -> Series:
+    total = Tally.total(segments.values())
+    whole = figures(total, clusters)
+    usual = max(_MIN_FRESHNESS, _SILENT_VERDICTS * window / max(total.verdicts, 1))
+    freshness = settings.freshness or min(usual, settings.window)
+    fresh = last_verdict is not None and now - (last_verdict + 1) * 60 <= freshness
+    state, reason = _state(whole, fresh, set(firing) if current else set())
+    if watch is None or watch.grader_version != key.grader_version:
+        watch = WatchSummary()
+    unwatched = settings.objective is None and watch.detectable_drop is None
+    if state == "pass" and unwatched and whole.failed > whole.passed:  # no alert could have fired
+        state, reason = (
+            "unknown",
+            "most verdicts fail, and there is no objective or baseline to judge that by",
+        )
+    busiest = sorted(segments, key=lambda name: (-segments[name].seen, name))
+    return Series(
+        **structs.asdict(whole),
+        **key._asdict(),
+        current=current,
+        state=state,
+        reason=reason,
+        fresh=fresh,
+        last_verdict_at=None if last_verdict is None else timestamp(last_verdict * 60),
+        objective=settings.objective,
+        warming_up=watch.warming_up,
+        baseline=watch.baseline,
+        detectable_drop=watch.detectable_drop,
+        segments={name: figures(segments[name], b"", whole.design_effect) for name in busiest if name},
+    )
+
+
+def _state(whole: Figures, fresh: bool, firing: set[str]) -> tuple[State, str]:
+    if whole.bounds is None:
+        return "unknown", "no verdicts in the window"
+    if not fresh:
+        return "unknown", "no fresh verdicts"
+    if whole.missing_share > MAX_MISSING_SHARE:
+        return "unknown", f"{whole.missing_share:.0%} of verdicts are unknown or errors"
+    if "judge_drift" in firing:
+        return "unknown", "the judge has drifted"
+    if failing := sorted(firing - {"missing"}):
+        return "fail", f"{' and '.join(failing)} firing"
+    return ("unknown", "unknown and error verdicts have risen") if firing else ("pass", "")
+
+
+async def load_series(runtime: Runtime, window: float | None = None) -> list[Series]:
+    """The configured series, then any others with traffic. Without `window`, each monitor has its own."""
+    db, config, now = runtime.db, runtime.config, time.time()
+    live = live_series(config, runtime.graders)
+    await fold_deltas(db)
+    totals = await load_totals(db)
+    settings = {key.monitor: AlertingKeys() for key in totals} | config.monitors
+    windows = {monitor: window or keys.window for monitor, keys in settings.items()}
+    since = {monitor: first_minute(now, seconds) for monitor, seconds in windows.items()}
+    tallies, clusters = await window_tallies(db, since), await window_clusters(db, since)
+    watches, incidents = await watch_summaries(db), await find_incidents(db, open_only=True)
+    return [
+        build_series(
+            key,
+            settings[key.monitor],
+            tallies.get(key, {}),
+            clusters.get(key, b""),
+            watches.get(key[:2]),
+            (incident.kind for incident in incidents if (incident.monitor, incident.grader) == key[:2]),
+            current=key in live,
+            last_verdict=totals[key].last_verdict if key in totals else None,
+            now=now,
+            window=windows[key.monitor],
+        )
+        for key in dict.fromkeys([*live, *sorted(tallies)])
+    ]

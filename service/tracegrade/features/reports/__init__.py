@@ -1,0 +1,1 @@
+"""Status, explain, metrics and backtests."""

@@ -1,0 +1,140 @@
+"""Why a trace was or was not graded."""
+
+from datetime import datetime
+from itertools import groupby
+
+from msgspec import Struct
+
+from tracegrade.adapters.store.database import Executor, storable
+from tracegrade.adapters.store.jobs import pending_jobs
+from tracegrade.adapters.store.ledger import ledger_rows
+from tracegrade.adapters.store.samples import units_of_trace
+from tracegrade.adapters.store.sessions import TurnState, turn_states
+from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
+from tracegrade.core.errors import NotFound
+from tracegrade.core.grading.verdict import JudgeCall, Outcome
+from tracegrade.core.pipeline.assembly import Closing
+from tracegrade.core.pipeline.ledger import Decision, LedgerEntry
+from tracegrade.core.pipeline.parsed_trace import span_unit_id
+
+# Of a monitor's decisions on a trace's spans, the first of these stands for the trace.
+_PRECEDENCE: list[Decision] = ["incomplete", "pending", "graded", "not_sampled", "filtered"]
+
+
+class ExplainedVerdict(Struct):
+    grader: str
+    grader_version: str
+    verdict: Outcome
+    score: float | None
+    explanation: str
+    unit_id: str
+    origin: str = "live"
+    judge_model: str | None = None
+    calls: list[JudgeCall] = []
+    disagreement: bool = False
+
+
+class MonitorDecision(Struct):
+    monitor: str
+    decision: Decision
+    probability: float | None
+    policy_version: str
+    reason: str
+    verdicts: list[ExplainedVerdict]
+    other_verdicts: list[ExplainedVerdict]  # shadow and regraded
+
+
+class Explanation(Struct):
+    trace_id: str
+    time: datetime
+    closed: Closing | None  # None once the ledger row has expired
+    spans: int | None
+    kept_units: list[str]
+    monitors: list[MonitorDecision]
+
+
+async def explain(db: Executor, trace_id: str) -> Explanation:
+    given = storable(trace_id.strip())
+    rows = await ledger_rows(db, [given, given.lower()])  # hex ids are stored in lower case
+    trace_id = given if given in rows or not rows else given.lower()
+    turns = await turn_states(db, trace_id)
+    kept = await units_of_trace(db, trace_id)
+    units = [*kept, *(turn.unit_id for turn in turns.values() if turn.unit_id)]
+    # Jobs first: one that finishes in between then shows as pending, never as lost.
+    waiting = {
+        (job.unit_id, p.monitor)
+        for job in await pending_jobs(db, units)
+        for p in job.postings
+        if p.origin == "live"
+    }
+    stored = await verdicts_of(db, units)
+    if trace_id in rows:
+        time, row = rows[trace_id]
+        closed, spans, entries = row.closed, row.spans, row.entries
+    elif stored:
+        time, closed, spans = stored[0].time, None, None
+        policies = {verdict.monitor: verdict.policy_version for verdict in stored}
+        entries = [LedgerEntry(monitor, version, "graded") for monitor, version in policies.items()]
+    else:
+        raise NotFound(
+            f"no record of the trace {given!r}: it has not arrived, is still being assembled, "
+            "or is older than retention.ledger"
+        )
+    monitors = [
+        _decision(
+            trace_id, list(own), turns.get(monitor), [v for v in stored if v.monitor == monitor], waiting
+        )
+        for monitor, own in groupby(entries, key=lambda entry: entry.monitor)
+    ]
+    return Explanation(trace_id, time, closed, spans, kept, monitors)
+
+
+def _decision(
+    trace_id: str,
+    entries: list[LedgerEntry],
+    turn: TurnState | None,
+    stored: list[StoredVerdict],
+    waiting: set[tuple[str, str]],
+) -> MonitorDecision:
+    verdicts = {}
+    for entry in entries:
+        unit_id = span_unit_id(trace_id, entry.span_id)
+        if entry.decision == "pending":
+            _settle(entry, turn, (turn.unit_id if turn else unit_id, entry.monitor) in waiting)
+        for v in entry.verdicts:
+            if v.verdict is not None:
+                why = v.explanation or entry.reason
+                verdicts[unit_id, v.grader] = ExplainedVerdict(
+                    v.grader, v.grader_version, v.verdict, v.score, why, unit_id
+                )
+    explained = [
+        ExplainedVerdict(*(getattr(v, name) for name in ExplainedVerdict.__struct_fields__)) for v in stored
+    ]
+    verdicts |= {(v.unit_id, v.grader): v for v in explained if v.origin == "live"}
+    lead = min(entries, key=lambda entry: _PRECEDENCE.index(entry.decision))
+    return MonitorDecision(
+        lead.monitor,
+        lead.decision,
+        lead.probability,
+        lead.policy_version,
+        lead.reason,
+        list(verdicts.values()),
+        [v for v in explained if v.origin != "live"],
+    )
+
+
+def _settle(entry: LedgerEntry, turn: TurnState | None, waiting: bool) -> None:
+    """The ledger row was written before the judge spoke, or the session ended."""
+    if turn and turn.unit_id is None:
+        entry.reason = "its session has not ended"
+        return
+    if turn:
+        entry.probability = turn.probability
+    if turn and not turn.sampled:
+        entry.decision = "not_sampled"
+    elif turn and turn.incomplete:
+        entry.decision, entry.reason = "incomplete", "a turn of its session is incomplete"
+    elif waiting:
+        entry.reason = "waiting for the judge"
+    else:
+        entry.decision = "graded"

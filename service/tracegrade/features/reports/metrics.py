@@ -1,0 +1,176 @@
+"""Quality metrics. They come from PostgreSQL, so they survive restarts and are the same on any replica."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from itertools import islice
+from typing import get_args
+
+from prometheus_client import Metric, generate_latest
+
+from tracegrade.adapters.store.buckets import SeriesKey, load_totals
+from tracegrade.adapters.store.incidents import Incident, find_incidents
+from tracegrade.adapters.store.intake_health import dead_letter_summary
+from tracegrade.adapters.store.judge_checks import latest_checks
+from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.pipeline.effects import FEEDBACK
+from tracegrade.core.stats.tally import OUTCOMES, Tally
+from tracegrade.features.judging.budget import budget_status
+from tracegrade.features.lanes.states import Lane, evaluate_lanes
+from tracegrade.features.monitoring.rates import Figures, Series, State, load_series
+from tracegrade.features.runtime import Runtime
+
+_MAX_SEGMENTS = 20
+
+_HELP = {
+    "verdicts_total": "Live verdicts.",
+    "units_seen_total": "Units that matched the monitor.",
+    "units_sampled_total": "Units that were chosen for the grader.",
+    "pass_rate": "Weighted pass rate over the monitor's window.",
+    "pass_rate_lower": "Lower limit of the pass rate's 95% interval.",
+    "pass_rate_upper": "Upper limit of the pass rate's 95% interval.",
+    "segment_pass_rate": "Weighted pass rate of one segment over the monitor's window.",
+    "segment_pass_rate_lower": "Lower limit of a segment's 95% interval.",
+    "segment_pass_rate_upper": "Upper limit of a segment's 95% interval.",
+    "unknown_ratio": "Weighted share of unknown verdicts over the monitor's window.",
+    "error_ratio": "Weighted share of error verdicts over the monitor's window.",
+    "baseline_pass_rate": "The learned pass rate that drift is measured against.",
+    "detectable_drop_ratio": "The smallest fall in the pass rate that drift would catch within a day.",
+    "warming_up": "1 until the series has a baseline.",
+    "last_verdict_timestamp_seconds": "The latest minute with a verdict.",
+    "evidence_fresh": "1 while the grader has fresh verdicts.",
+    "drift_firing": "1 while the pass rate is below its learned baseline.",
+    "objective_firing": "1 while the pass rate is below the monitor's objective.",
+    "missing_firing": "1 while unknown and error verdicts have risen.",
+    "judge_drift_firing": "1 while the judge grades its fixed labelled set differently than it first did.",
+    "incident_start_timestamp_seconds": "The estimated start of an open incident.",
+    "judge_agreement_ratio": "Agreement with the labels in the judge's latest check.",
+    "objective_ratio": "The monitor's objective.",
+    "monitor_info": "A configured monitor and its labels.",
+    "grader_info": "The configured version of a monitor's grader.",
+    "lane_state": "1 for the state that an expected lane is in.",
+    "lane_evidence_timestamp_seconds": "The time of a lane's latest evidence.",
+    "budget_factor": "What the budget multiplies sampling rates by.",
+    "judge_queue_jobs": "Jobs that await a judge.",
+    "judge_queue_age_seconds": "How long the oldest live job has waited.",
+    "judge_spend_usd": "Spent on judges since midnight UTC.",
+    "judge_budget_usd": "The daily budget for judges.",
+    "dead_letters_kept": "Unreadable records whose reasons are kept.",
+    "last_dead_letter_timestamp_seconds": "When the latest unreadable record was met.",
+}
+
+
+class _Page:
+    def __init__(self) -> None:
+        self._families: dict[str, Metric] = {}
+
+    def add(self, name: str, labels: Mapping[str, str], value: float | datetime | None) -> None:
+        """A value that is not known is left out: a zero would be believed."""
+        if value is None:
+            return
+        if name not in self._families:
+            stem = name.removesuffix("_total")
+            self._families[name] = Metric(
+                f"tracegrade_{stem}", _HELP[name], "gauge" if stem == name else "counter"
+            )
+        number = value.timestamp() if isinstance(value, datetime) else float(value)
+        self._families[name].add_sample(f"tracegrade_{name}", dict(labels), number)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families.values()
+
+
+async def quality_metrics(runtime: Runtime) -> bytes:
+    """In Prometheus' text format."""
+    db, monitors, graders, page = runtime.db, runtime.config.monitors, runtime.graders, _Page()
+    series = await load_series(runtime)
+    incidents = await find_incidents(db, open_only=True)
+    totals = {key: total.tally for key, total in (await load_totals(db)).items()}
+    fresh = {(one.monitor, one.grader) for one in series if one.fresh}  # under any version
+    for one in series:
+        if one.current and one.monitor in monitors:
+            key = SeriesKey(one.monitor, one.grader, one.grader_version)
+            totals.setdefault(key, Tally())
+            _add_rates(page, key._asdict(), one)
+            judged = isinstance(graders.get(one.grader), JudgeGrader)
+            _add_alerts(
+                page, one, monitors[one.monitor].labels, incidents, judged, (one.monitor, one.grader) in fresh
+            )
+    for key, tally in totals.items():
+        _add_counts(page, key._asdict(), tally)
+    for lane in await evaluate_lanes(runtime, series=series):
+        _add_lane(page, lane)
+    for (grader, version), check in (await latest_checks(db)).items():
+        if grader in graders and graders[grader].version == version:
+            page.add("judge_agreement_ratio", {"grader": grader, "grader_version": version}, check.agreement)
+
+    budget, dead_letters = await budget_status(runtime), await dead_letter_summary(db)
+    for name, monitor in monitors.items():
+        page.add("monitor_info", {"monitor": name} | monitor.labels, 1)
+        page.add("objective_ratio", {"monitor": name}, monitor.objective)
+        page.add("budget_factor", {"monitor": name} | monitor.labels, budget.factors.get(name))
+    page.add("judge_queue_jobs", {}, budget.queue_jobs)
+    page.add("judge_queue_age_seconds", {}, budget.queue_age_seconds)
+    page.add("judge_spend_usd", {}, budget.spend_usd)
+    page.add("judge_budget_usd", {}, budget.budget_usd)
+    page.add("dead_letters_kept", {}, dead_letters.count)
+    page.add("last_dead_letter_timestamp_seconds", {}, dead_letters.last_at)
+    return generate_latest(page)
+
+
+def _add_counts(page: _Page, labels: dict[str, str], tally: Tally) -> None:
+    page.add("units_seen_total", labels, tally.seen)
+    page.add("units_sampled_total", labels, tally.sampled)
+    for verdict, count in zip(
+        OUTCOMES, (tally.passed, tally.failed, tally.unknown, tally.errors), strict=True
+    ):
+        page.add("verdicts_total", labels | {"verdict": verdict}, count)
+
+
+def _add_rates(page: _Page, labels: dict[str, str], series: Series) -> None:
+    page.add("grader_info", labels, 1)
+    page.add("warming_up", labels, series.warming_up)
+    page.add("last_verdict_timestamp_seconds", labels, series.last_verdict_at)
+    if not series.fresh:
+        return
+    _add_pass_rate(page, "pass_rate", labels, series)
+    page.add("unknown_ratio", labels, series.unknown_share)
+    page.add("error_ratio", labels, series.error_share)
+    page.add("baseline_pass_rate", labels, series.baseline)
+    page.add("detectable_drop_ratio", labels, series.detectable_drop)
+    for segment, figures in islice(series.segments.items(), _MAX_SEGMENTS):
+        _add_pass_rate(page, "segment_pass_rate", labels | {"segment": segment}, figures)
+
+
+def _add_pass_rate(page: _Page, name: str, labels: dict[str, str], figures: Figures) -> None:
+    if figures.interval:
+        page.add(name, labels, figures.pass_rate)
+        page.add(f"{name}_lower", labels, figures.interval[0])
+        page.add(f"{name}_upper", labels, figures.interval[1])
+
+
+def _add_alerts(
+    page: _Page,
+    series: Series,
+    routing: dict[str, str],
+    incidents: Iterable[Incident],
+    judged: bool,
+    fresh: bool,
+) -> None:
+    """These carry no version, so that a rubric change neither resolves an alert nor pages again."""
+    labels = {"monitor": series.monitor, "grader": series.grader}
+    firing = {i.kind: i for i in incidents if (i.monitor, i.grader) == (series.monitor, series.grader)}
+    for kind in ("drift", "objective", "missing", *(["judge_drift"] if judged else [])):
+        page.add(f"{kind}_firing", labels | routing, kind in firing)
+    for kind, incident in firing.items():
+        identity = {"kind": kind, "incident": incident.id}
+        page.add("incident_start_timestamp_seconds", labels | identity, incident.started_at)
+    if series.grader != FEEDBACK:
+        page.add("evidence_fresh", labels | routing, fresh)
+
+
+def _add_lane(page: _Page, lane: Lane) -> None:
+    if lane.expected and lane.scope:
+        labels = {"lane": lane.lane, "scope": lane.scope}
+        for state in get_args(State):
+            page.add("lane_state", labels | lane.labels | {"state": state}, lane.state == state)
+        page.add("lane_evidence_timestamp_seconds", labels, lane.evidence_at)

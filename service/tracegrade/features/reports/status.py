@@ -1,0 +1,40 @@
+"""Everything that `status` reports."""
+
+import time
+
+from msgspec import Struct
+
+from tracegrade.adapters.store.database import timestamp
+from tracegrade.adapters.store.incidents import Incident, find_incidents
+from tracegrade.adapters.store.intake_health import DeadLetters, Gap, dead_letter_summary, recent_gaps
+from tracegrade.features.lanes.states import Lane, evaluate_lanes
+from tracegrade.features.monitoring.rates import Series, load_series
+from tracegrade.features.runtime import Runtime
+
+_MAX_ALERTS = 1000
+_MAX_GAPS = 50
+
+
+class Status(Struct):
+    series: list[Series]
+    alerts: list[Incident]  # the open ones, then those resolved within the window
+    lanes: list[Lane]
+    dead_letters: DeadLetters
+    gaps: list[Gap]
+
+
+async def status(runtime: Runtime, window: float | None = None) -> Status:
+    """`window` is in seconds. Without it, each monitor has its own."""
+    series = await load_series(runtime, window)
+    longest = window or max((monitor.window for monitor in runtime.config.monitors.values()), default=86400)
+    since = timestamp(max(0, time.time() - longest))
+    shown = {(one.monitor, one.grader) for one in series}
+    incidents = await find_incidents(runtime.db, since=since, limit=_MAX_ALERTS)
+    return Status(
+        series=series,
+        alerts=[incident for incident in incidents if (incident.monitor, incident.grader) in shown],
+        # A lane says how things stand now, whatever window the rates were asked for.
+        lanes=await evaluate_lanes(runtime, series=None if window else series),
+        dead_letters=await dead_letter_summary(runtime.db),
+        gaps=await recent_gaps(runtime.db, since, _MAX_GAPS),
+    )

@@ -1,0 +1,1 @@
+"""Working on graders: check, try, versions, shadows and regrades."""

@@ -1,0 +1,163 @@
+"""Applying a grader version to stored samples, beside their old verdicts."""
+
+import asyncio
+from collections import defaultdict
+
+import msgspec
+from pydantic import Field
+
+from tracegrade.adapters.llm.judge import Judge, price_of
+from tracegrade.adapters.store.audit import record_change
+from tracegrade.adapters.store.jobs import REGRADE, UNSENT, JobSelection, insert_jobs, regrades_under_way
+from tracegrade.adapters.store.regrade import count_outcomes, units_to_regrade
+from tracegrade.adapters.store.samples import load_samples
+from tracegrade.adapters.store.verdict_cache import cached_calls
+from tracegrade.adapters.store.versions import grader_versions
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.grading.prompt import Prompt
+from tracegrade.core.pipeline.effects import Job, SeriesAttribution
+from tracegrade.core.schema import Section
+from tracegrade.features.judging.batches import DISCOUNT, collect_batches
+from tracegrade.features.judging.budget import likely_cost, require_budget, shared_budget_left
+from tracegrade.features.judging.worker import finish_selection
+from tracegrade.features.rubrics.versions import (
+    grader_of_version,
+    require_monitor,
+    resolve_version,
+    window_start,
+)
+from tracegrade.features.runtime import Runtime
+
+MOST_UNITS = 100_000
+
+_PAGE = 500
+_LONGEST_BATCH_POLL = 30.0
+
+
+class RegradeRequest(Section):
+    grader: str  # a name, NAME@VERSION or a version
+    monitor: str | None = None
+    window: str | None = None  # a duration
+    limit: int = Field(MOST_UNITS, ge=1, le=MOST_UNITS)
+    errors_only: bool = False
+    batch: bool = False
+
+
+class Estimate(msgspec.Struct, kw_only=True):
+    grader: str
+    grader_version: str
+    units: int
+    more: bool  # the limit left some out
+    resumed: int  # units that an earlier regrade left unfinished
+    calls: int = 0  # those that stored scores cannot answer
+    estimated_cost_usd: float = 0.0
+    priced: bool = True  # false when the model's price is assumed
+    budget_left_usd: float
+
+
+class Plan(msgspec.Struct):
+    request: RegradeRequest
+    estimate: Estimate
+    jobs: list[Job]
+    resumed: list[str]
+
+
+class Outcomes(msgspec.Struct):
+    passed: int
+    failed: int
+    unknown: int
+    errors: int
+
+
+async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
+    """What a regrade would do and cost. It makes no call and queues nothing."""
+    version = await resolve_version(runtime, request.grader)
+    grader = await grader_of_version(runtime, version.version)
+    if request.batch and not (isinstance(grader, JudgeGrader) and grader.provider == "anthropic"):
+        raise BadInput(f"Message Batches need a judge of provider anthropic, which {version.name} is not")
+    postings = await units_to_regrade(
+        runtime.db,
+        version.name,
+        version.version,
+        await _monitors(runtime, version.name, request.monitor),
+        window_start(request.window),
+        judge_versions={v.version for v in await grader_versions(runtime.db) if v.spec["type"] == "judge"},
+        errors_only=request.errors_only,
+        limit=request.limit + 1,
+    )
+    by_unit: defaultdict[str, list[SeriesAttribution]] = defaultdict(list)
+    for unit_id, posting in postings[: request.limit]:
+        # As in live grading, a candidate counts under the name of the grader that it shadows.
+        if posting.origin == "regrade" and (monitor := runtime.config.monitors.get(posting.monitor)):
+            posting.grader = monitor.shadow.get(posting.grader, posting.grader)
+        by_unit[unit_id].append(posting)
+    resumed = await regrades_under_way(runtime.db, version.version)
+    estimate = Estimate(
+        grader=version.name,
+        grader_version=version.version,
+        units=len(by_unit),
+        more=len(postings) > request.limit,
+        resumed=len(resumed),
+        budget_left_usd=await shared_budget_left(runtime),
+    )
+    if isinstance(grader, JudgeGrader):
+        estimate.calls, usd = await _price(runtime, grader, list(by_unit))
+        estimate.estimated_cost_usd = usd * (1 - DISCOUNT if request.batch else 1)
+        estimate.priced = price_of(runtime.config.judge, grader.model) is not None
+    jobs = [Job(unit_id=unit, grader_version=version.version, postings=by_unit[unit]) for unit in by_unit]
+    return Plan(request, estimate, jobs, resumed)
+
+
+async def start_regrade(runtime: Runtime, plan: Plan, actor: str) -> None:
+    """Queue the plan's jobs. `serve` does them, and so does `finish_regrade`."""
+    estimate = plan.estimate
+    if estimate.estimated_cost_usd:
+        await require_budget(runtime, estimate.estimated_cost_usd)
+    if plan.jobs:
+        async with runtime.db.transaction() as tx:
+            await insert_jobs(tx, plan.jobs, REGRADE, UNSENT if plan.request.batch else None)
+            subject = f"{estimate.grader}@{estimate.grader_version}"
+            await record_change(tx, actor, "regrade", subject, units=estimate.units, calls=estimate.calls)
+
+
+async def finish_regrade(runtime: Runtime, plan: Plan) -> Outcomes:
+    version = plan.estimate.grader_version
+    pause = 0.25
+    while True:
+        await finish_selection(runtime, JobSelection(regrades=True, grader_version=version))
+        if not await regrades_under_way(runtime.db, version):
+            break
+        await asyncio.sleep(pause)
+        await collect_batches(runtime)
+        pause = min(2 * pause, _LONGEST_BATCH_POLL)
+    counts = await count_outcomes(runtime.db, [*plan.resumed, *(job.unit_id for job in plan.jobs)], version)
+    return Outcomes(
+        counts.get("pass", 0), counts.get("fail", 0), counts.get("unknown", 0), counts.get("error", 0)
+    )
+
+
+async def _monitors(runtime: Runtime, grader: str, asked: str | None) -> list[str] | None:
+    """The one asked for, else those that use the grader, else all."""
+    monitors = runtime.config.monitors
+    if asked is None:
+        return [name for name, m in monitors.items() if grader in (*m.graders, *m.shadow)] or None
+    await require_monitor(runtime, asked)
+    return [asked]
+
+
+async def _price(runtime: Runtime, grader: JudgeGrader, unit_ids: list[str]) -> tuple[int, float]:
+    """The calls that these units need, and their likely cost."""
+    judge, priced = Judge(runtime.config.judge), set[str]()
+    calls, usd = 0, 0.0
+    for start in range(0, len(unit_ids), _PAGE):
+        traces = await load_samples(runtime.db, unit_ids[start : start + _PAGE])
+        prepared = map(grader.prepare, traces.values())
+        prompts = {grader.call_key(prompt): prompt for prompt in prepared if isinstance(prompt, Prompt)}
+        cached = await cached_calls(runtime.db, prompts)
+        for key in prompts.keys() - priced:
+            needed = max(0, grader.samples - len(cached.get(key, ())))
+            calls += needed
+            usd += needed * likely_cost(judge, grader, prompts[key])
+        priced.update(prompts)
+    return calls, usd

@@ -1,0 +1,187 @@
+"""A run's figures, by grader and category, and the report that carries them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from tracegrade.adapters.store.database import Executor
+from tracegrade.adapters.store.run_results import Mark, Result, count_results, load_results
+from tracegrade.adapters.store.runs import Category, Figure, Run, Status, Summary
+from tracegrade.core.stats.intervals import describe_passes, repeats_interval, wilson
+from tracegrade.core.versions import content_version
+from tracegrade.features.runs.targets import describe_target
+
+_MAX_CATEGORIES = 200  # the largest are reported
+_MAX_PROBLEMS = 5
+
+Votes = tuple[int, int]
+Counts = Counter[tuple[str, Votes | None]]  # cases, by outcome and by how a judge's samples voted
+
+
+class Manifest(Struct, kw_only=True):
+    dataset: str
+    dataset_version: int
+    category: str | None
+    target: str
+    model: str | None
+    prompt_version: str | None
+    outputs_version: str | None
+    grader_versions: dict[str, str]
+    judge_models: dict[str, str]
+    judge_calls: int
+    judge_cost_usd: float | None
+    target_cost_usd: float | None
+    started_by: str
+    started_at: datetime
+    finished_at: datetime | None
+
+
+class Report(Figure, kw_only=True):
+    """Its own figure counts the cases that pass every one of their graders."""
+
+    run_id: str
+    version: str
+    status: Status
+    problem: str | None
+    cases: int
+    answered: int
+    graded: int
+    graders: dict[str, Figure]
+    categories: dict[str, Category]
+    problems: dict[str, int]
+    manifest: Manifest
+
+
+async def report_of(db: Executor, run: Run, *, so_far: bool = False) -> Report:
+    """An unfinished run has figures only if `so_far` asks, since they take a pass over its results."""
+    summary = run.summary or summarise(await load_results(db, run) if so_far else [])
+    answered, graded = (run.cases, run.cases) if run.summary else await count_results(db, run)
+    graders, target = run.settings.graders, run.settings.target or {}
+    manifest = Manifest(
+        dataset=run.dataset,
+        dataset_version=run.dataset_version,
+        category=run.category,
+        target=describe_target(run.settings.target),
+        model=target.get("model"),
+        prompt_version=content_version(target["prompt"]) if "prompt" in target else None,
+        outputs_version=run.settings.outputs_version,
+        grader_versions={name: grader.version for name, grader in graders.items()},
+        judge_models={
+            name: grader.spec["model"] for name, grader in graders.items() if "rubric" in grader.spec
+        },
+        judge_calls=summary.judge_calls,
+        judge_cost_usd=summary.judge_cost_usd,
+        target_cost_usd=summary.target_cost_usd,
+        started_by=run.actor,
+        started_at=run.started_at,
+        finished_at=run.finished_at,
+    )
+    return Report(
+        **msgspec.structs.asdict(summary.overall),
+        run_id=run.id,
+        version=run.version,
+        status=run.status,
+        problem=run.problem,
+        cases=run.cases,
+        answered=answered,
+        graded=graded,
+        graders=summary.graders,
+        categories=summary.categories,
+        problems=summary.problems,
+        manifest=manifest,
+    )
+
+
+def summarise(results: Sequence[Result]) -> Summary:
+    # Under each category, None holds the cases' overall outcomes.
+    counts: dict[str | None, dict[str | None, Counts]] = defaultdict(lambda: defaultdict(Counter))
+    problems: Counter[str] = Counter()
+    costs: list[float | None] = []
+    for result in results:
+        if result.outcome is None:
+            continue
+        category, marks = counts[result.category], result.marks
+        category[None][result.outcome, weakest_votes(marks.values())] += 1
+        for name, mark in marks.items():
+            category[name][mark.verdict, mark.votes] += 1
+            if mark.calls:
+                costs += (call.cost_usd for call in mark.calls)
+        if result.outcome in ("error", "unknown"):
+            # A judge's own words may quote the case, and a summary outlives erasure.
+            reasons = (
+                f"{name} could not tell" if mark.calls and mark.verdict == "unknown" else mark.explanation
+                for name, mark in marks.items()
+                if mark.verdict == result.outcome
+            )
+            problems[next(reasons, "the case names no grader")] += 1
+
+    whole: dict[str | None, Counts] = defaultdict(Counter)
+    for category in counts.values():
+        for key, part in category.items():
+            whole[key].update(part)
+    largest = sorted(filter(None, counts), key=lambda name: -counts[name][None].total())[:_MAX_CATEGORIES]
+    target_costs = [result.cost_usd for result in results if result.cost_usd is not None]
+    return Summary(
+        **msgspec.structs.asdict(_category(whole)),
+        categories={name: _category(counts[name]) for name in sorted(largest)},
+        problems=dict(problems.most_common(_MAX_PROBLEMS)),
+        judge_calls=len(costs),
+        judge_cost_usd=None if None in costs else sum(filter(None, costs), 0.0),
+        target_cost_usd=sum(target_costs) if target_costs else None,
+    )
+
+
+def weakest_votes(marks: Iterable[Mark]) -> Votes | None:
+    """How sure a case's overall outcome is: as sure as the grader that came nearest to failing it."""
+    weakest = None
+    for mark in marks:
+        if mark.votes:
+            if weakest is None or mark.votes[0] * weakest[1] < weakest[0] * mark.votes[1]:
+                weakest = mark.votes
+        elif mark.verdict == "fail":
+            return None
+    return weakest
+
+
+def _category(counts: dict[str | None, Counts]) -> Category:
+    return Category(
+        _figure(counts[None]), {name: _figure(counts[name]) for name in sorted(filter(None, counts))}
+    )
+
+
+def _figure(counts: Counts) -> Figure:
+    outcomes: Counter[str] = Counter()
+    decided: Counter[Votes] = Counter()
+    for (outcome, votes), cases in counts.items():
+        outcomes[outcome] += cases
+        if outcome in ("pass", "fail"):
+            decided[votes or (int(outcome == "pass"), 1)] += cases
+    passed, total = outcomes["pass"], decided.total()
+    disagreements = sum(cases for (passes, samples), cases in decided.items() if 0 < passes < samples)
+    interval = repeats_interval(list(decided.elements()), passed) if disagreements else wilson(passed, total)
+
+    caption = describe_passes(passed, total, interval)
+    if disagreements:
+        caption += f", widened because judge samples disagreed on {counted(disagreements, 'case')}"
+    if outcomes["error"]:
+        caption += f"; {counted(outcomes['error'], 'error')}"
+    if outcomes["unknown"]:
+        caption += f"; {outcomes['unknown']} unknown"
+    return Figure(
+        passed=passed,
+        total=total,
+        failed=outcomes["fail"],
+        unknown=outcomes["unknown"],
+        errors=outcomes["error"],
+        pass_rate=passed / total if total else None,
+        interval=interval if total else None,
+        disagreements=disagreements,
+        caption=caption,
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

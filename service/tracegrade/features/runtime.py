@@ -1,0 +1,59 @@
+"""What a running command or service works with: settings, configuration, graders and the database."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from tracegrade.adapters.store.database import Database
+from tracegrade.adapters.store.local.cluster import private_cluster
+from tracegrade.adapters.store.migrate import migrate
+from tracegrade.adapters.store.secrets import installation_secret
+from tracegrade.core.config.graders import build_graders
+from tracegrade.core.config.loader import load_config
+from tracegrade.core.config.model import Config
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.grader import Grader
+from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.settings import Settings
+from tracegrade.features.loops import Pulses
+
+
+class Runtime:
+    """`config`, `graders` and `redactor` are replaced together on a reload: read them afresh for each batch."""
+
+    config: Config
+    graders: dict[str, Grader]
+    redactor: Redactor
+
+    def __init__(self, settings: Settings, db: Database, secret_key: bytes, config: Config) -> None:
+        self.settings = settings
+        self.db = db
+        self.secret_key = secret_key
+        self.pulses = Pulses()
+        self.apply(config)
+
+    def apply(self, config: Config) -> None:
+        """Raises BadInput, and changes nothing, if the configuration cannot be used."""
+        graders, redactor = build_graders(config), Redactor(config.redaction, self.secret_key)
+        self.config, self.graders, self.redactor = config, graders, redactor
+
+
+@asynccontextmanager
+async def open_runtime(config_path: Path | None, settings: Settings | None = None) -> AsyncIterator[Runtime]:
+    settings = settings or Settings()
+    config = load_config(config_path)
+    async with AsyncExitStack() as stack:
+        if settings.database_url:
+            url = settings.database_url.get_secret_value()
+        elif settings.private_database:
+            url = stack.enter_context(private_cluster(settings.home))
+        else:
+            raise BadInput("TRACEGRADE_DATABASE_URL is not set, and the private database is turned off")
+        db = await Database.connect(url)
+        stack.callback(db.close)
+        await migrate(db)
+        if settings.secret_key:
+            secret_key = settings.secret_key.get_secret_value().encode()
+        else:
+            secret_key = await installation_secret(db, "hash_key")
+        yield Runtime(settings, db, secret_key, config)

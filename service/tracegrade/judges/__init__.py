@@ -1,1 +1,0 @@
-"""Model API clients, the limiter, the budget and the queue worker."""

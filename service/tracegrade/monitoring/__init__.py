@@ -1,1 +1,0 @@
-"""Rates, alerts, lanes and their Prometheus exposition."""

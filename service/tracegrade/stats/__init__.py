@@ -1,1 +1,0 @@
-"""Intervals, drift detection, calibration and paired tests. No I/O."""

@@ -1,1 +1,0 @@
-"""All SQL, the migrations and the private PostgreSQL cluster."""

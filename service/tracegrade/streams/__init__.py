@@ -1,1 +1,0 @@
-"""What feeds the pipeline: Kafka, the inbox and files."""

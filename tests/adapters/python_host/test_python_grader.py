@@ -1,0 +1,116 @@
+import gc
+
+import psutil
+import pytest
+
+from tests.support.graders import grader, trace
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.specs import grader_from_spec
+
+CHECKS = """\
+import os, sys
+
+def obey(trace):
+    print("noise", trace["output"])
+    return eval(trace["output"])
+
+def stubborn(trace):
+    while trace["output"] == "spin":
+        try:
+            sum(range(10**12))
+        except BaseException:
+            pass
+    return True
+
+async def is_short(value):
+    return len(value) < 3
+"""
+
+
+@pytest.fixture
+def build(tmp_path):
+    (tmp_path / "checks.py").write_text(CHECKS)
+    return lambda keys: grader(f"{{type: python, {keys}}}", directory=tmp_path)
+
+
+def test_results_become_verdicts(build):
+    obey = build("function: 'checks:obey', timeout: 60s")
+    for result, verdict, score in [
+        ("True", "pass", 1),
+        ("False, 'too long'", "fail", 0),
+        ("None", "unknown", None),
+        ("{'verdict': 'pass', 'score': 0.5}", "pass", 0.5),
+        ("{'verdict': 'pass', 'score': float('nan')}", "error", None),
+        ("'yes'", "error", None),
+        ("1", "error", None),
+        ("sys.exit(0)", "error", None),
+        ("os._exit(0)", "error", None),
+        ("True", "pass", 1),
+    ]:
+        got = obey.grade(trace(output=result))
+        assert (got.verdict, got.score) == (verdict, score), result
+    raised = obey.grade(trace(output="int('private')"))
+    assert (raised.verdict, raised.explanation) == ("error", "the function raised ValueError at line 5")
+    assert obey.grade(trace()).verdict == "unknown"
+
+
+def test_of_chooses_the_argument(build):
+    assert (
+        build("function: checks.is_short, of: input, timeout: 60s").grade(trace(input="ab")).verdict == "pass"
+    )
+
+
+def test_a_runaway_is_ended_and_then_rationed(build):
+    stubborn = build("function: 'checks:stubborn', timeout: 300ms")
+    assert "past its 0.3 s limit" in stubborn.grade(trace(output="spin")).explanation
+    assert stubborn.grade(trace(output="fine")).verdict == "pass"
+    verdicts = [stubborn.grade(trace(output="spin")) for _ in range(200)]
+    assert {verdict.verdict for verdict in verdicts} == {"error"}
+    assert sum(verdict.explanation.startswith("not run") for verdict in verdicts) >= 190
+
+
+def test_the_child_ends_with_its_grader(build):
+    before = set(psutil.Process().children())
+    obey = build("function: 'checks:obey'")
+    obey.start()
+    (child,) = set(psutil.Process().children()) - before
+    del obey
+    gc.collect()
+    assert not child.is_running()
+
+
+def test_a_version_runs_the_source_it_was_made_from(build, tmp_path):
+    old = build("function: 'checks:obey', timeout: 60s")
+    (tmp_path / "checks.py").write_text("def obey(trace): return False")
+    new, stored = build("function: 'checks:obey', timeout: 60s"), grader_from_spec("g", old.spec)
+    assert stored.version == old.version != new.version
+    assert [each.grade(trace(output="True")).verdict for each in (old, stored, new)] == [
+        "pass",
+        "pass",
+        "fail",
+    ]
+
+
+def test_a_module_in_a_package_imports_its_neighbours(build, tmp_path):
+    (tmp_path / "rules").mkdir()
+    (tmp_path / "rules/limits.py").write_text("LONGEST = 3")
+    (tmp_path / "rules/size.py").write_text(
+        "from .limits import LONGEST\ndef fits(v): return len(v) <= LONGEST"
+    )
+    assert build("function: 'rules.size:fits', of: output").grade(trace(output="abcd")).verdict == "fail"
+
+
+def test_a_function_that_cannot_be_loaded_is_named(build, tmp_path):
+    (tmp_path / "typo.py").write_text("def f(:")
+    (tmp_path / "needy.py").write_text("import not_installed\ndef f(trace): ...")
+    for function, message in [
+        ("nowhere:f", "no Python module"),
+        ("checks:f", "not define"),
+        ("typo:f", "line 1"),
+    ]:
+        with pytest.raises(BadInput, match=message):
+            build(f"function: '{function}'")
+    needy = build("function: 'needy:f'")
+    assert needy.grade(trace(output="x")).verdict == "error"
+    with pytest.raises(BadInput, match="not_installed"):
+        needy.start()

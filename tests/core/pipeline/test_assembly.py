@@ -1,0 +1,161 @@
+import math
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.spans import agent_spans, request, span, trace_id
+from tracegrade.core.config.pipeline import AssemblyConfig
+from tracegrade.core.pipeline.assembly import Arrival, Assembler
+from tracegrade.core.reading.otlp.requests import decode_otlp
+from tracegrade.core.traces.limits import MAX_TRACE_SPANS
+from tracegrade.core.traces.model import Encoding, Fragment
+
+
+def piece(trace, number, size=1):
+    """Span 0 is the root."""
+    parent = b"" if number == 0 else bytes(8)
+    return Fragment(str(trace), number.to_bytes(8), parent, Encoding.SPAN_PROTOBUF, b"x" * size, b"")
+
+
+def at(time, *fragments, offset=0):
+    return Arrival(time, offset, list(fragments), sum(len(fragment.data) for fragment in fragments))
+
+
+def summary(closed):
+    return sorted((t.trace_id, t.closed, t.time, sorted(t.fragments)) for t in closed)
+
+
+def assembler(**rules):
+    return Assembler(AssemblyConfig(**rules))
+
+
+def test_a_trace_closes_once_it_has_a_root_and_has_been_quiet():
+    a = assembler()
+    assert a.step([at(0, piece("t", 1)), at(5, piece("t", 0)), at(14, piece("t", 2))], 23.9) == []
+    [trace] = a.step([], 100)
+    assert (trace.closed, trace.time, len(trace.fragments)) == ("complete", 24, 3)
+    assert a.size == 0
+
+
+def test_without_a_root_it_waits_two_minutes_and_a_slow_root_still_joins():
+    a = assembler()
+    assert a.step([at(0, piece("slow", 1), piece("lost", 1)), at(100, piece("slow", 0))], 109) == []
+    assert [(t.trace_id, t.closed, t.time) for t in a.step([], 500)] == [
+        ("slow", "complete", 110),
+        ("lost", "rootless", 120),
+    ]
+
+
+def test_a_repeated_span_does_not_keep_its_trace_open():
+    [trace] = assembler().step([at(0, piece("t", 0)), at(9, piece("t", 0))], 10)
+    assert trace.time == 10
+
+
+def test_only_an_entry_span_stands_in_for_a_root():
+    def arrival(name, service):
+        return at(
+            0, *decode_otlp(request(agent_spans(name, parent=99), service), "traces", "protobuf").fragments
+        )
+
+    a = assembler(entry={"service": "support-bot"})
+    closed = a.step([arrival("ours", "support-bot"), arrival("theirs", "tool-service")], 10)
+    assert [(t.trace_id, t.closed) for t in closed] == [(trace_id("ours"), "complete")]
+
+
+def test_an_entry_match_whose_parent_is_present_is_no_root():
+    spans = decode_otlp(request([span("t", 2, 3), span("t", 3, 99)]), "traces", "protobuf").fragments
+    assert assembler(entry={"name": "span 2"}).step([at(0, *spans)], 60) == []
+
+
+def test_a_trace_that_never_rests_closes_as_too_old():
+    closed = assembler().step([at(5 * n, piece("t", n)) for n in range(361)], 1800)
+    assert [(t.closed, t.time) for t in closed] == [("too_old", 1800)]
+
+
+def test_past_the_span_limit_a_trace_stops_growing_and_is_too_large():
+    [trace] = assembler().step([at(0, *(piece("t", n) for n in range(MAX_TRACE_SPANS + 50, -1, -1)))], 10)
+    assert (trace.closed, len(trace.fragments)) == ("too_large", MAX_TRACE_SPANS)
+
+
+def test_a_flood_of_rootless_traces_evicts_its_own_kind_first():
+    a, closed = assembler(buffer="1MiB"), []
+    for second in range(100):
+        flood = [piece(f"flood {second} {n}", 1, 1000) for n in range(30)]
+        closed += a.step([at(second, *flood, piece(f"real {second}", 0, 1000))], second)
+        assert a.size <= 2**20
+    closed += a.step([], 1000)
+    assert {t.closed for t in closed if t.trace_id.startswith("real")} == {"complete"}
+    assert {t.closed for t in closed if t.trace_id.startswith("flood")} == {"evicted", "rootless"}
+    assert len(closed) == 3100
+
+
+def test_what_closes_without_the_slowest_source_is_not_called_complete():
+    a = assembler(buffer="1MiB")
+    closed = a.step([at(n, piece(n, 0, 10_000)) for n in range(200)], -math.inf)
+    assert closed
+    assert {t.closed for t in closed} == {"evicted"}
+    assert a.size <= 2**20
+
+
+def test_after_an_outage_roots_are_waited_for():
+    a = assembler()
+    a.expect_stragglers()
+    assert a.step([at(0, piece("t", 1))], 610) == []
+    [trace] = a.step([at(611, piece("t", 0))], 700)
+    assert (trace.closed, len(trace.fragments)) == ("complete", 2)
+
+
+def test_files_larger_than_the_buffer_give_whole_traces():
+    a, closed = assembler(buffer="1MiB"), []
+    for n in range(500):
+        closed += a.gather(at(0, piece(n, 1, 5000), piece(n - 1, 0, 5000)))
+    closed += a.gather(at(0, piece(499, 0))) + a.finish()
+    assert {(t.closed, len(t.fragments)) for t in closed if t.trace_id != "-1"} == {("complete", 2)}
+
+
+logs = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 5), st.integers(0, 4)), max_size=60)
+
+
+def arrivals_of(log):
+    time, arrivals = 0, []
+    for offset, (gap, trace, number) in enumerate(log):
+        time += gap + 0.001
+        arrivals.append(at(time, piece(trace, number), offset=offset))
+    return arrivals
+
+
+@given(logs, st.integers())
+def test_a_skewed_backlog_gives_the_traces_that_live_running_gave(log, seed):
+    arrivals, chance = arrivals_of(log), random.Random(seed)
+    live = assembler(max_age="300s")
+    expected = [t for arrival in arrivals for t in live.step([arrival], arrival.time)] + live.step([], 1e6)
+
+    sources = [[], [], []]
+    for arrival in arrivals:
+        chance.choice(sources).append(arrival)
+    backlog, closed = assembler(max_age="300s"), []
+    while any(sources):
+        source = chance.choice([source for source in sources if source])
+        batch = [source.pop(0) for _ in range(chance.randint(1, len(source)))]
+        closed += backlog.step(batch, min((s[0].time - 1e-6 for s in sources if s), default=1e6))
+    assert summary(closed) == summary(expected)
+    assert {(f.trace_id, f.id) for t in closed for f in t.fragments.values()} == {
+        (a.fragments[0].trace_id, a.fragments[0].id) for a in arrivals
+    }
+
+
+@given(logs, st.integers(0, 60))
+def test_a_replay_from_the_checkpoint_enters_the_same_traces_in_the_ledger(log, crash_at):
+    def enter(ledger, closed):
+        for trace in closed:
+            ledger.setdefault(trace.trace_id, trace)
+        return ledger
+
+    arrivals = arrivals_of(log)
+    read = arrivals[:crash_at]
+    first = assembler()
+    ledger = enter({}, first.step(read, read[-1].time if read else 0))
+    resume = min(first.needed_offsets(), default=len(read))
+    enter(ledger, assembler().step(arrivals[resume:], 1e6))
+    assert summary(ledger.values()) == summary(enter({}, assembler().step(arrivals, 1e6)).values())

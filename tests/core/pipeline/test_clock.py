@@ -1,0 +1,58 @@
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracegrade.core.pipeline.clock import LogClock, Watermarks
+
+NOW = 1_800_000_000.0
+HOUR_AGO = NOW - 3600
+
+
+def times(offsets, trusted=False):
+    stamped = LogClock().stamp([HOUR_AGO + offset for offset in offsets], NOW, trusted=trusted)
+    return [time - HOUR_AGO for time in stamped]
+
+
+def test_a_record_dated_next_year_does_not_move_the_clock():
+    assert times([0, 1, 365 * 86400, 2]) == [0, 1, 1, 2]
+    assert times([365 * 86400, 5, 6]) == [5, 5, 6]
+
+
+def test_one_fast_producer_is_not_believed_but_a_real_gap_is():
+    assert times([0, 1800, 2, 3]) == [0, 2, 2, 3]
+    assert times([0, 1800, 1801, 1802]) == [0, 1800, 1801, 1802]
+
+
+def test_a_slow_or_absent_producer_clock_does_not_turn_it_back():
+    assert times([0, 10, -5000, -HOUR_AGO, 11]) == [0, 10, 10, 10, 11]
+
+
+def test_with_no_believable_timestamp_time_still_passes():
+    clock = LogClock()
+    clock.catch_up(HOUR_AGO)
+    assert [clock.stamp([1.0], NOW + n / 2, trusted=False)[0] - HOUR_AGO for n in range(3)] == [0, 0.5, 1]
+
+
+@given(st.lists(st.lists(st.floats(-1e10, 1e10), min_size=1, max_size=8), max_size=8), st.booleans())
+def test_it_never_goes_back_or_passes_the_wall_clock(batches, trusted):
+    clock = LogClock()
+    stamped = [time for batch in batches for time in clock.stamp(batch, NOW, trusted=trusted)]
+    assert stamped == sorted(stamped)
+    assert all(0 < time <= NOW for time in stamped)
+
+
+def test_a_partition_follows_its_slowest_source_and_waits_for_unheard_ones():
+    marks = Watermarks()
+    marks.observe({"spans:0": 50}, {"spans": 2})
+    assert marks.time == -math.inf
+    marks.observe({"spans:1": 20}, {"spans": 2})
+    marks.observe({"spans:1": 10}, {})
+    assert marks.time == 20
+
+
+def test_a_jump_at_the_end_of_a_fetch_waits_for_its_witnesses():
+    clock = LogClock()
+    first = [HOUR_AGO, HOUR_AGO + 0.5, *[HOUR_AGO + 600] * 6]
+    assert len(clock.stamp(first, NOW, trusted=False, more=True)) == 2
+    assert clock.stamp([*first[2:], HOUR_AGO + 1], NOW, trusted=False) == [HOUR_AGO + 1] * 7

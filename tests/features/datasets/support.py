@@ -1,0 +1,59 @@
+"""Short ways to make datasets and runs."""
+
+import io
+import json
+
+from tracegrade.adapters.store.datasets import select
+from tracegrade.features.datasets.files import file_rows, read_cases
+from tracegrade.features.datasets.library import import_cases
+from tracegrade.features.runs.lifecycle import create_run
+from tracegrade.features.runs.runner import execute
+from tracegrade.features.runs.summary import report_of
+
+GRADERS = """
+graders:
+  right: {type: exact}
+  polite: {type: contains, text: rude, negate: true}
+"""
+
+
+def lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def parse(text, name="cases.jsonl"):
+    return read_cases(file_rows(io.BytesIO(text.encode() if isinstance(text, str) else text), name))
+
+
+def numbered(count, **fields):
+    return [{"id": f"c{n}", "input": f"question {n}", "expected": "yes", **fields} for n in range(count)]
+
+
+def answers(*outputs):
+    """Recorded outputs for `numbered` cases. None leaves one out."""
+    return {f"c{n}": {"id": f"c{n}", "output": text} for n, text in enumerate(outputs) if text is not None}
+
+
+async def load(runtime, cases, name="golden", replace=False):
+    return await import_cases(runtime, name, parse(lines(cases)), "tester", replace)
+
+
+async def start(runtime, source, version="v1", graders=("right",), dataset="golden", category=None):
+    selection = await select(runtime.db, dataset, category=category)
+    return await create_run(runtime, runtime.db, selection, version, graders, source, "tester")
+
+
+async def run(runtime, source, *args, **options):
+    started = await start(runtime, source, *args, **options)
+    return await execute(runtime, started, source if isinstance(source, dict) else None)
+
+
+async def report(runtime, source, *args, **options):
+    return await report_of(runtime.db, await run(runtime, source, *args, **options))
+
+
+async def everything_stored(db):
+    tables = await db.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    return "".join(
+        [row[0] for (table,) in tables for row in await db.fetch(f"SELECT t::text FROM {table} t")]
+    )

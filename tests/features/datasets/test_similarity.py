@@ -1,0 +1,169 @@
+import random
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracegrade.core.traces.model import Message, Trace
+from tracegrade.features.datasets.similarity import (
+    Variant,
+    group_similar,
+    group_variants,
+    request_text,
+    resembles_any,
+    wording,
+)
+
+TEMPLATES = [
+    "Where is my order {id}? It was due on {number} March.",
+    "I was charged twice for invoice {id}, please refund {number} euros.",
+    "My name is {name} and I cannot log in to my account since the update.",
+    "Please send the parcel for {name} to the office instead of the home address.",
+    "How do I reset the password for {email}?",
+    "Cancel subscription {id}",
+    "Renew subscription {id}",
+    "The app crashes with error code {number} on start-up.",
+    "Can I exchange the size {number} shoes for a larger pair?",
+    "Do you ship to postcode {number}?",
+    "我的订单{id}在哪里？已经等了{number}天了。",
+    "请帮我取消订单{id}并退款。",
+    "发票{id}的金额不对，请重新开具。",
+    "注文{id}の配送先を変更したいです。",
+    "คำสั่งซื้อ{id}ของฉันอยู่ที่ไหน",
+    "ฉันต้องการคืนสินค้าหมายเลข{number}",
+    "Где мой заказ {id}? Прошло уже {number} дней.",
+    "أين طلبي رقم {number}؟",
+    "मेरा ऑर्डर {id} कब आएगा?",
+    "주문 {id} 환불해 주세요",
+]
+NAMES = [
+    "Alice",
+    "Bob",
+    "Chandra",
+    "Dmitri",
+    "Elena",
+    "Farouk",
+    "Grace",
+    "Hiro",
+    "Ines",
+    "Jamal",
+    "Kofi",
+    "Lena",
+]
+
+
+def filled(template, rng):
+    name = rng.choice(NAMES)
+    order = rng.choice([f"A-{rng.randrange(10**6)}", str(uuid.UUID(int=rng.getrandbits(128)))])
+    return template.format(id=order, number=rng.randrange(10**4), name=name, email=f"{name}@example.com")
+
+
+def test_ten_thousand_failures_from_twenty_templates_make_twenty_groups():
+    rng = random.Random(1)
+    groups = group_similar(filled(TEMPLATES[n % 20], rng) for n in range(10_000))
+    assert sorted(groups) == [list(range(first, 10_000, 20)) for first in range(20)]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("Where is order 12?", "WHERE   is order #99-31", "ｗｈｅｒｅ is order ٤٢!"),
+        (
+            "I want to change the delivery address of my order",
+            "Hi, I want to change the delivery address of my order",
+        ),
+        (
+            "I would like to change the delivery address of the order that I placed yesterday",
+            "I would like to change the delivery adress of the order that I placed yesterday",
+        ),
+        ("Hi, cancel order 1", "Please cancel order 2", "Cancel order 3, thank you!"),
+        ("My name is Ana and I am stuck", "Hi, My name is Bo and I am stuck", "my name is Cy and I am stuck"),
+        ("ยกเลิกคำสั่งซื้อ๑๒๓", "ยกเลิกคำสั่งซื้อ 456"),
+        ("long " * 500 + "order 1", "long " * 500 + "order 2"),
+    ],
+)
+def test_the_same_request_is_one_group(texts):
+    assert len(group_similar(texts)) == 1
+
+
+PREAMBLE = "You are a support agent. Answer briefly, using only the policy that you were given. " * 8
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [
+            f"What is the capital of {place}?"
+            for place in ["France", "Spain", "Peru", "Chad", "Laos", "Cuba", "Mali", "Fiji", "Togo"]
+        ],
+        [
+            f"How do I {verb} the premium subscription that I bought last year?"
+            for verb in ("cancel", "renew")
+        ],
+        [f"I do {word}want my subscription to be renewed at the end of this year" for word in ("", "not ")],
+        [PREAMBLE + question for question in ("Can I get a refund?", "Can I get a receipt?")],
+        [PREAMBLE * 4 + question for question in ("Can I get a refund?", "Can I get a receipt?")],
+        ["法国的首都是哪里", "德国的首都是哪里", "我要退货"],
+        ["ข้าวราคาเท่าไร", "ข่าวราคาเท่าไร"],
+        ["👍", "👎"],
+        [f"{start}ancel my subscription at the end of this month" for start in ("C", "Don't c", "Never c")],
+        [f"{start}ubscribe me to the weekly newsletter about new offers" for start in ("S", "Uns")],
+        [f"Ich möchte mein Abonnement zum Jahresende{end}" for end in ("", " nicht")],
+        [f"{start}取消我上个星期在你们网站上订的那个订单" for start in ("", "不要")],
+        [f"I {word} log in to my account with the password that you sent me" for word in ("can", "can't")],
+        [f"Please move my account from the plan that I have today to plan {plan}" for plan in "ABC"],
+    ],
+)
+def test_different_questions_stay_apart(texts):
+    assert len(group_similar(texts)) == len(texts)
+
+
+def test_a_long_request_merges_across_a_slip_or_a_greeting():
+    request = PREAMBLE * 3 + "Can I change the delivery address?"
+    assert len(group_similar([request, request.replace("address", "adress"), f"Hi! {request} Thanks"])) == 1
+
+
+def test_a_flood_keeps_its_negation_and_the_questions_behind_a_long_preamble():
+    things = ["refund", "receipt", "voucher", "discount", "replacement", "callback"]
+    asked = [
+        f"I {verb} a {thing} for the order that I placed last week"
+        for verb in ("want", "don't want")
+        for thing in things
+    ]
+    assert sorted(group_similar(asked * 10))[0] == [n for n in range(120) if n % 12 < 6]
+    assert len(group_similar([f"{PREAMBLE}Can I get a {thing}?" for thing in things] * 10)) == 6
+
+
+@pytest.mark.parametrize("template", [*TEMPLATES[2:4], "Hi, I'm {name} Smith. Where is my order?"])
+def test_three_names_make_a_template_that_takes_in_names_only(template):
+    [group] = group_variants([Variant(wording(template.format(name=name))) for name in NAMES[:3]])
+    later = [template.format(name="Mary Ann"), template.format(name="Bob").replace("the ", "a ") + " Or not?"]
+    variants = [Variant(group.wording, 3, group.template), *(Variant(wording(text)) for text in later)]
+    assert [group.members for group in group_variants(variants)] == [[0, 1], [2]]
+
+
+def test_a_known_template_takes_in_its_next_variant():
+    first, second = (wording(TEMPLATES[2].format(name=name)) for name in NAMES[:2])
+    assert len(group_variants([Variant(first), Variant(second)])) == 2
+    assert group_variants([Variant(first, 50, template=True), Variant(second)]) == [([0, 1], True, first)]
+
+
+def test_the_quick_test_keeps_a_templates_variants_and_few_others():
+    rng = random.Random(3)
+    for template in TEMPLATES:
+        resembles = resembles_any([wording(filled(template, rng))])
+        assert all(resembles(wording(filled(template, rng))) for _ in range(10))
+        assert sum(resembles(wording(filled(other, rng))) for other in TEMPLATES) <= 2
+
+
+def test_a_short_reply_is_read_with_its_conversation():
+    messages = [Message("user", "Delete my account"), Message("assistant", "Sure?"), Message("user", "yes")]
+    assert request_text(Trace(trace_id="t", input="yes", messages=messages)) == "Delete my account\nyes"
+
+
+@given(st.lists(st.text(max_size=30), max_size=20))
+def test_groups_are_a_partition_that_keeps_equal_texts_together(texts):
+    groups = group_similar(texts * 2)
+    assert sorted(index for group in groups for index in group) == list(range(2 * len(texts)))
+    assert all(index + len(texts) in group for group in groups for index in group if index < len(texts))

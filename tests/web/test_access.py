@@ -1,0 +1,121 @@
+"""Logins, proxies, headers and errors, without a browser."""
+
+import http.client
+import re
+import time
+from urllib.parse import urlencode
+
+import pytest
+from starlette.requests import HTTPConnection
+
+from tests.web.world import ADMIN, READER, SENDER
+from tracegrade.core.errors import BadInput
+from tracegrade.core.settings import Settings
+from tracegrade.web.console.case_form import CaseForm
+from tracegrade.web.identity import COOKIE, LOGIN_SECONDS, NOBODY, Identities, Right
+
+
+def identities(**settings):
+    return Identities(Settings(**{"api_token": ADMIN, "read_token": READER} | settings), b"key")
+
+
+def connection(*headers, peer="10.0.0.1"):
+    encoded = [(name.encode(), value.encode()) for name, value in headers]
+    return HTTPConnection({"type": "http", "headers": encoded, "client": (peer, 1)})
+
+
+def with_cookie(value):
+    return connection(("cookie", f"{COOKIE}={value}"))
+
+
+def ask(world, path, form=None, **headers):
+    """The answer itself: redirects are not followed."""
+    client = http.client.HTTPConnection(world.address)
+    if form is not None:
+        headers["Content-Type"] = "application/x-www-form-urlencoded"
+    client.request("GET" if form is None else "POST", path, form and urlencode(form), headers)
+    response = client.getresponse()
+    response.text = response.read().decode()
+    client.close()
+    return response
+
+
+def test_a_login_ends_with_its_time_its_token_or_any_change_to_it(monkeypatch):
+    cookie = identities().log_in(READER, "张伟")
+    assert identities().identify(with_cookie(cookie)) == ("read token", Right.READ, "张伟")
+    assert identities(read_token="another").identify(with_cookie(cookie)) == NOBODY
+    for changed in ("9" + cookie, cookie.replace(".", ".QUFB", 1), cookie[:-1], "", "é.é.é"):
+        assert identities().identify(with_cookie(changed)) == NOBODY
+    later = time.time() + LOGIN_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert identities().identify(with_cookie(cookie)) == NOBODY
+
+
+def test_a_proxy_names_the_user_only_from_its_own_address_and_grants_nothing(monkeypatch):
+    user, token = ("x-forwarded-user", "Мария"), ("authorization", f"Bearer {ADMIN}")
+    assert identities().identify(connection(user, token)).actor == "admin token"
+    monkeypatch.setenv("TRACEGRADE_TRUSTED_PROXIES", "10.0.0.0/24, ::1")
+    trusting = identities()
+    assert trusting.identify(connection(user, token)).actor == "Мария"
+    assert trusting.identify(connection(user, token, peer="::1")).actor == "Мария"
+    assert trusting.identify(connection(user, token, peer="10.0.1.1")).actor == "admin token"
+    assert trusting.identify(connection(user, user, token)).actor == "admin token"
+    assert not trusting.identify(connection(user)).rights
+    with pytest.raises(BadInput, match=r"TRACEGRADE_TRUSTED_PROXIES.*'proxy'"):
+        identities(trusted_proxies="proxy")
+
+
+def test_a_forwarded_address_is_not_taken_for_the_proxy(world):
+    headers = {
+        "Authorization": f"Bearer {READER}",
+        "X-Forwarded-User": "forged",
+        "X-Forwarded-For": "10.0.0.1",
+    }
+    assert "<bdi>read token</bdi>" in ask(world, "/changes", **headers).text
+
+
+def test_the_cookie_is_guarded_and_carries_only_its_tokens_rights(world):
+    assert ask(world, "/login", {"name": "a", "token": SENDER}).status == 400
+    assert ask(world, "/login", {"name": " ", "token": ADMIN}).status == 400
+    login = ask(world, "/login", {"name": "a", "token": READER}, Origin=f"https://{world.address}")
+    cookie, *attributes = login.headers["set-cookie"].split("; ")
+    assert {"HttpOnly", "SameSite=lax", "Secure"} <= set(attributes)
+    assert READER not in cookie
+    assert ask(world, "/api/status", Cookie=cookie).status == 200
+    refused = ask(world, "/releases", {"version": "v1"}, Cookie=cookie)
+    assert (refused.status, "The read token may not do this" in refused.text) == (403, True)
+
+
+@pytest.mark.parametrize(
+    "target", ["//example.invalid", "/\\example.invalid", "/\t/example.invalid", "http://a"]
+)
+def test_login_never_leads_to_another_site(world, target):
+    assert ask(world, "/login", {"name": "a", "token": ADMIN, "target": target}).headers["location"] == "/"
+
+
+def test_a_form_sent_after_the_login_ended_leads_back_to_its_page(world):
+    answer = ask(world, "/labels", {"verdict": "pass"}, Referer=f"{world.url}/review/grounded?skipped=1")
+    assert answer.headers["location"] == "/login?" + urlencode({"next": "/review/grounded?skipped=1"})
+
+
+def test_bad_addresses_get_a_page_that_says_why_under_the_policy(world):
+    missing = "/nothing /monitors/%00 /incidents/%00 /traces/%00 /review/%00 /calibration/%00 /rubrics/%00"
+    missing += " /datasets/%00 /cases?dataset=golden&id=%00 /runs/%00 /runs/v1/case?id=%00 /static/nothing"
+    bad = "/?window=soon /incidents?offset=-1 /compare?before=v1 /datasets/golden?state=x"
+    for status, paths in (404, missing), (400, bad), (200, "/gate?version=%00 /incidents?path=1&self=2"):
+        for path in paths.split():
+            answer = ask(world, path, Authorization=f"Bearer {READER}")
+            assert (answer.status, answer.headers.get_content_type()) == (status, "text/html"), path
+            assert answer.headers["content-security-policy"].startswith("default-src 'none'")
+            assert not re.search("unsafe|http", answer.headers["content-security-policy"])
+
+
+def test_an_edit_of_a_case_that_has_since_changed_is_refused():
+    case = {"id": "a", "input": "one\r\ntwo", "expected": 1, "category": 7}
+    form = CaseForm.of(case)
+    assert form.model_copy(update={"expected": "true", "category": ""}).changes_to(case) == (
+        {"expected": True},
+        ["category"],
+    )
+    with pytest.raises(BadInput, match="someone changed"):
+        form.changes_to(case | {"expected": 2})
