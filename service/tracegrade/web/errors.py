@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.core.errors import BadInput, NotFound, TooLarge, Unavailable
 from tracegrade.web.console.pages import page
-from tracegrade.web.shell import Json
+from tracegrade.web.results import Json
 
 logger = logging.getLogger(__name__)
 

@@ -20,7 +20,8 @@ from tracegrade.features.intake.transport import Transport
 from tracegrade.features.lanes.evidence import accept_evidence
 from tracegrade.features.monitoring.feedback import accept_feedback
 from tracegrade.web.errors import PROTOBUF
-from tracegrade.web.shell import Actor, Json, RuntimeDep
+from tracegrade.web.results import Json
+from tracegrade.web.shell import Actor, RuntimeDep
 
 router = APIRouter(prefix="/v1", tags=["intake"])
 

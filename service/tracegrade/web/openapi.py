@@ -1,10 +1,15 @@
-"""What FastAPI cannot see for itself: the tokens, which middleware checks, and the shape of errors."""
+"""What FastAPI cannot see for itself: the tokens, which middleware checks, and the shapes of results and errors."""
 
 from typing import Any
 
+import msgspec
 from fastapi import FastAPI
 
+from tracegrade.web.results import RESULT_TYPE, result_types
+
 _PUBLIC_TAG = "probes"
+_RESULT_PREFIX = "result."  # keeps their names apart from those of request bodies
+_REFERENCE = f"#/components/schemas/{_RESULT_PREFIX}{{name}}"
 _ERROR = {
     "description": "A refusal or a failure. OTLP exports answer with a `google.rpc.Status` instead.",
     "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
@@ -13,6 +18,8 @@ _ERROR = {
 
 class DescribedApp(FastAPI):
     def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema:
+            return self.openapi_schema
         document = super().openapi()
         document["security"] = [{"token": []}]
         components = document["components"]
@@ -20,9 +27,15 @@ class DescribedApp(FastAPI):
         components["schemas"]["Error"] = {"type": "object", "properties": {"error": {"type": "string"}}}
         for unused in ("HTTPValidationError", "ValidationError"):
             components["schemas"].pop(unused, None)
+        results, parts = msgspec.json.schema_components(result_types, ref_template=_REFERENCE)
+        components["schemas"] |= {f"{_RESULT_PREFIX}{name}": part for name, part in parts.items()}
         for path in document["paths"].values():
             for operation in path.values():
                 operation["responses"].pop("422", None)  # bad input is a 400 here
+                for response in operation["responses"].values():
+                    for media in response.get("content", {}).values():
+                        if RESULT_TYPE in media.get("schema", {}):
+                            media["schema"] = results[int(media["schema"][RESULT_TYPE])]
                 if _PUBLIC_TAG in operation["tags"]:
                     operation["security"] = []
                 else:

@@ -9,7 +9,8 @@ from prometheus_client import generate_latest
 
 from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.features.reports.metrics import quality_metrics
-from tracegrade.web.shell import Json, RuntimeDep
+from tracegrade.web.results import Json
+from tracegrade.web.shell import RuntimeDep
 
 logger = logging.getLogger(__name__)
 

@@ -1,9 +1,8 @@
-"""What all routes share: the runtime, the caller's name, paging and JSON."""
+"""What all routes share: the runtime, the caller's name and paging."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Query, Request
 
 from tracegrade.features.runtime import Runtime
 
@@ -22,12 +21,3 @@ RuntimeDep = Annotated[Runtime, Depends(_runtime)]
 Actor = Annotated[str, Depends(_actor)]
 Limit = Annotated[int, Query(ge=1, le=1000, description="Items in one page.")]
 Offset = Annotated[int, Query(ge=0, le=2**31, description="Items to skip.")]
-
-
-class Json(Response):
-    """Encodes msgspec structs and dataclasses directly."""
-
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return msgspec.json.encode(content)

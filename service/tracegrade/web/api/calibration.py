@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from pydantic import AliasChoices, Field
 
 from tracegrade.adapters.store.labels import list_labels
@@ -10,9 +10,10 @@ from tracegrade.features.calibration.judge_drift import check_now
 from tracegrade.features.calibration.labels import add_label
 from tracegrade.features.calibration.review import MAX_DRAW, draw_for_review, review_queue
 from tracegrade.features.monitoring.rates import parse_window
-from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
+from tracegrade.web.results import Json, ResultRouter
+from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
 
-router = APIRouter(tags=["calibration"])
+router = ResultRouter(tags=["calibration"])
 
 
 class NewLabel(Section):

@@ -4,15 +4,16 @@ import asyncio
 from io import BytesIO
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi import Body, Query, Request, Response
 
 from tracegrade.adapters.store.datasets import CaseState, list_datasets, list_versions, select
 from tracegrade.features.datasets import library
 from tracegrade.features.datasets.files import Format, file_rows, read_cases, write_file
 from tracegrade.features.datasets.shares import describe_dataset, mirror, production_shares
-from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
+from tracegrade.web.results import Json, ResultRouter
+from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
 
-router = APIRouter(tags=["datasets"])
+router = ResultRouter(tags=["datasets"])
 
 _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "json": "application/json", "csv": "text/csv"}
 

@@ -1,10 +1,10 @@
-from fastapi import APIRouter
-
+from tracegrade.adapters.store.erasure import ErasureReceipt
 from tracegrade.core.schema import Section
 from tracegrade.features.privacy.erasure import erase_content
-from tracegrade.web.shell import Actor, Json, RuntimeDep
+from tracegrade.web.results import ResultRouter
+from tracegrade.web.shell import Actor, RuntimeDep
 
-router = APIRouter(tags=["privacy"])
+router = ResultRouter(tags=["privacy"])
 
 
 class Erasure(Section):
@@ -16,6 +16,6 @@ class Erasure(Section):
 
 
 @router.post("/erasures")
-async def erase(erasure: Erasure, runtime: RuntimeDep, actor: Actor) -> Json:
+async def erase(erasure: Erasure, runtime: RuntimeDep, actor: Actor) -> ErasureReceipt:
     """Remove a user's, session's or trace's content everywhere, and return a receipt."""
-    return Json(await erase_content(runtime, actor, **erasure.model_dump()))
+    return await erase_content(runtime, actor, **erasure.model_dump())

@@ -1,14 +1,13 @@
 """Grader and policy versions, shadow reports, regrading and the budget."""
 
-from fastapi import APIRouter
-
 from tracegrade.features.judging.budget import budget_status
 from tracegrade.features.rubrics.regrade import RegradeRequest, plan_regrade, start_regrade
 from tracegrade.features.rubrics.shadow import shadow_reports
 from tracegrade.features.rubrics.versions import diff_versions, list_policies, list_versions
-from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
+from tracegrade.web.results import Json, ResultRouter
+from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
 
-router = APIRouter(tags=["judging"])
+router = ResultRouter(tags=["judging"])
 
 
 @router.get("/rubrics")

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 from pydantic import Field
 
 from tracegrade.adapters.store.incidents import find_incidents, require_incident
@@ -11,9 +11,10 @@ from tracegrade.features.monitoring.history import load_history
 from tracegrade.features.monitoring.rates import parse_window
 from tracegrade.features.monitoring.watch import accept_baseline
 from tracegrade.features.reports.status import status
-from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
+from tracegrade.web.results import Json, ResultRouter
+from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
 
-router = APIRouter(tags=["monitoring"])
+router = ResultRouter(tags=["monitoring"])
 
 Window = Annotated[str | None, Query(description="Such as 1h or 7d. By default, the monitor's own.")]
 

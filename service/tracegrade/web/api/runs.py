@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Response
+from fastapi import Body, Response
 
 from tracegrade.adapters.store.releases import list_releases
 from tracegrade.adapters.store.run_results import load_results
@@ -19,9 +19,10 @@ from tracegrade.features.runs.gate import gate
 from tracegrade.features.runs.releases import activate
 from tracegrade.features.runs.reports import render
 from tracegrade.features.runs.summary import report_of
-from tracegrade.web.shell import Actor, Json, Limit, Offset, RuntimeDep
+from tracegrade.web.results import Json, ResultRouter
+from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
 
-router = APIRouter(tags=["runs"])
+router = ResultRouter(tags=["runs"])
 
 
 class GateRequest(Limits):

@@ -1,16 +1,15 @@
 """Traces, dead letters and the record of changes."""
 
-from fastapi import APIRouter
-
 from tracegrade.adapters.store.audit import recent_changes
 from tracegrade.adapters.store.database import storable
 from tracegrade.adapters.store.dead_letters import recent_dead_letters
 from tracegrade.adapters.store.samples import load_samples
 from tracegrade.core.errors import NotFound
 from tracegrade.features.reports.explain import explain
-from tracegrade.web.shell import Json, Limit, Offset, RuntimeDep
+from tracegrade.web.results import Json, ResultRouter
+from tracegrade.web.shell import Limit, Offset, RuntimeDep
 
-router = APIRouter(tags=["traces"])
+router = ResultRouter(tags=["traces"])
 
 
 @router.get("/traces/{trace_id:path}")

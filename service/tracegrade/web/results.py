@@ -1,0 +1,49 @@
+"""Routes that return a feature's result. Its type gives both the JSON and the OpenAPI schema."""
+
+import functools
+from collections.abc import Awaitable, Callable
+from typing import Any, get_type_hints
+
+import msgspec
+from fastapi import APIRouter, Response
+
+# Marks where `DescribedApp` puts a result's schema, once it has all of them and can share their parts.
+RESULT_TYPE = "x-result-type"
+result_types: list[Any] = []
+
+
+class Json(Response):
+    """Encodes msgspec structs and dataclasses directly."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return msgspec.json.encode(content)
+
+
+class ResultRouter(APIRouter):
+    """A handler returns its result and is annotated with its type. One that returns a `Response` is left alone."""
+
+    def add_api_route(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        result_type = get_type_hints(endpoint)["return"]
+        if not (isinstance(result_type, type) and issubclass(result_type, Response)):
+            status = options.get("status_code") or 200
+            options["responses"] = {status: described(result_type), **(options.get("responses") or {})}
+            options["response_model"] = None
+            endpoint = _encoding(endpoint, status)
+        super().add_api_route(path, endpoint, **options)
+
+
+def described(result_type: Any, description: str = "Success.") -> dict[str, Any]:
+    """An entry for a route's `responses`."""
+    result_types.append(result_type)
+    schema = {RESULT_TYPE: len(result_types) - 1}
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def _encoding(handler: Callable[..., Awaitable[Any]], status: int) -> Callable[..., Awaitable[Response]]:
+    @functools.wraps(handler)
+    async def answer(**arguments: Any) -> Response:
+        return Json(await handler(**arguments), status)
+
+    return answer
