@@ -15,7 +15,7 @@ async def enqueue(runtime, outputs, monitor="support", grader="good", weight=1.0
     """`outputs` maps unit ids to answers."""
     at = at or time.time()
     version = runtime.graders[grader].version
-    posting = SeriesAttribution(
+    attribution = SeriesAttribution(
         monitor=monitor, grader=grader, grader_version=version, policy_version="p", time=at, weight=weight
     )
     samples = [
@@ -34,7 +34,7 @@ async def enqueue(runtime, outputs, monitor="support", grader="good", weight=1.0
         await register_versions(tx, runtime.graders)
         await insert_samples(tx, samples)
         await insert_jobs(
-            tx, [Job(unit_id=unit, grader_version=version, postings=[posting]) for unit in outputs]
+            tx, [Job(unit_id=unit, grader_version=version, attributions=[attribution]) for unit in outputs]
         )
 
 

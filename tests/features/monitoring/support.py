@@ -38,7 +38,7 @@ async def post(runtime, minutes, outcomes, grader="polite", version=None, origin
     """`outcomes` is what each of these minutes holds, such as {"pass": 19, "fail": 1}."""
     deltas = Deltas()
     for minute in minutes:
-        posting = SeriesAttribution(
+        attribution = SeriesAttribution(
             monitor="support",
             grader=grader,
             grader_version=version or runtime.graders[grader].version,
@@ -48,10 +48,10 @@ async def post(runtime, minutes, outcomes, grader="polite", version=None, origin
             **fields,
         )
         for outcome, count in outcomes.items():
-            deltas.of(posting).tally.seen += count
-            deltas.of(posting).tally.sampled += count
+            deltas.of(attribution).tally.seen += count
+            deltas.of(attribution).tally.sampled += count
             for _ in range(count):
-                deltas.post(posting, outcome)
+                deltas.post(attribution, outcome)
     await append_deltas(runtime.db, deltas)
 
 

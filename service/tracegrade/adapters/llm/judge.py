@@ -15,7 +15,7 @@ from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.core.grading.grader import JudgeGrader
 from tracegrade.core.grading.prices import Price, Rates, Usage, listed_price
 from tracegrade.core.grading.prompt import INSTRUCTIONS, PROBE_RUBRIC, Prompt, read_reply
-from tracegrade.core.grading.verdict import JudgeCall, Judgement
+from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.traces.model import Trace
 
 logger = logging.getLogger(__name__)
@@ -68,10 +68,10 @@ class Judge:
 
     async def grade(
         self, grader: JudgeGrader, trace: Trace, *, share: str = "offline", deadline: float | None = None
-    ) -> Judgement:
+    ) -> Verdict:
         """Never raises: an outage that lasts to the deadline is an `error`."""
         prompt = grader.prepare(trace)
-        if isinstance(prompt, Judgement):
+        if isinstance(prompt, Verdict):
             return prompt
 
         async def sample() -> JudgeCall:

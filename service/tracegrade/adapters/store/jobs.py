@@ -28,7 +28,7 @@ _SELECTED = f"""batch IS NULL
     AND ($1::timestamptz IS NULL OR queued_at >= $1) AND ($2::timestamptz IS NULL OR queued_at <= $2)
     AND ($3::bool IS NULL OR (account = '{REGRADE}') = $3) AND ($4::text IS NULL OR grader_version = $4)"""
 
-_decode_postings = msgspec.json.Decoder(list[SeriesAttribution]).decode
+_decode_attributions = msgspec.json.Decoder(list[SeriesAttribution]).decode
 
 JobKey = tuple[str, str, str]
 
@@ -37,7 +37,7 @@ class QueuedJob(msgspec.Struct):
     unit_id: str
     grader_version: str
     account: str
-    postings: list[SeriesAttribution]
+    attributions: list[SeriesAttribution]
     queued_at: datetime
     waited: float  # seconds in the queue when it was read
 
@@ -68,9 +68,9 @@ async def insert_jobs(
         (
             job.unit_id,
             job.grader_version,
-            account or job.postings[0].monitor,
-            timestamp(min(posting.time for posting in job.postings)),
-            to_json(job.postings),
+            account or job.attributions[0].monitor,
+            timestamp(min(attribution.time for attribution in job.attributions)),
+            to_json(job.attributions),
             batch,
         )
         for job in jobs
@@ -187,6 +187,6 @@ async def database_time(db: Executor) -> datetime:
 
 def _jobs(rows: Iterable[asyncpg.Record]) -> list[QueuedJob]:
     return [
-        QueuedJob(unit_id, version, account, _decode_postings(postings), queued_at, waited)
-        for unit_id, version, account, postings, queued_at, waited in rows
+        QueuedJob(unit_id, version, account, _decode_attributions(attributions), queued_at, waited)
+        for unit_id, version, account, attributions, queued_at, waited in rows
     ]

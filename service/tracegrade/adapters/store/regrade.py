@@ -97,11 +97,11 @@ async def units_to_regrade(
         errors_only,
         limit,
     )
-    postings = []
+    attributions = []
     for row in rows:
         fields: dict[str, Any] = dict(row) | {"grader_version": version, "time": row["time"].timestamp()}
-        postings.append((fields.pop("unit_id"), SeriesAttribution(**fields)))
-    return postings
+        attributions.append((fields.pop("unit_id"), SeriesAttribution(**fields)))
+    return attributions
 
 
 async def clear_errors(tx: Executor, keys: Collection[VerdictKey]) -> dict[VerdictKey, Outcome]:

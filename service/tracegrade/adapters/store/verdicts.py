@@ -73,18 +73,18 @@ async def verdicts_of(db: Executor, unit_ids: Iterable[str]) -> list[StoredVerdi
 
 
 def _row(kept: KeptVerdict) -> tuple[object, ...]:
-    posting, judgement = kept.posting, kept.judgement
+    attribution, judgement = kept.attribution, kept.judgement
     return (
         kept.unit_id,
-        posting.monitor,
-        posting.grader,
-        posting.grader_version,
-        posting.origin,
-        posting.policy_version,
-        timestamp(posting.time),
-        posting.segment,
-        posting.weight,
-        posting.cluster,
+        attribution.monitor,
+        attribution.grader,
+        attribution.grader_version,
+        attribution.origin,
+        attribution.policy_version,
+        timestamp(attribution.time),
+        attribution.segment,
+        attribution.weight,
+        attribution.cluster,
         judgement.verdict,
         judgement.score,
         storable(judgement.explanation),

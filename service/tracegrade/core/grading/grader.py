@@ -11,7 +11,7 @@ from msgspec import UNSET
 
 from tracegrade.core.grading.fields import Field
 from tracegrade.core.grading.prompt import REPLY_SCHEMA, Prompt, render_evidence, render_rubric
-from tracegrade.core.grading.verdict import JudgeCall, Judgement, Outcome, Verdict
+from tracegrade.core.grading.verdict import JudgeCall, Outcome, Verdict
 from tracegrade.core.traces.model import Trace
 from tracegrade.core.versions import content_version
 
@@ -73,21 +73,21 @@ class JudgeGrader(Grader):
         self._request_digest = hashlib.sha256(msgspec.json.encode(request, order="sorted"))
         super().__init__(name, spec, frozenset().union(*(field.details for field in self._fields.values())))
 
-    def prepare(self, trace: Trace) -> Prompt | Judgement:
+    def prepare(self, trace: Trace) -> Prompt | Verdict:
         """The prompt for a redacted trace, or the judgement itself when there is nothing to ask."""
         evidence = {}
         for shown, field in self._fields.items():
             value = field.read(trace)
             if isinstance(value, Verdict):
                 if shown in self._required or field.root in trace.gaps:
-                    return Judgement(verdict="unknown", explanation=value.explanation)
+                    return Verdict(verdict="unknown", explanation=value.explanation)
             elif field.root == "expected" or not _is_empty(value):
                 evidence[shown] = value
             elif shown in self._required:
-                return Judgement(verdict="unknown", explanation=f"{field.name} is empty")
+                return Verdict(verdict="unknown", explanation=f"{field.name} is empty")
         user = render_evidence(evidence)
         if len(user) > self._max_input_chars:
-            return Judgement(
+            return Verdict(
                 verdict="error",
                 explanation=f"the evidence is {len(user):,} characters long, over judge.max_input_chars "
                 f"({self._max_input_chars:,}); nothing was cut or sent",
@@ -101,7 +101,7 @@ class JudgeGrader(Grader):
         digest.update(prompt.user.encode())
         return digest.hexdigest()[:32]
 
-    def conclude(self, calls: Sequence[JudgeCall]) -> Judgement:
+    def conclude(self, calls: Sequence[JudgeCall]) -> Verdict:
         """More than half of the samples must pass. Where the unknown ones could tip it, it is unknown."""
         votes = [self._vote(call) for call in calls]
         passed, undecided = votes.count("pass"), votes.count("unknown")
@@ -117,12 +117,12 @@ class JudgeGrader(Grader):
         if verdict == "error" and len(calls) > 1:
             explanation = f"sample {speaker + 1} of {len(calls)}: {explanation}"
         scores = [call.score for call in calls if call.score is not None]
-        return Judgement(
+        return Verdict(
             verdict=verdict,
             score=sum(scores) / len(scores) if scores and verdict in ("pass", "fail") else None,
             explanation=explanation,
             judge_model=self.model,
-            calls=list(calls),
+            calls=tuple(calls),
             disagreement=len(set(votes) - {"error"}) > 1,
         )
 

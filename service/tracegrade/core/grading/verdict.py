@@ -7,14 +7,6 @@ from msgspec import Struct
 Outcome = Literal["pass", "fail", "unknown", "error"]
 
 
-class Verdict(Struct, frozen=True, gc=False):
-    """`unknown` means the evidence is missing; `error` means the grader could not do its job."""
-
-    verdict: Outcome
-    score: float | None = None
-    explanation: str = ""
-
-
 class JudgeCall(Struct, kw_only=True):
     """One call to a judge model, and what it cost."""
 
@@ -26,12 +18,17 @@ class JudgeCall(Struct, kw_only=True):
     cost_usd: float | None = None  # None when the model has no known price
 
 
-class Judgement(Struct, kw_only=True):
-    """A verdict with the calls behind it. A code grader's has no calls."""
+class Verdict(Struct, frozen=True, gc=False):
+    """`unknown` means the evidence is missing; `error` means the grader could not do its job.
+
+    A grader that only measures or sorts gives `pass` with its `value` or `label`, and has no pass rate.
+    """
 
     verdict: Outcome
-    score: float | None = None
+    score: float | None = None  # how good, from 0 to 1
     explanation: str = ""
+    value: float | None = None  # a measurement, in the grader's own unit
+    label: str | None = None
     judge_model: str | None = None
-    calls: list[JudgeCall] = []
-    disagreement: bool = False
+    calls: tuple[JudgeCall, ...] = ()  # a code grader makes none
+    disagreement: bool = False  # among a judge's samples

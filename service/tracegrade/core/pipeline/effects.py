@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from tracegrade.core.grading.verdict import Judgement
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.stats.tally import OBSERVATION, OUTCOMES, Tally
 
 # Only live verdicts enter the reported rates.
@@ -53,15 +53,15 @@ class Job(Struct, kw_only=True):
 
     unit_id: str
     grader_version: str
-    postings: list[SeriesAttribution]
+    attributions: list[SeriesAttribution]
 
 
 class KeptVerdict(Struct):
     """A verdict on a sample."""
 
     unit_id: str
-    posting: SeriesAttribution
-    judgement: Judgement
+    attribution: SeriesAttribution
+    judgement: Verdict
 
 
 class BucketKey(NamedTuple):
@@ -90,11 +90,11 @@ class Deltas(dict[BucketKey, Delta]):
         delta = self[BucketKey(*key)] = Delta()
         return delta
 
-    def of(self, posting: SeriesAttribution) -> Delta:
-        p = posting
+    def of(self, attribution: SeriesAttribution) -> Delta:
+        p = attribution
         # A plain tuple finds the same entry as a BucketKey, and is much quicker to make.
         key: Any = p.monitor, p.grader, p.grader_version, p.origin, p.segment, int(p.time // 60)
         return self[key]
 
-    def post(self, posting: SeriesAttribution, outcome: str) -> None:
-        self.of(posting).add(outcome, posting.weight, posting.cluster)
+    def post(self, attribution: SeriesAttribution, outcome: str) -> None:
+        self.of(attribution).add(outcome, attribution.weight, attribution.cluster)

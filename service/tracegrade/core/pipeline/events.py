@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from tracegrade.core.grading.verdict import Judgement, Outcome, Verdict
+from tracegrade.core.grading.verdict import Outcome, Verdict
 from tracegrade.core.pipeline.effects import SeriesAttribution, Subject
 
 
@@ -22,19 +22,19 @@ class VerdictEvent(Struct, array_like=True, gc=False):
     weight: float
 
     @classmethod
-    def of(cls, subject: Subject, posting: SeriesAttribution, verdict: Verdict | Judgement) -> "VerdictEvent":
+    def of(cls, subject: Subject, attribution: SeriesAttribution, verdict: Verdict) -> "VerdictEvent":
         return cls(
             subject.trace_id,
             subject.span_id,
-            posting.time,
-            posting.monitor,
-            posting.grader,
-            posting.grader_version,
-            posting.policy_version,
-            verdict.judge_model if isinstance(verdict, Judgement) else None,
+            attribution.time,
+            attribution.monitor,
+            attribution.grader,
+            attribution.grader_version,
+            attribution.policy_version,
+            verdict.judge_model,
             verdict.verdict,
             verdict.score,
-            posting.weight,
+            attribution.weight,
         )
 
     @property

@@ -1,6 +1,6 @@
 """What one monitor does with one closed trace: filter, grade with code, sample, keep."""
 
-from tracegrade.core.grading.verdict import Judgement, Verdict
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import INCOMPLETE
 from tracegrade.core.pipeline.effects import KeptVerdict
 from tracegrade.core.pipeline.keeping import Reservoir
@@ -85,8 +85,8 @@ class Monitor:
         counts, recorded, failed = [], [], []
         for name, origin, grader in policy.code:
             verdict = grader.grade(unit)
-            posting = policy.posting(name, origin, grader, time, segment, weight, cluster)
-            counts.append(Count(posting, True, verdict, weight, span_id))
+            attribution = policy.attribution(name, origin, grader, time, segment, weight, cluster)
+            counts.append(Count(attribution, True, verdict, weight, span_id))
             if origin == "live":
                 # The ledger cannot be searched for a person's content, so none may enter it.
                 why = "" if verdict.verdict == "pass" or grader.quotes_content else verdict.explanation
@@ -103,10 +103,10 @@ class Monitor:
             max_weight = weight * self._sampler.max_weight(self.budget_factor)
             for name, origin, judge in policy.judges:
                 judge_weight = weight / probability if judged else 0.0
-                posting = policy.posting(name, origin, judge, time, segment, judge_weight, cluster)
-                outcome.counts.append(Count(posting, judged, None, max_weight, span_id))
+                attribution = policy.attribution(name, origin, judge, time, segment, judge_weight, cluster)
+                outcome.counts.append(Count(attribution, judged, None, max_weight, span_id))
                 if judged:
-                    outcome.ask(reading.keep(span_id), posting)
+                    outcome.ask(reading.keep(span_id), attribution)
                 if origin == "live":
                     decision = "pending" if judged else "not_sampled"
                     if judged:
@@ -128,10 +128,8 @@ class Monitor:
     def _kept(self, unit_id: str, count: Count) -> KeptVerdict:
         assert count.verdict is not None
         explanation = self._redactor.text(count.verdict.explanation)
-        judgement = Judgement(
-            verdict=count.verdict.verdict, score=count.verdict.score, explanation=explanation
-        )
-        return KeptVerdict(unit_id, count.posting, judgement)
+        judgement = Verdict(verdict=count.verdict.verdict, score=count.verdict.score, explanation=explanation)
+        return KeptVerdict(unit_id, count.attribution, judgement)
 
     def _abstain(
         self,
@@ -144,8 +142,10 @@ class Monitor:
     ) -> None:
         policy, recorded = self.policy, []
         for name, origin, grader in policy.graders:
-            posting = policy.posting(name, origin, grader, outcome.assembly.time, segment, weight, cluster)
-            outcome.counts.append(Count(posting, True, verdict, weight, span_id))
+            attribution = policy.attribution(
+                name, origin, grader, outcome.assembly.time, segment, weight, cluster
+            )
+            outcome.counts.append(Count(attribution, True, verdict, weight, span_id))
             if origin == "live":
                 recorded.append(LedgerVerdict(name, grader.version, verdict.verdict))
         outcome.entries.append(

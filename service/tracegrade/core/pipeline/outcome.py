@@ -15,7 +15,7 @@ from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 class Count(Struct, gc=False):
     """One unit, seen by one grader."""
 
-    posting: SeriesAttribution
+    attribution: SeriesAttribution
     sampled: bool
     verdict: Verdict | None  # None until a judge has spoken
     max_weight: float = 1.0
@@ -52,11 +52,11 @@ class TraceOutcome(Struct, gc=False):
     def provisional(self) -> bool:
         return self.reading is not None and self.reading.trace.kind is None
 
-    def ask(self, unit_id: str, posting: SeriesAttribution) -> None:
-        key = unit_id, posting.grader_version
+    def ask(self, unit_id: str, attribution: SeriesAttribution) -> None:
+        key = unit_id, attribution.grader_version
         if key not in self.jobs:
-            self.jobs[key] = Job(unit_id=unit_id, grader_version=posting.grader_version, postings=[])
-        self.jobs[key].postings.append(posting)
+            self.jobs[key] = Job(unit_id=unit_id, grader_version=attribution.grader_version, attributions=[])
+        self.jobs[key].attributions.append(attribution)
 
     def name_subjects(self) -> None:
         """Make its verdicts give events, those that judges are yet to give too."""
@@ -64,7 +64,7 @@ class TraceOutcome(Struct, gc=False):
         stated = self.reading and self.reading.trace.span_id  # by a plain record
         whole = Subject(trace_id, stated or self.assembly.root_span_id())
         for count in self.counts:
-            count.posting.subject = Subject(trace_id, count.span_id) if count.span_id else whole
+            count.attribution.subject = Subject(trace_id, count.span_id) if count.span_id else whole
 
 
 class Effects(Struct):
@@ -88,14 +88,14 @@ class Effects(Struct):
 
     def count(self, counts: Iterable[Count]) -> None:
         for count in counts:
-            posting = count.posting
-            delta = self.deltas.of(posting)
+            attribution = count.attribution
+            delta = self.deltas.of(attribution)
             tally = delta.tally
             tally.seen += 1
             tally.sampled += count.sampled
             if count.max_weight > tally.max_weight:
                 tally.max_weight = count.max_weight
             if count.verdict is not None:
-                delta.add(count.verdict.verdict, posting.weight, posting.cluster)
-                if posting.subject is not None and posting.origin == "live":
-                    self.events.append(VerdictEvent.of(posting.subject, posting, count.verdict))
+                delta.add(count.verdict.verdict, attribution.weight, attribution.cluster)
+                if attribution.subject is not None and attribution.origin == "live":
+                    self.events.append(VerdictEvent.of(attribution.subject, attribution, count.verdict))

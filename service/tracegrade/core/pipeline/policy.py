@@ -26,7 +26,7 @@ class Policy:
         self.code = [(name, origin, g) for name, origin, g in self.graders if isinstance(g, CodeGrader)]
         self.judges = [(name, origin, g) for name, origin, g in self.graders if not isinstance(g, CodeGrader)]
 
-    def posting(
+    def attribution(
         self,
         name: str,
         origin: Origin,

@@ -53,15 +53,15 @@ def add_episode(effects: Effects, episode: Episode, policy: Policy, kept: Mappin
     """Count the episode and, if it is sampled and whole, queue its graders. False if it is not whole."""
     first, turns = episode.turns[0], episode.turns
     weight = 1 / first.probability if episode.sampled else 0.0
-    postings = [
-        policy.posting(name, origin, grader, episode.closed, first.segment, weight, first.cluster)
+    attributions = [
+        policy.attribution(name, origin, grader, episode.closed, first.segment, weight, first.cluster)
         for name, origin, grader in policy.graders
     ]
-    for posting in postings:
-        posting.subject = Subject(turns[-1].trace_id)
+    for attribution in attributions:
+        attribution.subject = Subject(turns[-1].trace_id)
     whole = len(turns) <= MAX_TURNS and all(not turn.incomplete and turn.trace_id in kept for turn in turns)
     verdict = _INCOMPLETE if episode.sampled and not whole else None
-    effects.count(Count(posting, episode.sampled, verdict, weight) for posting in postings)
+    effects.count(Count(attribution, episode.sampled, verdict, weight) for attribution in attributions)
     if episode.sampled and whole:
         session = merge_turns([kept[turn.trace_id] for turn in turns])
         effects.samples.append(
@@ -75,9 +75,9 @@ def add_episode(effects: Effects, episode: Episode, policy: Policy, kept: Mappin
                 content=msgspec.json.encode(session),
             )
         )
-        for version in dict.fromkeys(posting.grader_version for posting in postings):
-            sharing = [posting for posting in postings if posting.grader_version == version]
-            effects.jobs.append(Job(unit_id=episode.unit_id, grader_version=version, postings=sharing))
+        for version in dict.fromkeys(attribution.grader_version for attribution in attributions):
+            sharing = [attribution for attribution in attributions if attribution.grader_version == version]
+            effects.jobs.append(Job(unit_id=episode.unit_id, grader_version=version, attributions=sharing))
     return whole
 
 

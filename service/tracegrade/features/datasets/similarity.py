@@ -172,8 +172,8 @@ def _cluster(pairs: dict[str, list[str]], alike: Callable[[str, str], bool]) -> 
     clusters: dict[str, list[str]] = {}
     leaders_with: dict[str, list[str]] = defaultdict(list)
     for text, own in pairs.items():
-        postings = sorted(filter(None, map(leaders_with.get, own)), key=len)[:_PROBES]
-        candidates = Counter(chain.from_iterable(leaders[:_PROBE_DEPTH] for leaders in postings))
+        attributions = sorted(filter(None, map(leaders_with.get, own)), key=len)[:_PROBES]
+        candidates = Counter(chain.from_iterable(leaders[:_PROBE_DEPTH] for leaders in attributions))
         leader = next((other for other, _ in candidates.most_common(_CANDIDATES) if alike(other, text)), text)
         clusters.setdefault(leader, []).append(text)
         if leader is text:

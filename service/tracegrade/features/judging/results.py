@@ -13,7 +13,7 @@ from tracegrade.adapters.store.regrade import VerdictKey, clear_errors
 from tracegrade.adapters.store.verdict_cache import cache_calls, hold_samples
 from tracegrade.adapters.store.verdicts import insert_verdicts
 from tracegrade.core.config.events import SinkName
-from tracegrade.core.grading.verdict import Judgement
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Deltas, KeptVerdict, SeriesAttribution
 from tracegrade.core.pipeline.events import VerdictEvent
 from tracegrade.features.judging.budget import charge
@@ -49,34 +49,34 @@ async def store_results(tx: Executor, tasks: Collection[Task], day: date, sinks:
 
 
 async def _store_verdicts(
-    tx: Executor, finished: list[tuple[Task, Judgement]], present: set[str]
+    tx: Executor, finished: list[tuple[Task, Verdict]], present: set[str]
 ) -> list[KeptVerdict]:
     """Returns those that were counted."""
     redone = [
-        _verdict_key(task.job.unit_id, posting)
+        _verdict_key(task.job.unit_id, attribution)
         for task, _ in finished
         if task.job.account == REGRADE and task.job.unit_id in present
-        for posting in task.job.postings
+        for attribution in task.job.attributions
     ]
     before = await clear_errors(tx, redone)
     verdicts, counted, deltas, retractions = [], [], Deltas(), Deltas()
     for task, judgement in finished:
         unit_id = task.job.unit_id
-        for posting in task.job.postings:
-            previous = before.get(_verdict_key(unit_id, posting)) if before else None
+        for attribution in task.job.attributions:
+            previous = before.get(_verdict_key(unit_id, attribution)) if before else None
             if task.job.account == REGRADE and (unit_id not in present or previous not in (None, "error")):
                 continue
-            verdict = KeptVerdict(unit_id, posting, judgement)
+            verdict = KeptVerdict(unit_id, attribution, judgement)
             if unit_id in present:
                 verdicts.append(verdict)
-            if posting.weight == 0 or previous == judgement.verdict:
+            if attribution.weight == 0 or previous == judgement.verdict:
                 continue
-            deltas.post(posting, judgement.verdict)
+            deltas.post(attribution, judgement.verdict)
             counted.append(verdict)
             if previous:
-                retractions.of(posting).tally.add("error", posting.weight, count=-1)
-            elif posting.origin == "regrade":
-                deltas.of(posting).tally.sampled += 1
+                retractions.of(attribution).tally.add("error", attribution.weight, count=-1)
+            elif attribution.origin == "regrade":
+                deltas.of(attribution).tally.sampled += 1
     await insert_verdicts(tx, verdicts)
     await append_deltas(tx, deltas)
     await append_deltas(tx, retractions)
@@ -84,13 +84,13 @@ async def _store_verdicts(
 
 
 async def _events(tx: Executor, counted: list[KeptVerdict]) -> list[VerdictEvent]:
-    live = [each for each in counted if each.posting.origin == "live"]
+    live = [each for each in counted if each.attribution.origin == "live"]
     # A regrade's posting has no subject, nor has one from before events were turned on.
-    subjects = await sample_subjects(tx, {each.unit_id for each in live if not each.posting.subject})
+    subjects = await sample_subjects(tx, {each.unit_id for each in live if not each.attribution.subject})
     return [
-        VerdictEvent.of(subject, each.posting, each.judgement)
+        VerdictEvent.of(subject, each.attribution, each.judgement)
         for each in live
-        if (subject := each.posting.subject or subjects.get(each.unit_id))
+        if (subject := each.attribution.subject or subjects.get(each.unit_id))
     ]
 
 
@@ -114,5 +114,5 @@ def _spending(tasks: Collection[Task], deleted: set[JobKey], day: date) -> dict[
     return spending
 
 
-def _verdict_key(unit_id: str, posting: SeriesAttribution) -> VerdictKey:
-    return unit_id, posting.monitor, posting.grader, posting.grader_version, posting.origin
+def _verdict_key(unit_id: str, attribution: SeriesAttribution) -> VerdictKey:
+    return unit_id, attribution.monitor, attribution.grader, attribution.grader_version, attribution.origin

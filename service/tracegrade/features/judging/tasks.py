@@ -13,14 +13,14 @@ from tracegrade.adapters.store.verdict_cache import cached_calls
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import CodeGrader, Grader, JudgeGrader
 from tracegrade.core.grading.prompt import Prompt
-from tracegrade.core.grading.verdict import JudgeCall, Judgement
+from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.rubrics.versions import grader_of_version
 from tracegrade.features.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
-SAMPLE_GONE = Judgement(verdict="unknown", explanation="the sample was erased or has expired")
+SAMPLE_GONE = Verdict(verdict="unknown", explanation="the sample was erased or has expired")
 
 
 class Question(Struct):
@@ -51,7 +51,7 @@ class Task(Struct, eq=False):
 
     job: QueuedJob
     question: Question | None = None
-    judgement: Judgement | None = None
+    judgement: Verdict | None = None
     paid: list[JudgeCall] = field(default_factory=list)
     reserved_usd: float = 0.0
     retry_in: float = 0.0
@@ -68,7 +68,9 @@ class Task(Struct, eq=False):
 
     def fail(self, reason: str) -> None:
         model = self.question.grader.model if self.question else None
-        self.judgement = Judgement(verdict="error", explanation=reason, judge_model=model, calls=self.paid)
+        self.judgement = Verdict(
+            verdict="error", explanation=reason, judge_model=model, calls=tuple(self.paid)
+        )
 
 
 async def prepare_tasks(runtime: Runtime, jobs: Iterable[QueuedJob]) -> list[Task]:
@@ -116,7 +118,7 @@ def _begin(runtime: Runtime, task: Task, grader: Grader, trace: Trace | None) ->
     elif isinstance(grader, CodeGrader):
         verdict = grader.grade(trace)
         explanation = runtime.redactor.text(verdict.explanation)
-        task.judgement = Judgement(verdict=verdict.verdict, score=verdict.score, explanation=explanation)
+        task.judgement = Verdict(verdict=verdict.verdict, score=verdict.score, explanation=explanation)
     else:
         assert isinstance(grader, JudgeGrader)
         try:
@@ -124,7 +126,7 @@ def _begin(runtime: Runtime, task: Task, grader: Grader, trace: Trace | None) ->
         except Exception as error:
             record_fault(task, error)
             return
-        if isinstance(prompt, Judgement):
+        if isinstance(prompt, Verdict):
             task.judgement = prompt
         else:
             task.question = Question(grader, prompt, grader.call_key(prompt))

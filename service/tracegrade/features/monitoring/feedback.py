@@ -12,7 +12,7 @@ from tracegrade.adapters.store.feedback import Feedback, claim_feedback, save_fe
 from tracegrade.adapters.store.ledger import ledger_rows
 from tracegrade.adapters.store.verdicts import insert_verdicts, verdicts_of
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.verdict import Judgement, Outcome
+from tracegrade.core.grading.verdict import Outcome, Verdict
 from tracegrade.core.pipeline.effects import (
     FEEDBACK,
     FEEDBACK_VERSION,
@@ -85,22 +85,22 @@ async def _attach(runtime: Runtime, tx: Executor, batch: list[tuple[Feedback, bo
     monitors, deltas, verdicts = runtime.config.monitors, Deltas(), []
     for feedback, counted in batch:
         outcome: Outcome = "pass" if feedback.good else "fail"
-        judgement = Judgement(verdict=outcome, score=feedback.score, explanation=feedback.comment)
+        judgement = Verdict(verdict=outcome, score=feedback.score, explanation=feedback.comment)
         for (monitor, policy_version), unit_ids in watchers[feedback.trace_id].items():
-            posting = SeriesAttribution(
+            attribution = SeriesAttribution(
                 monitor=monitor,
                 grader=FEEDBACK,
                 grader_version=FEEDBACK_VERSION,
                 policy_version=policy_version,
                 time=time.time(),  # the detector has long left the trace's own minute
             )
-            verdicts += [KeptVerdict(unit_id, posting, judgement) for unit_id in unit_ids]
+            verdicts += [KeptVerdict(unit_id, attribution, judgement) for unit_id in unit_ids]
             if not counted and monitor in monitors and monitors[monitor].feedback:
-                tally = deltas.of(posting).tally
+                tally = deltas.of(attribution).tally
                 tally.seen += 1
                 tally.sampled += 1
                 tally.max_weight = 1.0
-                deltas.post(posting, outcome)
+                deltas.post(attribution, outcome)
     await withdraw_verdicts(tx, FEEDBACK, [(kept.unit_id, kept.judgement.verdict) for kept in verdicts])
     await insert_verdicts(tx, verdicts)
     await append_deltas(tx, deltas)

@@ -63,10 +63,10 @@ class _Replayed:
         # By minute, outcome and segment: the times and ids of a few kept traces.
         self.examples: defaultdict[tuple[int, str, str], list[tuple[float, str]]] = defaultdict(list)
 
-    def keep(self, posting: SeriesAttribution, outcome: str, trace_id: str) -> None:
+    def keep(self, attribution: SeriesAttribution, outcome: str, trace_id: str) -> None:
         if outcome != "pass":
-            kept = self.examples[int(posting.time // 60), outcome, posting.segment]
-            kept[:] = nlargest(EXAMPLES, [*kept, (posting.time, trace_id)])
+            kept = self.examples[int(attribution.time // 60), outcome, attribution.segment]
+            kept[:] = nlargest(EXAMPLES, [*kept, (attribution.time, trace_id)])
 
     def example_traces(self, incident: Incident) -> list[str]:
         start, end = incident.started_at.timestamp(), incident.fired_at.timestamp()
@@ -141,10 +141,14 @@ async def _collect(
                     merged.observations += delta.observations
             samples = {sample.unit_id: sample for sample in effects.samples}
             for kept in effects.verdicts:
-                if one := _live(series, kept.posting):
-                    one.keep(kept.posting, kept.judgement.verdict, samples[kept.unit_id].trace_id)
-            jobs = [job for job in effects.jobs if any(posting.origin == "live" for posting in job.postings)]
-            jobs.sort(key=lambda job: (job.postings[0].time, samples[job.unit_id].trace_id))
+                if one := _live(series, kept.attribution):
+                    one.keep(kept.attribution, kept.judgement.verdict, samples[kept.unit_id].trace_id)
+            jobs = [
+                job
+                for job in effects.jobs
+                if any(attribution.origin == "live" for attribution in job.attributions)
+            ]
+            jobs.sort(key=lambda job: (job.attributions[0].time, samples[job.unit_id].trace_id))
             for job in jobs:
                 if grader := coded.get(job.grader_version):  # a session's code graders are queued too
                     sample = samples[job.unit_id]
@@ -166,15 +170,15 @@ async def _collect(
 
 
 def _post(series: Mapping[SeriesKey, _Replayed], job: Job, outcome: Outcome, trace_id: str) -> None:
-    for posting in job.postings:
-        if one := _live(series, posting):
-            one.deltas.post(posting, outcome)
-            one.keep(posting, outcome, trace_id)
+    for attribution in job.attributions:
+        if one := _live(series, attribution):
+            one.deltas.post(attribution, outcome)
+            one.keep(attribution, outcome, trace_id)
 
 
-def _live(series: Mapping[SeriesKey, _Replayed], posting: SeriesAttribution) -> _Replayed | None:
-    key = SeriesKey(posting.monitor, posting.grader, posting.grader_version)
-    return series[key] if posting.origin == "live" else None
+def _live(series: Mapping[SeriesKey, _Replayed], attribution: SeriesAttribution) -> _Replayed | None:
+    key = SeriesKey(attribution.monitor, attribution.grader, attribution.grader_version)
+    return series[key] if attribution.origin == "live" else None
 
 
 def _require_budget(config: Config, spent: float) -> None:

@@ -64,7 +64,7 @@ async def explain(db: Executor, trace_id: str) -> Explanation:
     waiting = {
         (job.unit_id, p.monitor)
         for job in await pending_jobs(db, units)
-        for p in job.postings
+        for p in job.attributions
         if p.origin == "live"
     }
     stored = await verdicts_of(db, units)

@@ -12,7 +12,7 @@ from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.checks.python import PythonGrader
 from tracegrade.core.grading.grader import CodeGrader, Grader, JudgeGrader
-from tracegrade.core.grading.verdict import Judgement
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.reading.records.record import trace_from_record
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
@@ -123,7 +123,7 @@ def measure_coverage(traces: Iterable[Trace], graders: Mapping[str, Grader]) -> 
             else:
                 assert isinstance(grader, JudgeGrader)
                 prepared = grader.prepare(trace)
-                reason = prepared.explanation if isinstance(prepared, Judgement) else None
+                reason = prepared.explanation if isinstance(prepared, Verdict) else None
             if reason is not None and reason != "expected is missing":
                 blind[name, reason] += 1
     return Coverage(

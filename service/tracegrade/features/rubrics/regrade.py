@@ -76,7 +76,7 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
     grader = await grader_of_version(runtime, version.version)
     if request.batch and not (isinstance(grader, JudgeGrader) and grader.provider == "anthropic"):
         raise BadInput(f"Message Batches need a judge of provider anthropic, which {version.name} is not")
-    postings = await units_to_regrade(
+    attributions = await units_to_regrade(
         runtime.db,
         version.name,
         version.version,
@@ -87,17 +87,17 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
         limit=request.limit + 1,
     )
     by_unit: defaultdict[str, list[SeriesAttribution]] = defaultdict(list)
-    for unit_id, posting in postings[: request.limit]:
+    for unit_id, attribution in attributions[: request.limit]:
         # As in live grading, a candidate counts under the name of the grader that it shadows.
-        if posting.origin == "regrade" and (monitor := runtime.config.monitors.get(posting.monitor)):
-            posting.grader = monitor.shadow.get(posting.grader, posting.grader)
-        by_unit[unit_id].append(posting)
+        if attribution.origin == "regrade" and (monitor := runtime.config.monitors.get(attribution.monitor)):
+            attribution.grader = monitor.shadow.get(attribution.grader, attribution.grader)
+        by_unit[unit_id].append(attribution)
     resumed = await regrades_under_way(runtime.db, version.version)
     estimate = Estimate(
         grader=version.name,
         grader_version=version.version,
         units=len(by_unit),
-        more=len(postings) > request.limit,
+        more=len(attributions) > request.limit,
         resumed=len(resumed),
         budget_left_usd=await shared_budget_left(runtime),
     )
@@ -105,7 +105,7 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
         estimate.calls, usd = await _price(runtime, grader, list(by_unit))
         estimate.estimated_cost_usd = usd * (1 - DISCOUNT if request.batch else 1)
         estimate.priced = price_of(runtime.config.judge, grader.model) is not None
-    jobs = [Job(unit_id=unit, grader_version=version.version, postings=by_unit[unit]) for unit in by_unit]
+    jobs = [Job(unit_id=unit, grader_version=version.version, attributions=by_unit[unit]) for unit in by_unit]
     return Plan(request, estimate, jobs, resumed)
 
 

@@ -12,7 +12,7 @@ from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import CodeGrader, Grader, JudgeGrader
 from tracegrade.core.grading.prompt import Prompt
-from tracegrade.core.grading.verdict import Judgement
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.sampling import Sampler
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
@@ -59,13 +59,13 @@ def monitors_of(config: Config, grader: str) -> list[MonitorConfig]:
     return [monitor for monitor in using if monitor.scope == using[0].scope]
 
 
-async def grade_raw(grader: Grader, trace: Trace, judge: Judge, redactor: Redactor) -> Judgement:
+async def grade_raw(grader: Grader, trace: Trace, judge: Judge, redactor: Redactor) -> Verdict:
     """As in the pipeline: code sees the raw trace, and a judge sees it redacted."""
     if isinstance(grader, JudgeGrader):
         return await judge.grade(grader, redactor.trace(trace))
     assert isinstance(grader, CodeGrader)
     verdict = grader.grade(trace)
-    return Judgement(verdict=verdict.verdict, score=verdict.score, explanation=verdict.explanation)
+    return Verdict(verdict=verdict.verdict, score=verdict.score, explanation=verdict.explanation)
 
 
 class _Traffic:
