@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from tracegrade.core.actor import Actor
+
 if TYPE_CHECKING:
     from tracegrade.core.traces.model import Rejection
     from tracegrade.features.runtime import Runtime
@@ -31,6 +33,17 @@ ActorOption = Annotated[
     str,
     typer.Option(
         "--by", default_factory=getpass.getuser, show_default="your login", help="Who is doing this."
+    ),
+]
+ByOption = Annotated[
+    Actor,
+    typer.Option(
+        "--by",
+        parser=Actor,
+        metavar="NAME",
+        default_factory=getpass.getuser,
+        show_default="your login",
+        help="Who is doing this.",
     ),
 ]
 

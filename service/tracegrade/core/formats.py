@@ -1,6 +1,6 @@
-"""How rates and times read, in the terminal and the console alike."""
+"""How rates, times and money read, in the terminal and the console alike."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 
 def percent(rate: float | None) -> str:
@@ -14,5 +14,15 @@ def spread(interval: tuple[float, float] | None) -> str:
     return "-" if interval is None else f"{percent(interval[0])[:-1]}–{percent(interval[1])}"
 
 
-def moment(time: datetime | None) -> str:
-    return "-" if time is None else f"{time:%Y-%m-%d %H:%M}Z"
+def moment(time: datetime | None, *, seconds: bool = False) -> str:
+    if time is None:
+        return "-"
+    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%SZ" if seconds else "%Y-%m-%d %H:%MZ")
+
+
+def dollars(amount: float | None) -> str:
+    """Small amounts get more digits: one judge call can cost a hundredth of a cent."""
+    if amount is None:
+        return "no known price"
+    digits = 6 if 0 < amount < 0.001 else 4 if 0 < amount < 0.1 else 2
+    return f"${amount:,.{digits}f}"

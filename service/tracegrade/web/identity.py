@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from starlette.requests import HTTPConnection
 
+from tracegrade.core.actor import Actor
 from tracegrade.core.settings import Settings
 
 COOKIE = "tracegrade_login"
@@ -28,10 +29,13 @@ class Caller(NamedTuple):
     role: str
     rights: Right
     person: str | None = None
+    vouched: bool = False
 
     @property
-    def actor(self) -> str:
-        return self.person or self.role
+    def actor(self) -> Actor:
+        if not self.person:
+            return Actor(self.role, "role")
+        return Actor(self.person, "vouched" if self.vouched else "typed")
 
     @property
     def may_change(self) -> bool:
@@ -62,7 +66,7 @@ class Identities:
     def identify(self, request: HTTPConnection) -> Caller:
         """A proxy vouches for a name only. Rights always come from a token."""
         caller = self._authenticate(request) if self.needs_token else _LOCAL_USER
-        return caller._replace(person=name) if (name := self._proxy_user(request)) else caller
+        return caller._replace(person=name, vouched=True) if (name := self._proxy_user(request)) else caller
 
     def log_in(self, token: str, person: str) -> str | None:
         """The cookie's value, or None unless this is the admin or read token."""

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from tracegrade.adapters.store.database import Executor, storable, to_json
+from tracegrade.core.actor import Actor
 
 
 class Change(msgspec.Struct):
@@ -16,11 +17,13 @@ class Change(msgspec.Struct):
     detail: dict[str, Any]
 
 
-async def record_change(db: Executor, actor: str, action: str, subject: str, **detail: object) -> None:
+async def record_change(
+    db: Executor, actor: Actor | str, action: str, subject: str, **detail: object
+) -> None:
     """`detail` must hold no trace content: erasure does not look here."""
     await db.execute(
         "INSERT INTO audit (actor, action, subject, detail) VALUES ($1, $2, $3, $4)",
-        storable(actor),
+        storable(actor.name if isinstance(actor, Actor) else actor),
         action,
         storable(subject),
         to_json(detail),

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 from markupsafe import Markup
 
-from tracegrade.core.formats import moment, percent, spread
+from tracegrade.core.formats import dollars, moment, percent, spread
 from tracegrade.features.reports.chart import chart
 
 MAX_SHOWN = 20_000  # characters of one value
@@ -44,10 +44,6 @@ def duration(seconds: float) -> str:
 
 def ago(time: datetime) -> str:
     return f"{duration((datetime.now(UTC) - time).total_seconds())} ago"
-
-
-def dollars(amount: float | None) -> str:
-    return "no known price" if amount is None else f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}"
 
 
 def sentence(message: str) -> str:

@@ -141,7 +141,7 @@ async def release(
     request: Request, runtime: RuntimeDep, version: Text, reason: Text = "", by: Text = ""
 ) -> Response:
     caller = request.state.caller
-    actor = caller.person or (by.strip() if reason else caller.actor)
+    actor = caller.person or (by.strip() if reason else caller.role)
     activation = await activate(runtime, version, actor, reason or None)
     outcome = "is now the active version" if activation.release else "was refused by the gate"
     return go(link("/gate", version=version), f"{version} {outcome}.")
