@@ -98,7 +98,7 @@ async def test_a_spoiled_reply_is_a_final_error(judging, model_server, provider)
     ]
     model_server.script = lambda request: spoiled[request.number]
     async with judging(**provider) as (judge, grader):
-        calls = [await judge.call(grader, grader.prepare(GOOD)) for _ in spoiled]
+        calls = [await judge.call(grader.prepare(GOOD)) for _ in spoiled]
     assert {(call.verdict, call.score) for call in calls} == {("error", None)}
     assert all(call.cost_usd > 0 for call in calls[:4])
     assert {call.cost_usd for call in calls[4:]} == {None}
@@ -137,7 +137,7 @@ async def test_a_wait_past_the_deadline_is_not_waited_for(judging, model_server,
     model_server.script = lambda request: Reply(status=529, retry_after=wait)
     async with judging() as (judge, grader):
         with pytest.raises(Outage) as raised:
-            await judge.call(grader, grader.prepare(GOOD))
+            await judge.call(grader.prepare(GOOD))
         assert (await judge.grade(grader, GOOD)).verdict == "error"
     assert raised.value.retry_after > 80000
     assert model_server.count == 1
@@ -181,7 +181,7 @@ async def test_misconfiguration_is_an_outage_with_advice(judging, model_server, 
     model_server.script = model_server.probe_script = lambda request: Reply(status=status)
     async with judging() as (judge, grader):
         with pytest.raises(Outage, match=advice):
-            await judge.call(grader, grader.prepare(GOOD))
+            await judge.call(grader.prepare(GOOD))
         with pytest.raises(Outage, match=advice):
             await judge.probe()
     assert model_server.count == 1
@@ -190,7 +190,7 @@ async def test_misconfiguration_is_an_outage_with_advice(judging, model_server, 
 async def test_a_rejection_is_final_unless_every_request_is_rejected(judging, model_server):
     model_server.script = lambda request: Reply(status=400, explanation=request.prompt)
     async with judging() as (judge, grader):
-        call = await judge.call(grader, grader.prepare(GOOD))
+        call = await judge.call(grader.prepare(GOOD))
     assert call.verdict == "error"
     assert "private" not in call.explanation
     model_server.probe_script = lambda request: Reply(
@@ -198,7 +198,7 @@ async def test_a_rejection_is_final_unless_every_request_is_rejected(judging, mo
     )
     async with judging() as (judge, grader):
         with pytest.raises(Outage, match="credit balance"):
-            await judge.call(grader, grader.prepare(GOOD))
+            await judge.call(grader.prepare(GOOD))
 
 
 async def test_the_probe_notices_a_server_that_ignores_the_schema(judging, model_server):

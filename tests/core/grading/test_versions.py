@@ -69,6 +69,6 @@ def test_nothing_else_does(tmp_path):
 
 
 def test_reading_a_configuration_imports_no_heavy_library():
-    code = "import sys, tracegrade.config.graders; print(*sys.modules)"
+    code = "import sys, tracegrade.core.config.graders; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"anthropic", "jsonschema", "jsonpath_ng", "genai_prices"} & set(modules.split())

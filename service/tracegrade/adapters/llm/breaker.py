@@ -6,7 +6,6 @@ from tracegrade.adapters.llm.providers import Outage
 
 _FAILURES_TO_OPEN = 10
 _FIRST_COOL_DOWN, _LONGEST_COOL_DOWN = 0.5, 10.0
-_LONGEST_PAUSE = 3600.0  # one absurd retry-after must not end judging for weeks
 
 
 class Breaker:
@@ -46,7 +45,7 @@ class Breaker:
         now = monotonic()
         self.cause = outage
         self.has_answered |= outage.kind != "unreachable"
-        self._paused_until = max(self._paused_until, now + min(outage.retry_after, _LONGEST_PAUSE))
+        self._paused_until = max(self._paused_until, now + outage.retry_after)
         self._failures += 1
         if self._failures == _FAILURES_TO_OPEN:
             self._failing_since, self._trial_at = now, now + self._cool_down

@@ -26,8 +26,6 @@ OWN_ANSWERS = Counter(
 )
 
 _SELLERS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
-_FRAMING_TOKENS = 400  # what a provider adds for the roles and the reply's schema
-_LIKELY_OUTPUT_TOKENS = 300  # a short explanation and a little thinking
 _DIAGNOSIS_LASTS = 30.0
 
 
@@ -76,18 +74,19 @@ class Judge:
 
         async def sample() -> JudgeCall:
             try:
-                return await self.call(grader, prompt, share=share, deadline=deadline)
+                return await self.call(prompt, share=share, deadline=deadline)
             except Outage as outage:
                 return JudgeCall(verdict="error", explanation=str(outage), cost_usd=0.0)
 
-        if grader.samples == 1:  # spares a task
+        if grader.repeats == 1:  # spares a task
             return grader.conclude([await sample()])
-        return grader.conclude(await asyncio.gather(*(sample() for _ in range(grader.samples))))
+        return grader.conclude(await asyncio.gather(*(sample() for _ in range(grader.repeats))))
 
     async def call(
-        self, grader: JudgeGrader, prompt: Prompt, *, share: str = "offline", deadline: float | None = None
+        self, prompt: Prompt, *, share: str = "offline", deadline: float | None = None
     ) -> JudgeCall:
-        """One sample. Raises Outage when it is worth trying later; an `error` that is returned is final."""
+        """Raises Outage when it is worth trying later; an `error` that is returned is final."""
+        grader = prompt.grader
         if prompt.own_answer:
             self._warn_of_own_answer(grader)
         try:
@@ -111,18 +110,6 @@ class Judge:
         TOKENS.labels(grader.model, "input").inc(call.input_tokens)
         TOKENS.labels(grader.model, "output").inc(call.output_tokens)
         return call
-
-    def worst_cost(self, grader: JudgeGrader, prompt: Prompt) -> float | None:
-        """Of one call, if each byte were a token and the reply ran to its limit."""
-        system, user = len(prompt.system.encode()), len(prompt.user.encode())
-        price = price_of(self.config, grader.model)
-        return price and price.of(Usage(system + user + _FRAMING_TOKENS, grader.max_tokens, 0, system))
-
-    def likely_cost(self, grader: JudgeGrader, prompt: Prompt) -> float | None:
-        """Of one call, at four bytes a token."""
-        tokens = len((prompt.system + prompt.user).encode()) // 4 + _FRAMING_TOKENS
-        price = price_of(self.config, grader.model)
-        return price and price.of(Usage(tokens, min(grader.max_tokens, _LIKELY_OUTPUT_TOKENS)))
 
     async def probe(self, model: str | None = None) -> None:
         """Raises Outage unless the model gives a readable verdict on a tiny request."""
@@ -216,5 +203,6 @@ class Judge:
 def _probe_like(spec: dict[str, Any]) -> JudgeGrader:
     request = {key: spec[key] for key in ("provider", "model", "max_tokens", "parameters") if key in spec}
     return JudgeGrader(
-        "probe", request | {"instructions": INSTRUCTIONS, "rubric": PROBE_RUBRIC, "sees": ["output"]}
+        "probe",
+        request | {"type": "judge", "instructions": INSTRUCTIONS, "rubric": PROBE_RUBRIC, "sees": ["output"]},
     )

@@ -4,10 +4,8 @@ import logging
 import os
 import resource
 import socket
-import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
@@ -18,6 +16,7 @@ from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.core.errors import Unavailable
 from tracegrade.core.grading.grader import JudgeGrader
 from tracegrade.core.grading.prompt import Prompt
+from tracegrade.core.retry_after import retry_after_seconds
 
 if TYPE_CHECKING:
     import aiohttp
@@ -72,11 +71,12 @@ class Provider(ABC):
         status = response.status_code
         if status in (400, 413, 422):
             return Rejected(status, response.text[:500])
+        retry_after = retry_after_seconds(response.headers.get("retry-after"))
         answered = f"the judge's server at {response.url.host} answered HTTP {status}"
         if status in (429, 503, 529):
-            return Outage(answered, "throttled", _retry_after(response))
+            return Outage(answered, "throttled", retry_after)
         if status in (408, 409, 424) or status >= 500:
-            return Outage(answered, "failing", _retry_after(response))
+            return Outage(answered, "failing", retry_after)
         suspect = self._credentials if status in (401, 402, 403) else "judge.model and judge.base_url"
         return Outage(f"{answered}; check {suspect}", "misconfigured")
 
@@ -222,13 +222,3 @@ def _allow_open_files(count: int) -> None:
 def _unreachable(host: str | None, error: BaseException) -> Outage:
     message = f"cannot reach the judge's server at {host} ({type(error).__name__}); check judge.base_url"
     return Outage(message, "unreachable")
-
-
-def _retry_after(response: "httpx2.Response") -> float:
-    """The header holds seconds or a date."""
-    value = response.headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0.0, float(value))
-    with suppress(ValueError, OverflowError):
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    return 0.0

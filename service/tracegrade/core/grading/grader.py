@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,7 +12,7 @@ from msgspec import UNSET
 
 from tracegrade.core.grading.fields import Field
 from tracegrade.core.grading.prompt import REPLY_SCHEMA, Prompt, render_evidence, render_rubric
-from tracegrade.core.grading.verdict import JudgeCall, Outcome, Verdict
+from tracegrade.core.grading.verdict import JudgeCall, Outcome, Verdict, Yields
 from tracegrade.core.traces.model import Trace
 from tracegrade.core.versions import content_version
 
@@ -22,14 +23,22 @@ DEFAULT_MAX_INPUT_CHARS = 300_000
 Check = Callable[[Trace], Verdict]
 
 
-class Grader:
-    """`spec` is JSON holding all that shapes a verdict; `details` names the costly trace fields it reads."""
+class Grader(ABC):
+    yields: Yields = "pass_fail"
+    is_judge = False  # it asks a model, so it sees only redacted traces and runs outside the pipeline
+    model: str | None = None  # a judge's
+    quotes_content = False  # its explanations may hold trace text, and must be redacted
 
     def __init__(self, name: str, spec: dict[str, Any], details: frozenset[str]) -> None:
         self.name = name
-        self.spec = spec
+        self.spec = spec  # JSON that holds all that shapes a verdict; it is stored, and can be built again
+        self.type: str = spec["type"]
         self.version = content_version(spec)
-        self.details = details
+        self.details = details  # the trace fields that it reads, of those that are costly to parse
+
+    @abstractmethod
+    def prepare(self, trace: Trace) -> Verdict | Prompt:
+        """The verdict, or what a judge must be asked to reach it."""
 
 
 class CodeGrader(Grader):
@@ -40,9 +49,11 @@ class CodeGrader(Grader):
         details: frozenset[str],
         check: Check,
         quotes_content: bool = False,
+        yields: Yields = "pass_fail",
     ) -> None:
         super().__init__(name, spec, details)
-        self.quotes_content = quotes_content  # its explanations may hold trace text
+        self.quotes_content = quotes_content
+        self.yields = yields
         self._check = check
 
     def grade(self, trace: Trace) -> Verdict:
@@ -51,16 +62,21 @@ class CodeGrader(Grader):
         except Exception as error:  # one odd trace must not stop its neighbours
             return Verdict("error", None, f"the grader raised {type(error).__name__}")
 
+    prepare = grade
+
 
 class JudgeGrader(Grader):
-    """The parts of judging that need no network. `judges.judge.Judge` makes the calls between them."""
+    """The parts of judging that need no network. `adapters.llm` makes the calls between them."""
+
+    is_judge = True
+    model: str
 
     def __init__(self, name: str, spec: dict[str, Any]) -> None:
         self.provider: str = spec["provider"]
-        self.model: str = spec["model"]
+        self.model = spec["model"]
         self.max_tokens: int = spec.get("max_tokens", DEFAULT_MAX_TOKENS)
         self.parameters: dict[str, Any] = spec.get("parameters", {})
-        self.samples: int = spec.get("samples", 1)
+        self.repeats: int = spec.get("samples", 1)
         self.threshold: float | None = spec.get("threshold")
         self._max_input_chars: int = spec.get("max_input_chars", DEFAULT_MAX_INPUT_CHARS)
         self._system = render_rubric(spec["instructions"], spec["rubric"])
@@ -74,7 +90,7 @@ class JudgeGrader(Grader):
         super().__init__(name, spec, frozenset().union(*(field.details for field in self._fields.values())))
 
     def prepare(self, trace: Trace) -> Prompt | Verdict:
-        """The prompt for a redacted trace, or the judgement itself when there is nothing to ask."""
+        """The prompt for a redacted trace, or the verdict itself when there is nothing to ask."""
         evidence = {}
         for shown, field in self._fields.items():
             value = field.read(trace)
@@ -93,18 +109,19 @@ class JudgeGrader(Grader):
                 f"({self._max_input_chars:,}); nothing was cut or sent",
             )
         own_answer = trace.model is not None and _model_family(trace.model) == _model_family(self.model)
-        return Prompt(self._system, user, own_answer)
+        return Prompt(self, self._system, user, own_answer)
 
     def call_key(self, prompt: Prompt) -> str:
-        """Equal for equal requests, whatever the threshold and the number of samples."""
+        """Equal for equal requests, whatever the threshold and the number of repeats."""
         digest = self._request_digest.copy()
         digest.update(prompt.user.encode())
         return digest.hexdigest()[:32]
 
     def conclude(self, calls: Sequence[JudgeCall]) -> Verdict:
-        """More than half of the samples must pass. Where the unknown ones could tip it, it is unknown."""
+        """More than half of the calls must pass. Where the unknown ones could tip it, it is unknown."""
         votes = [self._vote(call) for call in calls]
         passed, undecided = votes.count("pass"), votes.count("unknown")
+        decided = passed + votes.count("fail")
         verdict: Outcome
         if "error" in votes:
             verdict = "error"
@@ -124,6 +141,7 @@ class JudgeGrader(Grader):
             judge_model=self.model,
             calls=tuple(calls),
             disagreement=len(set(votes) - {"error"}) > 1,
+            votes=(passed, decided) if decided > 1 else None,
         )
 
     def _vote(self, call: JudgeCall) -> Outcome:

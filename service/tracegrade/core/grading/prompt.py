@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from tracegrade.core.grading.values import as_text, unfenced
 from tracegrade.core.grading.verdict import JudgeCall
+
+if TYPE_CHECKING:
+    from tracegrade.core.grading.grader import JudgeGrader
 
 # Part of every judge's version: rewording this restarts every judged series.
 INSTRUCTIONS = """\
@@ -45,6 +48,7 @@ _OWN_TAGS = {"output": "answer", "expected": "expected"}
 
 
 class Prompt(msgspec.Struct, frozen=True, gc=False):
+    grader: "JudgeGrader"  # it says which model to ask, and concludes from the answers
     system: str  # the same for every trace, so that providers can cache it
     user: str
     own_answer: bool = False  # the judge model wrote what it is grading

@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Outcome = Literal["pass", "fail", "unknown", "error"]
+# What a grader's verdicts carry: a pass or a fail, a number in `value`, or a label in `label`.
+Yields = Literal["pass_fail", "number", "label"]
 
 
 class JudgeCall(Struct, kw_only=True):
@@ -31,4 +33,5 @@ class Verdict(Struct, frozen=True, gc=False):
     label: str | None = None
     judge_model: str | None = None
     calls: tuple[JudgeCall, ...] = ()  # a code grader makes none
-    disagreement: bool = False  # among a judge's samples
+    disagreement: bool = False  # among a judge's repeated calls
+    votes: tuple[int, int] | None = None  # how many of them passed and decided, when several decided

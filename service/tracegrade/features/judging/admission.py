@@ -1,82 +1,91 @@
-"""Letting calls start: each has its worst-case cost reserved first, and its turn under the call rate."""
+"""The budget policy: a call starts once its worst-case cost is reserved and the call rate gives it a turn."""
 
-import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
-from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.store.budget import lock_budget, reserved, set_next_call, set_reservations, spent_on
 from tracegrade.adapters.store.database import Database, Executor
-from tracegrade.features.judging.budget import day_of, worst_cost
+from tracegrade.core.config.judge import JudgeConfig
+from tracegrade.features.judging.budget import day_of
+from tracegrade.features.judging.costs import worst_cost
 from tracegrade.features.judging.pacing import Allowance
 from tracegrade.features.judging.tasks import Task
-from tracegrade.features.loops import Every
 
-logger = logging.getLogger(__name__)
+T = TypeVar("T", bound=Task)
 
-_SPENT = "today's judge budget is spent; raise judge.budget.usd_per_day, then run `regrade`"
 _BURST = 1.0  # seconds of unused call rate that may be caught up
 
 
 class Admission:
-    """One worker's side of the shared limits."""
+    """One process's side of the limits. With no database it shares them with nobody."""
 
-    def __init__(self, db: Database, clock: Callable[[], float], lease: float) -> None:
+    def __init__(self, db: Database | None, clock: Callable[[], float], lease: float) -> None:
         self._db = db
         self._clock = clock
         self._lease = lease
         self._holder = secrets.token_hex(8)
-        self._warning = Every(60)
+        self._next_call_at = 0.0
+        self.spent: defaultdict[str, float] = defaultdict(float)  # by account; read only with no database
 
-    async def admit(self, judge: Judge, waiting: list[Task], held: Collection[Task]) -> list[Task]:
-        """Those that may start now. One whose budget is spent is failed; the others can ask again."""
-        budget = judge.config.budget
-        admitted = []
+    async def admit(
+        self, config: JudgeConfig, waiting: Sequence[T], held: Collection[Task]
+    ) -> tuple[list[T], list[T]]:
+        """Those that may start now, and those whose budget is spent. The others can ask again."""
+        if self._db is None:
+            return self._choose(config, waiting, self.spent, _reservations(held))
         async with self._db.transaction() as tx:
-            next_call_at = await lock_budget(tx)
-            now = self._clock()
-            next_call_at = max(next_call_at, now - _BURST)
+            self._next_call_at = await lock_budget(tx)
             # In this order: a reservation that turns into spending meanwhile is counted twice, not missed.
             in_flight = await reserved(tx)
-            spent = await spent_on(tx, day_of(now))
-            unspent = Allowance(budget.usd_per_day, budget.reserve, spent)
-            free = Allowance(budget.usd_per_day, budget.reserve, spent)
-            for account, usd in in_flight.items():
-                free.take(account, usd)
-            for task in waiting:
-                assert task.question
-                account, calls = task.job.account, task.question.calls_needed
-                usd = calls * worst_cost(judge, task.question.grader, task.question.prompt)
-                if usd and unspent.left(account) <= 0:
-                    self._refuse(task)
-                    continue
-                # The last of a budget is spent one job at a time, since most of a worst case comes back.
-                affordable = usd <= free.left(account) or (
-                    account not in in_flight and free.left(account) > 0
-                )
-                if not affordable or (budget.calls_per_minute and next_call_at > now):
-                    continue
-                if budget.calls_per_minute:
-                    next_call_at += calls * 60 / budget.calls_per_minute
-                free.take(account, usd)
-                in_flight[account] = task.reserved_usd = usd
-                admitted.append(task)
+            spent = await spent_on(tx, day_of(self._clock()))
+            admitted, refused = self._choose(config, waiting, spent, in_flight)
             if admitted:
                 await self.reserve(tx, held)
-                if budget.calls_per_minute:
-                    await set_next_call(tx, next_call_at)
-        return admitted
+                if config.budget.calls_per_minute:
+                    await set_next_call(tx, self._next_call_at)
+        return admitted, refused
 
     async def reserve(self, db: Executor, held: Collection[Task]) -> None:
-        """Make this worker's reservations those of the tasks that it holds, for another lease."""
-        amounts: defaultdict[str, float] = defaultdict(float)
-        for task in held:
-            if task.reserved_usd:
-                amounts[task.job.account] += task.reserved_usd
-        await set_reservations(db, self._holder, amounts, self._lease)
+        """Make this process's reservations those of the tasks that it holds, for another lease."""
+        await set_reservations(db, self._holder, _reservations(held), self._lease)
 
-    def _refuse(self, task: Task) -> None:
-        if self._warning.due():
-            logger.warning(_SPENT, extra={"account": task.job.account})
-        task.fail(_SPENT)
+    def _choose(
+        self,
+        config: JudgeConfig,
+        waiting: Sequence[T],
+        spent: Mapping[str, float],
+        in_flight: dict[str, float],
+    ) -> tuple[list[T], list[T]]:
+        budget, now = config.budget, self._clock()
+        self._next_call_at = max(self._next_call_at, now - _BURST)
+        unspent = Allowance(budget.usd_per_day, budget.reserve, spent)
+        free = Allowance(budget.usd_per_day, budget.reserve, spent)
+        for account, usd in in_flight.items():
+            free.take(account, usd)
+        admitted, refused = [], []
+        for task in waiting:
+            assert task.prompt
+            account, usd = task.account, task.calls_needed * worst_cost(config, task.prompt)
+            if usd and unspent.left(account) <= 0:
+                refused.append(task)
+                continue
+            # The last of a budget is spent one task at a time, since most of a worst case comes back.
+            affordable = usd <= free.left(account) or (account not in in_flight and free.left(account) > 0)
+            if not affordable or (budget.calls_per_minute and self._next_call_at > now):
+                continue
+            if budget.calls_per_minute:
+                self._next_call_at += task.calls_needed * 60 / budget.calls_per_minute
+            free.take(account, usd)
+            in_flight[account] = task.reserved_usd = usd
+            admitted.append(task)
+        return admitted, refused
+
+
+def _reservations(held: Collection[Task]) -> dict[str, float]:
+    amounts: defaultdict[str, float] = defaultdict(float)
+    for task in held:
+        if task.reserved_usd:
+            amounts[task.account] += task.reserved_usd
+    return amounts

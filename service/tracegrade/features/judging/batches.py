@@ -5,7 +5,6 @@ A batch's jobs stay in the queue under its id, so any process can collect it aft
 
 import logging
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tracegrade.adapters.llm.judge import Judge
@@ -15,9 +14,10 @@ from tracegrade.adapters.store.budget import set_reservations
 from tracegrade.adapters.store.jobs import REGRADE, UNSENT, claim_batch, open_batches, postpone_jobs
 from tracegrade.core.errors import Unavailable
 from tracegrade.core.grading.verdict import JudgeCall
-from tracegrade.features.judging.budget import day_of, likely_cost
+from tracegrade.features.judging.budget import day_of
+from tracegrade.features.judging.costs import likely_cost
+from tracegrade.features.judging.jobs import JobTask, prepare_tasks
 from tracegrade.features.judging.results import store_results
-from tracegrade.features.judging.tasks import Question, Task, prepare_tasks, record_answer
 from tracegrade.features.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ async def collect_batches(runtime: Runtime) -> None:
                 if batch != UNSENT:
                     await _collect(runtime, judge, client, batch)
             while jobs := await claim_batch(runtime.db, UNSENT, _MOST_JOBS, _LEASE):
-                await _send(runtime, judge, client, await prepare_tasks(runtime, jobs))
+                await _send(runtime, client, await prepare_tasks(runtime, jobs))
     except anthropic.APIError as error:
         status = f"HTTP {error.status_code}" if isinstance(error, anthropic.APIStatusError) else "no answer"
         raise Unavailable(
@@ -57,22 +57,21 @@ async def collect_batches(runtime: Runtime) -> None:
         ) from None
 
 
-async def _send(runtime: Runtime, judge: Judge, client: "AsyncAnthropic", tasks: list[Task]) -> None:
+async def _send(runtime: Runtime, client: "AsyncAnthropic", tasks: list[JobTask]) -> None:
     import anthropic
 
-    await _store(runtime, [task for task in tasks if task.judgement], UNSENT)
-    unsent = [task for task in tasks if not task.judgement]
+    await _store(runtime, [task for task in tasks if task.verdict], UNSENT)
+    unsent = [task for task in tasks if not task.verdict]
     try:
         while unsent:
-            questions = _first_batch(unsent)
-            sending = unsent[: len(questions)]
-            requests: dict[str, Any] = {
-                name: {"custom_id": name, "params": messages_request(question.grader, question.prompt)}
-                for question in questions
-                for name in _request_names(question)
-            }
+            sending = _first_batch(unsent)
+            prompts = {name: task.prompt for task in sending if task.prompt for name in _request_names(task)}
+            requests: list[Any] = [
+                {"custom_id": name, "params": messages_request(prompt.grader, prompt)}
+                for name, prompt in prompts.items()
+            ]
             try:
-                batch = await client.messages.batches.create(requests=list(requests.values()), timeout=_LEASE)
+                batch = await client.messages.batches.create(requests=requests, timeout=_LEASE)
             except (anthropic.BadRequestError, anthropic.NotFoundError) as error:
                 refusal = f"the server refused the Message Batch with HTTP {error.status_code}"
                 logger.warning("%s; regrade without --batch", refusal)
@@ -80,10 +79,7 @@ async def _send(runtime: Runtime, judge: Judge, client: "AsyncAnthropic", tasks:
                     task.fail(refusal)
                 await _store(runtime, sending, UNSENT)
             else:
-                usd = (1 - DISCOUNT) * sum(
-                    question.calls_needed * likely_cost(judge, question.grader, question.prompt)
-                    for question in questions
-                )
+                usd = (1 - DISCOUNT) * sum(likely_cost(runtime.config.judge, p) for p in prompts.values())
                 async with runtime.db.transaction() as tx:
                     await postpone_jobs(tx, [task.job.key for task in sending], 0, batch.id)
                     await set_reservations(tx, batch.id, {REGRADE: usd}, _BATCH_LIFETIME)
@@ -99,14 +95,12 @@ async def _collect(runtime: Runtime, judge: Judge, client: "AsyncAnthropic", bat
     tasks = await prepare_tasks(runtime, await claim_batch(runtime.db, batch, _MOST_JOBS, _LEASE))
     answered: dict[str, list[JudgeCall]] = {}
     for task in tasks:
-        if question := task.question:
-            question.reuse(answered.get(question.key, ()))
-            for name in _request_names(question):
-                record_answer(
-                    runtime, task, judge.read(question.grader, replies.get(name, _NO_RESULT), DISCOUNT)
-                )
-            answered[question.key] = max(answered.get(question.key, []), question.calls, key=len)
-            task.conclude()
+        if task.prompt:
+            task.reuse(answered.get(task.key, ()))
+            for name in _request_names(task):
+                call = judge.read(task.prompt.grader, replies.get(name, _NO_RESULT), DISCOUNT)
+                task.record(call, runtime.redactor)
+            answered[task.key] = max(answered.get(task.key, []), task.calls, key=len)
     await _store(runtime, tasks, batch)
 
 
@@ -127,25 +121,22 @@ async def _replies(client: "AsyncAnthropic", batch: str) -> dict[str, Reply] | N
         return {}
 
 
-async def _store(runtime: Runtime, tasks: list[Task], batch: str) -> None:
+async def _store(runtime: Runtime, tasks: list[JobTask], batch: str) -> None:
     async with runtime.db.transaction() as tx:
         await set_reservations(tx, batch, {}, 0)
         await store_results(tx, tasks, day_of(time.time()), runtime.config.event_sinks)
 
 
-def _first_batch(tasks: list[Task]) -> list[Question]:
-    questions: list[Question] = []
+def _first_batch(tasks: list[JobTask]) -> list[JobTask]:
     size = 0
-    for task in tasks:
-        assert task.question
-        prompt = task.question.prompt
-        size += task.question.calls_needed * (len(prompt.system) + len(prompt.user))
-        if questions and size > _MOST_PROMPT_CHARS:
-            break
-        questions.append(task.question)
-    return questions
+    for count, task in enumerate(tasks):
+        assert task.prompt
+        size += task.calls_needed * (len(task.prompt.system) + len(task.prompt.user))
+        if count and size > _MOST_PROMPT_CHARS:
+            return tasks[:count]
+    return tasks[:]
 
 
-def _request_names(question: Question) -> Iterator[str]:
-    """Equal questions get equal names, and so are asked once."""
-    return (f"{question.key}-{sample}" for sample in range(len(question.calls), question.grader.samples))
+def _request_names(task: JobTask) -> list[str]:
+    """Equal requests get equal names, and so are sent once."""
+    return [f"{task.key}-{len(task.calls) + repeat}" for repeat in range(task.calls_needed)]

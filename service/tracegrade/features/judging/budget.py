@@ -6,7 +6,6 @@ from datetime import date
 
 import msgspec
 
-from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.store.budget import (
     Spend,
     activity,
@@ -16,25 +15,34 @@ from tracegrade.adapters.store.budget import (
     save_pacing,
     spent_on,
 )
-from tracegrade.adapters.store.database import timestamp, to_json
+from tracegrade.adapters.store.database import Executor, timestamp, to_json
 from tracegrade.adapters.store.jobs import REGRADE, backlogs
+from tracegrade.core.config.budget import BudgetConfig
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.grader import JudgeGrader
-from tracegrade.core.grading.prices import Price, Rates, Usage
-from tracegrade.core.grading.prompt import Prompt
+from tracegrade.core.formats import dollars
 from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.pipeline.sampling import quantise
+from tracegrade.features.judging.costs import charge
 from tracegrade.features.judging.pacing import Allowance, Pace, advance
 from tracegrade.features.runtime import Runtime
 
 OFFLINE = "(offline)"  # the account of calls made outside the queue
 
-# A model with no known price is charged this, so that the budget always binds.
-_ASSUMED_PRICE = Price([Rates(input=1, output=5, cache_read=1, cache_write=1)])
-_ASSUMED_OUTPUT_TOKENS = 300
 _STEP = 2  # seconds between the controller's steps, at least
 
 _decode_paces = msgspec.json.Decoder(dict[str, Pace]).decode
+
+
+class BudgetSpent(BadInput):
+    """Work other than live grading is refused."""
+
+    @classmethod
+    def today(cls, left: float = 0.0, needed: float = 0.0) -> "BudgetSpent":
+        need = f", and this needs about {dollars(needed)}" if needed else ""
+        return cls(
+            f"{dollars(left)} of today's judge budget is left{need}; "
+            "raise judge.budget.usd_per_day, or wait until midnight UTC"
+        )
 
 
 class BudgetStatus(msgspec.Struct):
@@ -87,39 +95,15 @@ async def record_spend(runtime: Runtime, calls: Iterable[JudgeCall]) -> None:
 
 async def require_budget(runtime: Runtime, usd: float = 0.0) -> None:
     """Refuse work other than live grading unless more than `usd` of today's shared budget is left."""
-    if (left := await shared_budget_left(runtime)) <= usd:
-        needed = f", and this needs about ${usd:.4g}" if usd else ""
-        raise BadInput(
-            f"${left:.4g} of today's judge budget is left{needed}; "
-            "raise judge.budget.usd_per_day, or wait until midnight UTC"
-        )
+    if (left := await budget_left(runtime.db, runtime.config.judge.budget)) <= usd:
+        raise BudgetSpent.today(left, usd)
 
 
-async def shared_budget_left(runtime: Runtime) -> float:
-    budget = runtime.config.judge.budget
-    dollars = Allowance(budget.usd_per_day, budget.reserve, await spent_on(runtime.db, day_of(time.time())))
-    dollars.take(REGRADE, (await reserved(runtime.db)).get(REGRADE, 0))
-    return dollars.left(OFFLINE)
-
-
-def charge(call: JudgeCall) -> float:
-    if call.cost_usd is not None:
-        return call.cost_usd
-    return _ASSUMED_PRICE.of(Usage(call.input_tokens, call.output_tokens))
-
-
-def likely_cost(judge: Judge, grader: JudgeGrader, prompt: Prompt) -> float:
-    cost = judge.likely_cost(grader, prompt)
-    return _assumed_cost(prompt, _ASSUMED_OUTPUT_TOKENS) if cost is None else cost
-
-
-def worst_cost(judge: Judge, grader: JudgeGrader, prompt: Prompt) -> float:
-    cost = judge.worst_cost(grader, prompt)
-    return _assumed_cost(prompt, grader.max_tokens) if cost is None else cost
-
-
-def _assumed_cost(prompt: Prompt, output_tokens: int) -> float:
-    return _ASSUMED_PRICE.of(Usage(len((prompt.system + prompt.user).encode()) // 4, output_tokens))
+async def budget_left(db: Executor, budget: BudgetConfig) -> float:
+    """Today's dollars that no monitor has reserved and no regrade has set aside."""
+    allowance = Allowance(budget.usd_per_day, budget.reserve, await spent_on(db, day_of(time.time())))
+    allowance.take(REGRADE, (await reserved(db)).get(REGRADE, 0))
+    return allowance.left(OFFLINE)
 
 
 def day_of(seconds: float) -> date:

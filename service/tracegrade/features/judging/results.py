@@ -16,32 +16,34 @@ from tracegrade.core.config.events import SinkName
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Deltas, KeptVerdict, SeriesAttribution
 from tracegrade.core.pipeline.events import VerdictEvent
-from tracegrade.features.judging.budget import charge
-from tracegrade.features.judging.tasks import SAMPLE_GONE, Task
+from tracegrade.features.judging.costs import charge
+from tracegrade.features.judging.jobs import SAMPLE_GONE, JobTask
 
 
-async def store_results(tx: Executor, tasks: Collection[Task], day: date, sinks: Sequence[SinkName]) -> None:
-    """Finish the tasks that have a judgement, put the rest back, and charge every call to `day`."""
+async def store_results(
+    tx: Executor, tasks: Collection[JobTask], day: date, sinks: Sequence[SinkName]
+) -> None:
+    """Finish the tasks that have a verdict, put the rest back, and charge every call to `day`."""
     if not tasks:
         return
     present = await hold_samples(tx, {task.job.unit_id for task in tasks})
-    deleted = await delete_jobs(tx, [task.job.key for task in tasks if task.judgement])
+    deleted = await delete_jobs(tx, [task.job.key for task in tasks if task.verdict])
     finished = [
-        (task, task.judgement if task.job.unit_id in present else SAMPLE_GONE)
+        (task, task.verdict if task.job.unit_id in present else SAMPLE_GONE)
         for task in tasks
-        if task.judgement and task.job.key in deleted
+        if task.verdict and task.job.key in deleted
     ]
     counted = await _store_verdicts(tx, finished, present)
     if sinks:
         await append_events(tx, sinks, await _events(tx, counted))
-    await _put_back(tx, [task for task in tasks if not task.judgement])
+    await _put_back(tx, [task for task in tasks if not task.verdict])
     await cache_calls(
         tx,
         {
-            task.question.key: (task.job.unit_id, calls)
+            task.key: (task.job.unit_id, calls)
             for task in tasks
             if task.paid and task.job.unit_id in present
-            if task.question and (calls := task.question.usable_calls)
+            if (calls := task.usable_calls)
         },
     )
     # Last, because every replica writes these rows.
@@ -49,7 +51,7 @@ async def store_results(tx: Executor, tasks: Collection[Task], day: date, sinks:
 
 
 async def _store_verdicts(
-    tx: Executor, finished: list[tuple[Task, Verdict]], present: set[str]
+    tx: Executor, finished: list[tuple[JobTask, Verdict]], present: set[str]
 ) -> list[KeptVerdict]:
     """Returns those that were counted."""
     redone = [
@@ -60,19 +62,19 @@ async def _store_verdicts(
     ]
     before = await clear_errors(tx, redone)
     verdicts, counted, deltas, retractions = [], [], Deltas(), Deltas()
-    for task, judgement in finished:
+    for task, verdict in finished:
         unit_id = task.job.unit_id
         for attribution in task.job.attributions:
             previous = before.get(_verdict_key(unit_id, attribution)) if before else None
             if task.job.account == REGRADE and (unit_id not in present or previous not in (None, "error")):
                 continue
-            verdict = KeptVerdict(unit_id, attribution, judgement)
+            kept = KeptVerdict(unit_id, attribution, verdict)
             if unit_id in present:
-                verdicts.append(verdict)
-            if attribution.weight == 0 or previous == judgement.verdict:
+                verdicts.append(kept)
+            if attribution.weight == 0 or previous == verdict.verdict:
                 continue
-            deltas.post(attribution, judgement.verdict)
-            counted.append(verdict)
+            deltas.post(attribution, verdict.verdict)
+            counted.append(kept)
             if previous:
                 retractions.of(attribution).tally.add("error", attribution.weight, count=-1)
             elif attribution.origin == "regrade":
@@ -94,7 +96,7 @@ async def _events(tx: Executor, counted: list[KeptVerdict]) -> list[VerdictEvent
     ]
 
 
-async def _put_back(tx: Executor, tasks: list[Task]) -> None:
+async def _put_back(tx: Executor, tasks: list[JobTask]) -> None:
     by_delay: defaultdict[int, list[JobKey]] = defaultdict(list)
     for task in tasks:
         by_delay[round(task.retry_in)].append(task.job.key)
@@ -102,7 +104,7 @@ async def _put_back(tx: Executor, tasks: list[Task]) -> None:
         await postpone_jobs(tx, keys, seconds)
 
 
-def _spending(tasks: Collection[Task], deleted: set[JobKey], day: date) -> dict[tuple[date, str], Spend]:
+def _spending(tasks: Collection[JobTask], deleted: set[JobKey], day: date) -> dict[tuple[date, str], Spend]:
     spending: defaultdict[tuple[date, str], Spend] = defaultdict(Spend)
     for task in tasks:
         spend = spending[day, task.job.account]
@@ -110,7 +112,7 @@ def _spending(tasks: Collection[Task], deleted: set[JobKey], day: date) -> dict[
         spend.calls += len(task.paid)
         if task.job.key in deleted:
             spend.jobs += 1
-            spend.graded += task.question is None or not task.question.calls_needed
+            spend.graded += not task.calls_needed
     return spending
 
 

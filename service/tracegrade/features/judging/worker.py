@@ -22,11 +22,10 @@ from tracegrade.adapters.store.jobs import (
     postpone_jobs,
 )
 from tracegrade.adapters.telemetry import traced
-from tracegrade.core.grading.grader import JudgeGrader
 from tracegrade.features.judging.admission import Admission
 from tracegrade.features.judging.budget import day_of
+from tracegrade.features.judging.jobs import JobTask, prepare_tasks
 from tracegrade.features.judging.results import store_results
-from tracegrade.features.judging.tasks import Task, prepare_tasks, record_answer, record_fault
 from tracegrade.features.loops import Every, rest
 from tracegrade.features.runtime import Runtime
 
@@ -38,6 +37,7 @@ _BUSY_PAUSE, _IDLE_PAUSE = 0.1, 1.0  # between steps; the first lets results gat
 _DRAIN = 10.0  # seconds that calls in flight are given at a stop
 _LONGEST_RETRY_DELAY = 30.0
 _REGRADE_MAX_WAIT = 86400.0
+_SPENT = "today's judge budget is spent; raise judge.budget.usd_per_day, then run `regrade`"
 
 
 async def run_worker(runtime: Runtime, stop: asyncio.Event) -> None:
@@ -87,13 +87,13 @@ class Worker:
         self._clock = clock
         self._admission = Admission(runtime.db, clock, LEASE)
         self._judges = AsyncExitStack()
-        self._held: dict[JobKey, Task] = {}
-        self._following: dict[str, list[Task]] = {}  # for the answer to an equal question, by its key
-        self._waiting: list[Task] = []  # for the budget or the call rate
-        self._calling: dict[asyncio.Task[None], Task] = {}
-        self._done: list[Task] = []
+        self._held: dict[JobKey, JobTask] = {}
+        self._following: dict[str, list[JobTask]] = {}  # for the answer to an equal request, by its key
+        self._waiting: list[JobTask] = []  # for the budget or the call rate
+        self._calling: dict[asyncio.Task[None], JobTask] = {}
+        self._done: list[JobTask] = []
         self._renewed_at = self._worked_at = self._answered_at = -math.inf
-        self._outage_warning = Every(60)
+        self._outage_warning, self._budget_warning = Every(60), Every(60)
 
     async def __aenter__(self) -> Self:
         self._judge = await self._judges.enter_async_context(Judge(self._runtime.config.judge))
@@ -149,12 +149,9 @@ class Worker:
         del self._done[: len(tasks)]
         for task in tasks:
             del self._held[task.job.key]
-            if task.question:
-                for follower in self._following.pop(task.question.key, ()):
-                    assert follower.question
-                    follower.question.reuse(task.question.usable_calls)
-                    follower.conclude()
-                    (self._done if follower.judgement else self._waiting).append(follower)
+            for follower in self._following.pop(task.key, ()):
+                follower.reuse(task.usable_calls)
+                (self._done if follower.verdict else self._waiting).append(follower)
 
     async def _renew(self) -> None:
         now = time.monotonic()
@@ -178,12 +175,12 @@ class Worker:
         jobs = await claim_jobs(self._runtime.db, self._selection, room, LEASE, older_than)
         for task in await prepare_tasks(self._runtime, (job for job in jobs if job.key not in self._held)):
             self._held[task.job.key] = task
-            if task.judgement or not task.question:
+            if task.verdict:
                 self._done.append(task)
-            elif task.question.key in self._following:
-                self._following[task.question.key].append(task)
+            elif task.key in self._following:
+                self._following[task.key].append(task)
             else:
-                self._following[task.question.key] = []
+                self._following[task.key] = []
                 self._waiting.append(task)
         return len(jobs) == room and (room == _MOST_IN_A_CLAIM or not self._calling)
 
@@ -192,39 +189,29 @@ class Worker:
             task.reserved_usd = 0
             if self._is_overdue(task):
                 task.fail(f"no judge could take it within {task.age:.0f} s")
-        if waiting := [task for task in self._waiting if not task.judgement]:
-            for task in await self._admission.admit(self._judge, waiting, self._held.values()):
+        if waiting := [task for task in self._waiting if not task.verdict]:
+            admitted, refused = await self._admission.admit(self._judge.config, waiting, self._held.values())
+            for task in refused:
+                if self._budget_warning.due():
+                    logger.warning(_SPENT, extra={"account": task.account})
+                task.fail(_SPENT)
+            for task in admitted:
                 self._calling[asyncio.create_task(self._call(task))] = task
         started = set(self._calling.values())
-        self._done += (task for task in self._waiting if task.judgement)
-        self._waiting = [task for task in self._waiting if not task.judgement and task not in started]
+        self._done += (task for task in self._waiting if task.verdict)
+        self._waiting = [task for task in self._waiting if not task.verdict and task not in started]
 
-    async def _call(self, task: Task) -> None:
-        assert task.question
-        judge, question, started_at = self._judge, task.question, time.monotonic()
-
-        async def sample() -> None:
-            try:
-                call = await judge.call(question.grader, question.prompt, share=task.job.account)
-            except Outage as outage:
-                outages.append(outage)
-            except Exception as error:
-                record_fault(task, error)
-            else:
-                record_answer(self._runtime, task, call)
-                self._answered_at = time.monotonic()
-
-        outages: list[Outage] = []
-        if question.calls_needed == 1:
-            await sample()
-        else:
-            await asyncio.gather(*(sample() for _ in range(question.calls_needed)))
-        if outages and not task.judgement:
-            self._meet_outage(task, outages[0], answered_others=self._answered_at > started_at)
+    async def _call(self, task: JobTask) -> None:
+        started_at = time.monotonic()
+        outage = await task.ask(self._judge, self._runtime.redactor)
+        if task.paid:
+            self._answered_at = time.monotonic()
+        if outage:
+            self._meet_outage(task, outage, answered_others=self._answered_at > started_at)
         del self._calling[asyncio.current_task()]  # type: ignore[arg-type]
         self._done.append(task)
 
-    def _meet_outage(self, task: Task, outage: Outage, answered_others: bool) -> None:
+    def _meet_outage(self, task: JobTask, outage: Outage, answered_others: bool) -> None:
         if self._outage_warning.due():
             logger.warning("the judge is not answering: %s", outage, extra={"kind": outage.kind})
         task.retry_in = min(max(1, task.age / 4), _LONGEST_RETRY_DELAY)
@@ -234,10 +221,10 @@ class Worker:
     def _max_wait(self) -> float:
         return self._judge.config.budget.max_wait
 
-    def _is_overdue(self, task: Task, within: float = 0.0) -> bool:
+    def _is_overdue(self, task: JobTask, within: float = 0.0) -> bool:
         return task.age + within > (_REGRADE_MAX_WAIT if task.job.account == REGRADE else self._max_wait())
 
-    def _gives_up(self, task: Task, answered_others: bool) -> bool:
+    def _gives_up(self, task: JobTask, answered_others: bool) -> bool:
         return self._is_overdue(task, task.retry_in)
 
 
@@ -251,10 +238,10 @@ class _CommandWorker(Worker):
     def _max_wait(self) -> float:
         return 0  # so that claims go on in an outage
 
-    def _is_overdue(self, task: Task, within: float = 0.0) -> bool:
+    def _is_overdue(self, task: JobTask, within: float = 0.0) -> bool:
         return False
 
-    def _gives_up(self, task: Task, answered_others: bool) -> bool:
+    def _gives_up(self, task: JobTask, answered_others: bool) -> bool:
         if answered_others:
             task.retry_in = 1
             return False
@@ -267,7 +254,7 @@ async def _probe(runtime: Runtime) -> None:
     monitors = runtime.config.monitors.values()
     graders = [runtime.graders[name] for monitor in monitors for name in (*monitor.graders, *monitor.shadow)]
     async with Judge(runtime.config.judge) as judge:
-        for model in {grader.model for grader in graders if isinstance(grader, JudgeGrader)}:
+        for model in {grader.model for grader in graders if grader.model}:
             try:
                 await judge.probe(model)
             except Outage as outage:

@@ -20,7 +20,7 @@ from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.stats.clusters import summarise
 from tracegrade.core.stats.tally import Tally
 from tracegrade.core.traces.model import Trace
-from tracegrade.features.judging.budget import charge
+from tracegrade.features.judging.costs import charge
 from tracegrade.features.judging.unqueued import grade_all
 from tracegrade.features.monitoring.detection import EXAMPLES, SeriesWatch, by_minute, example_outcomes
 from tracegrade.features.monitoring.history import History, point, step_for

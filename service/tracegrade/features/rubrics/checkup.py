@@ -1,6 +1,5 @@
 """What `tracegrade check` finds out about the graders: their examples, their judge and their evidence."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -11,12 +10,12 @@ from tracegrade.adapters.llm.providers import Outage
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.checks.python import PythonGrader
-from tracegrade.core.grading.grader import CodeGrader, Grader, JudgeGrader
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.reading.records.record import trace_from_record
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
-from tracegrade.features.rubrics.trial import AT_ONCE, grade_raw
+from tracegrade.features.judging.grading import Grading
 
 
 class ExampleResult(Struct):
@@ -85,15 +84,12 @@ async def run_examples(
 ) -> list[ExampleResult]:
     """Makes no connection unless a judge has examples."""
     examples = list(_examples(config))
-    slots = asyncio.Semaphore(AT_ONCE)
-    async with Judge(config.judge) as judge:
-
-        async def run(name: str, example: str, wanted: str, trace: Trace) -> ExampleResult:
-            async with slots:
-                result = await grade_raw(graders[name], trace, judge, redactor)
-            return ExampleResult(name, example, wanted, result.verdict, result.score, result.explanation)
-
-        return await asyncio.gather(*(run(*example) for example in examples))
+    async with Grading(config.judge, redactor) as grading:
+        verdicts = await grading.grade((graders[name], trace) for name, _, _, trace in examples)
+    return [
+        ExampleResult(name, example, wanted, verdict.verdict, verdict.score, verdict.explanation)
+        for (name, example, wanted, _), verdict in zip(examples, verdicts, strict=True)
+    ]
 
 
 async def probe_judges(config: Config, graders: Mapping[str, Grader]) -> list[Probe]:
@@ -117,15 +113,11 @@ def measure_coverage(traces: Iterable[Trace], graders: Mapping[str, Grader]) -> 
         count += 1
         gaps.update((trace.service, field, reason) for field, reason in trace.gaps.items())
         for name, grader in graders.items():
-            if isinstance(grader, CodeGrader):
-                result = grader.grade(trace)
-                reason = result.explanation if result.verdict == "unknown" else None
-            else:
-                assert isinstance(grader, JudgeGrader)
-                prepared = grader.prepare(trace)
-                reason = prepared.explanation if isinstance(prepared, Verdict) else None
-            if reason is not None and reason != "expected is missing":
-                blind[name, reason] += 1
+            verdict = grader.prepare(trace)
+            if not isinstance(verdict, Verdict) or verdict.explanation == "expected is missing":
+                continue
+            if verdict.verdict == "unknown" or grader.is_judge:  # a judge's `error` is evidence too long
+                blind[name, verdict.explanation] += 1
     return Coverage(
         count,
         [MissingField(*gap, traces) for gap, traces in gaps.most_common()],
@@ -134,7 +126,7 @@ def measure_coverage(traces: Iterable[Trace], graders: Mapping[str, Grader]) -> 
 
 
 def _judge_models(graders: Mapping[str, Grader]) -> list[str]:
-    return sorted({grader.model for grader in graders.values() if isinstance(grader, JudgeGrader)})
+    return sorted({grader.model for grader in graders.values() if grader.model})
 
 
 def _examples(config: Config) -> Iterator[tuple[str, str, str, Trace]]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 import msgspec
 from pydantic import Field
 
-from tracegrade.adapters.llm.judge import Judge, price_of
+from tracegrade.adapters.llm.judge import price_of
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.jobs import REGRADE, UNSENT, JobSelection, insert_jobs, regrades_under_way
 from tracegrade.adapters.store.regrade import count_outcomes, units_to_regrade
@@ -14,12 +14,13 @@ from tracegrade.adapters.store.samples import load_samples
 from tracegrade.adapters.store.verdict_cache import cached_calls
 from tracegrade.adapters.store.versions import grader_versions
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.pipeline.effects import Job, SeriesAttribution
 from tracegrade.core.schema import Section
 from tracegrade.features.judging.batches import DISCOUNT, collect_batches
-from tracegrade.features.judging.budget import likely_cost, require_budget, shared_budget_left
+from tracegrade.features.judging.budget import BudgetSpent, budget_left
+from tracegrade.features.judging.costs import likely_cost
 from tracegrade.features.judging.worker import finish_selection
 from tracegrade.features.rubrics.versions import (
     grader_of_version,
@@ -74,7 +75,7 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
     """What a regrade would do and cost. It makes no call and queues nothing."""
     version = await resolve_version(runtime, request.grader)
     grader = await grader_of_version(runtime, version.version)
-    if request.batch and not (isinstance(grader, JudgeGrader) and grader.provider == "anthropic"):
+    if request.batch and not (grader.is_judge and grader.spec["provider"] == "anthropic"):
         raise BadInput(f"Message Batches need a judge of provider anthropic, which {version.name} is not")
     attributions = await units_to_regrade(
         runtime.db,
@@ -99,9 +100,9 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
         units=len(by_unit),
         more=len(attributions) > request.limit,
         resumed=len(resumed),
-        budget_left_usd=await shared_budget_left(runtime),
+        budget_left_usd=await budget_left(runtime.db, runtime.config.judge.budget),
     )
-    if isinstance(grader, JudgeGrader):
+    if grader.model:
         estimate.calls, usd = await _price(runtime, grader, list(by_unit))
         estimate.estimated_cost_usd = usd * (1 - DISCOUNT if request.batch else 1)
         estimate.priced = price_of(runtime.config.judge, grader.model) is not None
@@ -112,8 +113,10 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
 async def start_regrade(runtime: Runtime, plan: Plan, actor: str) -> None:
     """Queue the plan's jobs. `serve` does them, and so does `finish_regrade`."""
     estimate = plan.estimate
-    if estimate.estimated_cost_usd:
-        await require_budget(runtime, estimate.estimated_cost_usd)
+    if usd := estimate.estimated_cost_usd:
+        left = await budget_left(runtime.db, runtime.config.judge.budget)
+        if left <= usd:
+            raise BudgetSpent.today(left, usd)
     if plan.jobs:
         async with runtime.db.transaction() as tx:
             await insert_jobs(tx, plan.jobs, REGRADE, UNSENT if plan.request.batch else None)
@@ -146,18 +149,20 @@ async def _monitors(runtime: Runtime, grader: str, asked: str | None) -> list[st
     return [asked]
 
 
-async def _price(runtime: Runtime, grader: JudgeGrader, unit_ids: list[str]) -> tuple[int, float]:
+async def _price(runtime: Runtime, grader: Grader, unit_ids: list[str]) -> tuple[int, float]:
     """The calls that these units need, and their likely cost."""
-    judge, priced = Judge(runtime.config.judge), set[str]()
+    priced = set[str]()
     calls, usd = 0, 0.0
     for start in range(0, len(unit_ids), _PAGE):
         traces = await load_samples(runtime.db, unit_ids[start : start + _PAGE])
         prepared = map(grader.prepare, traces.values())
-        prompts = {grader.call_key(prompt): prompt for prompt in prepared if isinstance(prompt, Prompt)}
+        prompts = {
+            prompt.grader.call_key(prompt): prompt for prompt in prepared if isinstance(prompt, Prompt)
+        }
         cached = await cached_calls(runtime.db, prompts)
         for key in prompts.keys() - priced:
-            needed = max(0, grader.samples - len(cached.get(key, ())))
+            needed = max(0, prompts[key].grader.repeats - len(cached.get(key, ())))
             calls += needed
-            usd += needed * likely_cost(judge, grader, prompts[key])
+            usd += needed * likely_cost(runtime.config.judge, prompts[key])
         priced.update(prompts)
     return calls, usd

@@ -1,23 +1,23 @@
 """Trying a grader on a few traces before it goes live: its prompts, its verdicts and what it would cost."""
 
-import asyncio
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
 
-from tracegrade.adapters.llm.judge import Judge, price_of
+from tracegrade.adapters.llm.judge import price_of
 from tracegrade.core.config.model import Config
 from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.grader import CodeGrader, Grader, JudgeGrader
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.sampling import Sampler
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
+from tracegrade.features.judging.costs import likely_cost
+from tracegrade.features.judging.grading import Grading
 
-AT_ONCE = 8
 _ASSUMED_UNITS_PER_DAY = 10_000
 _SHORTEST_TELLING_SECONDS = 600  # files that cover less say little about a day
 
@@ -59,15 +59,6 @@ def monitors_of(config: Config, grader: str) -> list[MonitorConfig]:
     return [monitor for monitor in using if monitor.scope == using[0].scope]
 
 
-async def grade_raw(grader: Grader, trace: Trace, judge: Judge, redactor: Redactor) -> Verdict:
-    """As in the pipeline: code sees the raw trace, and a judge sees it redacted."""
-    if isinstance(grader, JudgeGrader):
-        return await judge.grade(grader, redactor.trace(trace))
-    assert isinstance(grader, CodeGrader)
-    verdict = grader.grade(trace)
-    return Verdict(verdict=verdict.verdict, score=verdict.score, explanation=verdict.explanation)
-
-
 class _Traffic:
     """One pass over the files: the units to try, and what the monitors would judge."""
 
@@ -100,9 +91,8 @@ class _Traffic:
         boosting = {name for boost in monitor.sampling.boost for name in boost.when.graders}
         failed = [
             name
-            for name in boosting
-            if isinstance(grader := self._graders.get(name), CodeGrader)
-            and grader.grade(unit).verdict == "fail"
+            for name in boosting & self._graders.keys()
+            if isinstance(verdict := self._graders[name].prepare(unit), Verdict) and verdict.verdict == "fail"
         ]
         segment = str(monitor.segment_by.value(unit)) if monitor.segment_by else ""
         return sampler.probability(unit, failed, segment, 1.0)
@@ -129,70 +119,65 @@ async def try_grader(
 ) -> Trial:
     """Grades the first `limit` units that a monitor would, and projects the cost from all of them."""
     grader, traffic = graders[name], _Traffic(config, graders, name, limit)
-    async with Judge(config.judge) as judge:
-        judged = likely_usd = 0.0
-        for unit in units:
-            chance = traffic.add(unit)
-            if isinstance(grader, JudgeGrader) and isinstance(prompt := grader.prepare(unit), Prompt):
-                judged += chance
-                likely_usd += chance * grader.samples * (judge.likely_cost(grader, prompt) or 0.0)
-        if not traffic.units:
-            raise BadInput("the files hold nothing to grade; `tracegrade inspect` shows how they are read")
-        bench = _Bench(grader, judge, redactor, dry_run)
-        results = await asyncio.gather(*map(bench.run, traffic.watched or traffic.unwatched))
-        trial = Trial(grader=name, grader_version=grader.version, units=traffic.units, results=results)
-        if not traffic.watched:
-            trial.warnings.append("no monitor's `where` matches these traces, so none would be graded")
-        if not isinstance(grader, JudgeGrader):
-            return trial
-        if bench.own_answers:
-            trial.warnings.append(
-                f"the judge model, {grader.model}, wrote these answers itself, and models favour their own"
-            )
+    judged = calls = likely_usd = 0.0
+    for unit in units:
+        chance = traffic.add(unit)
+        if grader.is_judge and isinstance(prompt := grader.prepare(unit), Prompt):
+            judged += chance
+            calls += chance * prompt.grader.repeats
+            likely_usd += chance * prompt.grader.repeats * likely_cost(config.judge, prompt)
+    if not traffic.units:
+        raise BadInput("the files hold nothing to grade; `tracegrade inspect` shows how they are read")
+
+    chosen = traffic.watched or traffic.unwatched
+    if grader.is_judge:
+        chosen = [redactor.trace(unit) for unit in chosen]
+    steps = [grader.prepare(unit) for unit in chosen] if grader.is_judge else []
+    prompts = {position: step for position, step in enumerate(steps) if isinstance(step, Prompt)}
+    to_grade = [position for position in range(len(chosen)) if not (dry_run and position in prompts)]
+    async with Grading(config.judge, redactor) as grading:
+        graded = await grading.grade([(grader, chosen[p]) for p in to_grade], redacted=True, fresh=True)
+    verdicts = dict(zip(to_grade, graded, strict=True))
+
+    results = [_tried(unit, prompts.get(p), verdicts.get(p)) for p, unit in enumerate(chosen)]
+    trial = Trial(grader=name, grader_version=grader.version, units=traffic.units, results=results)
+    if not traffic.watched:
+        trial.warnings.append("no monitor's `where` matches these traces, so none would be graded")
+    if any(prompt.own_answer for prompt in prompts.values()):
+        trial.warnings.append(
+            f"the judge model, {grader.model}, wrote these answers itself, and models favour their own"
+        )
+    if grader.model:
         units_per_day, basis = traffic.per_day(per_day)
-        scale, usd = units_per_day / traffic.units, likely_usd * bench.correction
+        scale, usd = units_per_day / traffic.units, likely_usd * _correction(config, prompts, verdicts)
         priced = price_of(config.judge, grader.model) is not None
         trial.projection = Projection(
             units_per_day=units_per_day,
             basis=basis,
             judged_share=judged / traffic.units,
-            calls_per_day=judged * grader.samples * scale,
+            calls_per_day=calls * scale,
             usd_per_verdict=usd / judged if priced and judged else None,
             usd_per_day=usd * scale if priced else None,
             budget_usd_per_day=config.judge.budget.usd_per_day,
         )
-        return trial
+    return trial
 
 
-class _Bench:
-    """Runs the chosen units, and learns how the estimate of a call's cost compares with the real one."""
+def _tried(unit: Trace, prompt: Prompt | None, verdict: Verdict | None) -> Tried:
+    tried = Tried(trace_id=unit.trace_id, prompt=f"{prompt.system}\n\n{prompt.user}" if prompt else None)
+    if verdict:
+        tried.verdict, tried.score = verdict.verdict, verdict.score
+        tried.explanation, tried.disagreement = verdict.explanation, verdict.disagreement
+        tried.cost_usd = sum(call.cost_usd or 0 for call in verdict.calls) or None
+    return tried
 
-    def __init__(self, grader: Grader, judge: Judge, redactor: Redactor, dry_run: bool) -> None:
-        self._grader, self._judge, self._redactor, self._dry_run = grader, judge, redactor, dry_run
-        self._slots = asyncio.Semaphore(AT_ONCE)
-        self._charged = self._estimated = 0.0
-        self.own_answers = False
 
-    @property
-    def correction(self) -> float:
-        return self._charged / self._estimated if self._estimated else 1.0
-
-    async def run(self, unit: Trace) -> Tried:
-        grader, tried, estimate = self._grader, Tried(trace_id=unit.trace_id), 0.0
-        if isinstance(grader, JudgeGrader):
-            prompt = grader.prepare(self._redactor.trace(unit))
-            if isinstance(prompt, Prompt):
-                tried.prompt = f"{prompt.system}\n\n{prompt.user}"
-                self.own_answers |= prompt.own_answer
-                estimate = self._judge.likely_cost(grader, prompt) or 0.0
-                if self._dry_run:
-                    return tried
-        async with self._slots:
-            judgement = await grade_raw(grader, unit, self._judge, self._redactor)
-        tried.verdict, tried.score = judgement.verdict, judgement.score
-        tried.explanation, tried.disagreement = judgement.explanation, judgement.disagreement
-        if charges := [call.cost_usd for call in judgement.calls if call.cost_usd]:
-            tried.cost_usd = sum(charges)
-            self._charged += sum(charges)
-            self._estimated += estimate * len(charges)
-        return tried
+def _correction(config: Config, prompts: Mapping[int, Prompt], verdicts: Mapping[int, Verdict]) -> float:
+    """What the calls that were made cost, as a multiple of their estimate."""
+    charged = estimated = 0.0
+    for position, verdict in verdicts.items():
+        for call in verdict.calls:
+            if call.cost_usd:
+                charged += call.cost_usd
+                estimated += likely_cost(config.judge, prompts[position])
+    return charged / estimated if estimated else 1.0

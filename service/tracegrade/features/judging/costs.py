@@ -1,0 +1,35 @@
+"""What judge calls cost: the estimates before a call, and the charge after it."""
+
+from tracegrade.adapters.llm.judge import price_of
+from tracegrade.core.config.judge import JudgeConfig
+from tracegrade.core.grading.prices import Price, Rates, Usage
+from tracegrade.core.grading.prompt import Prompt
+from tracegrade.core.grading.verdict import JudgeCall
+
+# A model with no known price is charged this, so that the budget always binds.
+_ASSUMED_PRICE = Price([Rates(input=1, output=5, cache_read=1, cache_write=1)])
+_FRAMING_TOKENS = 400  # what a provider adds for the roles and the reply's schema
+_LIKELY_OUTPUT_TOKENS = 300  # a short explanation and a little thinking
+
+
+def likely_cost(config: JudgeConfig, prompt: Prompt) -> float:
+    """Of one call, at four bytes a token."""
+    tokens = len((prompt.system + prompt.user).encode()) // 4 + _FRAMING_TOKENS
+    return _price(config, prompt).of(Usage(tokens, min(prompt.grader.max_tokens, _LIKELY_OUTPUT_TOKENS)))
+
+
+def worst_cost(config: JudgeConfig, prompt: Prompt) -> float:
+    """Of one call, if each byte were a token and the reply ran to its limit."""
+    system, user = len(prompt.system.encode()), len(prompt.user.encode())
+    usage = Usage(system + user + _FRAMING_TOKENS, prompt.grader.max_tokens, cache_write_tokens=system)
+    return _price(config, prompt).of(usage)
+
+
+def charge(call: JudgeCall) -> float:
+    if call.cost_usd is not None:
+        return call.cost_usd
+    return _ASSUMED_PRICE.of(Usage(call.input_tokens, call.output_tokens))
+
+
+def _price(config: JudgeConfig, prompt: Prompt) -> Price:
+    return price_of(config, prompt.grader.model) or _ASSUMED_PRICE

@@ -1,0 +1,170 @@
+"""Grading many units while the caller waits. The queue's worker takes the same steps under the same budget."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from itertools import islice
+from typing import Self
+
+from tracegrade.adapters.llm.judge import Judge
+from tracegrade.adapters.store.budget import Spend, add_spend
+from tracegrade.adapters.store.database import Database
+from tracegrade.core.config.judge import JudgeConfig
+from tracegrade.core.formats import dollars
+from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.verdict import JudgeCall, Verdict
+from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.traces.model import Trace
+from tracegrade.features.judging.admission import Admission
+from tracegrade.features.judging.budget import OFFLINE, BudgetSpent, budget_left, day_of
+from tracegrade.features.judging.costs import charge
+from tracegrade.features.judging.tasks import Task, reuse_cached
+
+_ROUND = 0.1  # seconds in which answers gather, so that the budget is settled once for many
+_REMEMBERED = 10_000  # requests whose answers are kept in memory
+
+
+class Grading:
+    """Use it with `async with`. It connects to a judge only when one has to be asked.
+
+    With a database it draws on today's shared budget, and reuses the queue's cached answers. With none,
+    it may spend one day's budget. Its own answers stay in memory, since no erasure could find them.
+    """
+
+    def __init__(self, config: JudgeConfig, redactor: Redactor, db: Database | None = None) -> None:
+        if db is None:  # no monitor draws on this budget, so none has a share set aside
+            config = config.model_copy(update={"budget": config.budget.model_copy(update={"reserve": {}})})
+        self.judge = Judge(config)
+        self._config, self._redactor, self._db = config, redactor, db
+        self._admission = Admission(db, time.time, lease=2 * config.deadline)
+        self._in_flight: set[Task] = set()  # from their admission until they are charged
+        self._accounting = asyncio.Lock()
+        self._answers: dict[str, list[JudgeCall]] = {}
+
+    async def __aenter__(self) -> Self:
+        await self.judge.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.judge.__aexit__(*exception)
+
+    @property
+    def spent_usd(self) -> float:
+        return self._admission.spent[OFFLINE]
+
+    async def grade(
+        self,
+        work: Iterable[tuple[Grader, Trace]],
+        *,
+        redacted: bool = False,
+        fresh: bool = False,
+        on_verdict: Callable[[int, Verdict], None] | None = None,
+    ) -> list[Verdict]:
+        """A verdict for each pair, in order. Code sees a trace as given, and a judge sees it redacted.
+
+        `redacted` says that the traces already are. `fresh` reuses no answer. An outage gives `error`.
+        Raises BudgetSpent; `on_verdict` has by then had each finished verdict, with its position.
+        """
+        positions: dict[Task, int] = {}
+        for position, (grader, trace) in enumerate(work):
+            task = Task(account=OFFLINE)
+            shown = self._redactor.trace(trace) if grader.is_judge and not redacted else trace
+            task.begin(grader, shown, self._redactor)
+            positions[task] = position
+        if self._db and not fresh:
+            await reuse_cached(self._db, positions)
+
+        def report(task: Task) -> None:
+            if on_verdict and task.verdict:
+                on_verdict(positions[task], task.verdict)
+
+        await self._finish(deque(positions), fresh, report)
+        return [task.verdict for task in positions if task.verdict]
+
+    async def require_budget(self) -> None:
+        """Raises BudgetSpent if nothing is left. `grade` checks for itself."""
+        budget = self._config.budget
+        left = await budget_left(self._db, budget) if self._db else budget.usd_per_day - self.spent_usd
+        if left <= 0:
+            raise self._budget_spent()
+
+    async def charge(self, calls: Collection[JudgeCall]) -> None:
+        """Charge calls that were made on `judge` directly. `grade` charges its own."""
+        usd = sum(map(charge, calls))
+        self._admission.spent[OFFLINE] += usd
+        if self._db and calls:
+            await add_spend(self._db, {(day_of(time.time()), OFFLINE): Spend(usd=usd, calls=len(calls))})
+
+    async def _finish(self, waiting: deque[Task], fresh: bool, report: Callable[[Task], None]) -> None:
+        calling: dict[asyncio.Task[None], Task] = {}
+        following: dict[str, list[Task]] = {}  # they wait for the answer to an equal request, by its key
+        ready: list[Task] = []
+        try:
+            while waiting or ready or calling:
+                # A call's deadline includes its waiting, so few more are begun than the judge takes at once.
+                while waiting and len(ready) + len(calling) < 2 * self.judge.capacity:
+                    task = waiting.popleft()
+                    if not fresh and not task.verdict:
+                        task.reuse(self._answers.get(task.key, ()))
+                    if task.verdict:
+                        report(task)
+                    elif not fresh and task.key in following:
+                        following[task.key].append(task)
+                    else:
+                        following[task.key] = []
+                        ready.append(task)
+                if ready:
+                    admitted, refused = await self._admit(ready)
+                    calling |= {asyncio.create_task(self._ask(task)): task for task in admitted}
+                    ready = [task for task in ready if task not in self._in_flight]
+                    if refused and not calling:
+                        raise self._budget_spent()
+                if calling:
+                    ended, _ = await asyncio.wait(calling, timeout=_ROUND)
+                    answered = [calling.pop(call) for call in ended]
+                    await self._settle(answered)
+                    for task in answered:
+                        report(task)
+                        waiting.extendleft(following.pop(task.key, ()))
+                elif ready:  # others hold the rest of the budget, or the call rate's next turn
+                    await self.require_budget()
+                    await asyncio.sleep(_ROUND)
+        finally:
+            for call in calling:
+                call.cancel()
+            await asyncio.gather(*calling, return_exceptions=True)
+            await self._settle([*calling.values(), *ready])
+
+    async def _admit(self, ready: list[Task]) -> tuple[list[Task], list[Task]]:
+        async with self._accounting:
+            admitted, refused = await self._admission.admit(self._config, ready, [*self._in_flight, *ready])
+            self._in_flight.update(admitted)
+        return admitted, refused
+
+    async def _ask(self, task: Task) -> None:
+        if outage := await task.ask(self.judge, self._redactor):
+            unanswered = JudgeCall(verdict="error", explanation=str(outage), cost_usd=0.0)
+            task.calls += [unanswered] * task.calls_needed
+            task.conclude()
+
+    async def _settle(self, tasks: list[Task]) -> None:
+        """Turn reservations into spending, and remember the answers."""
+        if not tasks:
+            return
+        async with self._accounting:
+            await self.charge([call for task in tasks for call in task.paid])
+            self._in_flight.difference_update(tasks)
+            if self._db:
+                await self._admission.reserve(self._db, self._in_flight)
+        self._answers |= {task.key: task.usable_calls for task in tasks}
+        for oldest in list(islice(self._answers, max(0, len(self._answers) - _REMEMBERED))):
+            del self._answers[oldest]
+
+    def _budget_spent(self) -> BudgetSpent:
+        if self._db:
+            return BudgetSpent.today()
+        return BudgetSpent(
+            f"judges have cost {dollars(self.spent_usd)}, a whole day's budget, and there is more to grade; "
+            "raise judge.budget.usd_per_day, or grade fewer traces"
+        )

@@ -1,0 +1,51 @@
+"""Turning jobs claimed from the queue into tasks."""
+
+from collections.abc import Iterable
+from time import monotonic
+
+from msgspec import field
+
+from tracegrade.adapters.store.jobs import QueuedJob
+from tracegrade.adapters.store.samples import load_samples
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.verdict import Verdict
+from tracegrade.features.judging.tasks import Task, reuse_cached
+from tracegrade.features.rubrics.versions import grader_of_version
+from tracegrade.features.runtime import Runtime
+
+SAMPLE_GONE = Verdict("unknown", explanation="the sample was erased or has expired")
+
+
+class JobTask(Task, eq=False, kw_only=True):
+    """Stored without a verdict, it goes back to the queue for `retry_in` seconds."""
+
+    job: QueuedJob
+    retry_in: float = 0.0
+    claimed_at: float = field(default_factory=monotonic)
+
+    @property
+    def age(self) -> float:
+        return self.job.waited + monotonic() - self.claimed_at
+
+
+async def prepare_tasks(runtime: Runtime, jobs: Iterable[QueuedJob]) -> list[JobTask]:
+    """Do all that needs no new call."""
+    tasks = [JobTask(account=job.account, job=job) for job in jobs]
+    if not tasks:
+        return []
+    traces = await load_samples(runtime.db, {task.job.unit_id for task in tasks})
+    for version in {task.job.grader_version for task in tasks}:
+        of_version = [task for task in tasks if task.job.grader_version == version]
+        try:
+            grader = await grader_of_version(runtime, version)
+        except BadInput as error:
+            for task in of_version:
+                task.fail(str(error))
+            continue
+        for task in of_version:
+            if trace := traces.get(task.job.unit_id):
+                task.begin(grader, trace, runtime.redactor)
+            else:
+                task.verdict = SAMPLE_GONE
+    await reuse_cached(runtime.db, tasks)
+    return tasks
