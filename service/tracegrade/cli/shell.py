@@ -53,7 +53,9 @@ _REJECTIONS_SHOWN = 20
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def with_runtime(config: Path | None, work: Callable[["Runtime"], Awaitable[Result]]) -> Result:
+def with_runtime(
+    config: Path | None, work: Callable[["Runtime"], Awaitable[Result]], *, upgrade: bool = False
+) -> Result:
     import uvloop
 
     from tracegrade.adapters.store.database import OUTAGES
@@ -61,7 +63,7 @@ def with_runtime(config: Path | None, work: Callable[["Runtime"], Awaitable[Resu
     from tracegrade.features.runtime import open_runtime
 
     async def run() -> Result:
-        async with open_runtime(config) as runtime:
+        async with open_runtime(config, upgrade=upgrade) as runtime:
             try:
                 return await work(runtime)
             except OUTAGES as error:

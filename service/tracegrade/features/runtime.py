@@ -39,7 +39,10 @@ class Runtime:
 
 
 @asynccontextmanager
-async def open_runtime(config_path: Path | None, settings: Settings | None = None) -> AsyncIterator[Runtime]:
+async def open_runtime(
+    config_path: Path | None, settings: Settings | None = None, *, upgrade: bool = False
+) -> AsyncIterator[Runtime]:
+    """A shared database's schema is changed only with `upgrade`: older processes may be using it."""
     settings = settings or Settings()
     config = load_config(config_path)
     async with AsyncExitStack() as stack:
@@ -51,7 +54,7 @@ async def open_runtime(config_path: Path | None, settings: Settings | None = Non
             raise BadInput("TRACEGRADE_DATABASE_URL is not set, and the private database is turned off")
         db = await Database.connect(url)
         stack.callback(db.close)
-        await migrate(db)
+        await migrate(db, upgrade=upgrade or not settings.database_url)
         if settings.secret_key:
             secret_key = settings.secret_key.get_secret_value().encode()
         else:

@@ -37,11 +37,11 @@ def serve(
     log_as_json(settings.log_level)
     roles = {each.value for each in role or Role}
     with service.listen(host, port) as listener:
-        with_runtime(config, lambda runtime: service.serve(runtime, roles, listener, config))
+        with_runtime(config, lambda runtime: service.serve(runtime, roles, listener, config), upgrade=True)
 
 
 @app.command()
 def migrate(config: ConfigOption = None) -> None:
-    """Bring the database's schema up to date. Every other command also does so."""
-    with_runtime(config, lambda runtime: runtime.db.ping())
+    """Bring the database's schema up to date. `serve` also does so as it starts."""
+    with_runtime(config, lambda runtime: runtime.db.ping(), upgrade=True)
     print("The schema is up to date.")

@@ -17,6 +17,8 @@ class LedgerVerdict(Struct, array_like=True, gc=False):
     verdict: Outcome | None  # None when a judge was asked: its verdict is stored apart
     score: float | None = None
     explanation: str = ""
+    value: float | None = None
+    label: str | None = None  # only one that the grader's configuration lists: any other could be content
 
 
 class LedgerEntry(Struct, array_like=True, gc=False):
