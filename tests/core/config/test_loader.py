@@ -88,6 +88,13 @@ def test_values_that_may_be_numbers_or_text():
     assert YamlDocument(b'a: "\\ud83d\\ude00"\nno: ~').data == {"a": "😀", "no": None}
 
 
+def test_a_question_needs_no_quotes_between_braces():
+    assert YamlDocument(b"{rubric: Is it polite?, samples: 3}").data == {
+        "rubric": "Is it polite?",
+        "samples": 3,
+    }
+
+
 def test_anchors_merges_and_empty_sections():
     config = parse_config(
         b"x-base: &base {ledger: 1h, samples: 1d}\nretention: {<<: *base, ledger: 2h}\nmonitors:\n"

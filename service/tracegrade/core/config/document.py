@@ -1,12 +1,19 @@
-"""YAML as plain data with the line of each key, read without YAML 1.1's surprises.
+"""The one reader of YAML and JSON documents: plain data, with the line of each key.
 
-`no`, `010`, `12:30` and `2027-01-02` stay text, which a field that wants another type converts.
+ruamel.yaml parses the syntax. Values are built here, because its loader would turn `010` into 10 and `2027-01-02`
+into a date, and would expand aliases without limit. Such values stay text, which a field that wants another type
+converts.
 """
 
+import io
 import re
 from typing import Any
 
-import yaml
+from ruamel import yaml
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
 
 MAX_VALUES = 100_000
 MAX_DEPTH = 40
@@ -34,22 +41,40 @@ class _WrittenFloat(float):
         return self.written
 
 
-class _Composer(yaml.BaseLoader):
+class _UntypedResolver(VersionedResolver):
+    """Marks unquoted scalars, and leaves their type to `_plain_scalar`."""
+
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        return _PLAIN if kind is yaml.ScalarNode and implicit[0] else super().resolve(kind, value, implicit)
+        unquoted = kind is yaml.ScalarNode and implicit[0]
+        return Tag(suffix=_PLAIN) if unquoted else super().resolve(kind, value, implicit)
+
+
+def yaml_text(value: Any) -> str:
+    """Plain data as block YAML with sorted keys, for people to read."""
+    writer, text = yaml.YAML(typ="safe", pure=True), io.StringIO()
+    writer.default_flow_style, writer.width = False, 2**20
+    writer.dump(value, text)
+    return text.getvalue()
 
 
 class YamlDocument:
+    """`data` is the content, and `lines` says where each key and item is. Raises DocumentError."""
+
     def __init__(self, source: bytes) -> None:
         self.lines: dict[Location, int] = {}
         self._values = 0
+        parser = yaml.YAML(typ="safe", pure=True)
+        parser.Resolver = _UntypedResolver
+        parser.composer.warn_double_anchors = False  # YAML allows them: an alias means the latest
         try:
-            root = yaml.compose(source, _Composer)
-        except yaml.MarkedYAMLError as error:
+            root = parser.compose(source)
+        except MarkedYAMLError as error:
             raise _syntax_error(error) from None
-        except yaml.reader.ReaderError as error:
+        except ReaderError as error:
             line = source.count(b"\n", 0, error.position) + 1
             raise DocumentError(line, f"{error.reason}; save the file as UTF-8 text") from None
+        except AssertionError:  # how the library refuses a version
+            raise DocumentError(1, "this version of YAML is not supported; remove the %YAML line") from None
         except (RecursionError, ValueError, OverflowError):
             raise DocumentError(
                 1, "this is nested too deeply, or holds an escape that is no character"
@@ -60,7 +85,7 @@ class YamlDocument:
         line = node.start_mark.line + 1
         self.lines.setdefault(at, line)
         self._count(line, len(at))
-        if node.tag != _PLAIN and not node.tag.endswith((":str", ":seq", ":map")):
+        if node.tag != _PLAIN and not str(node.tag).endswith((":str", ":seq", ":map")):
             raise DocumentError(
                 line, f"the tag {node.tag} is not supported; put text that starts with ! in quotes"
             )
@@ -125,7 +150,7 @@ def _joined_surrogates(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> DocumentError:
+def _syntax_error(error: MarkedYAMLError) -> DocumentError:
     problem = ", ".join(filter(None, (error.context, error.problem)))
     if "'\\t'" in problem:
         fix = "use spaces, not tabs"
@@ -134,6 +159,6 @@ def _syntax_error(error: yaml.MarkedYAMLError) -> DocumentError:
     elif "escape" in problem:
         fix = "put text that holds a backslash in single quotes"
     else:
-        fix = "check the indentation, and put text that holds any of : # [ { * & in quotes"
+        fix = "check the indentation and the space after each colon, and put text that holds any of : # [ { * & in quotes"
     mark = error.problem_mark or error.context_mark
     return DocumentError(mark.line + 1 if mark else 1, f"not valid YAML ({problem}); {fix}")

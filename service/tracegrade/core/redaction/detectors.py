@@ -41,7 +41,9 @@ _CARD = (
 _LONG_CARD = rf"{_NUMBER_START}([456]\d{{3}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}){_END}"
 _CARD_LENGTHS = {"2": (16,), "3": (14, 15, 16), "4": (13, 16, 19), "5": (16, 18, 19), "6": (16, 17, 18, 19)}
 
-_IBAN_COUNTRIES = {
+# Countries by the length of their IBANs. A test compares this with python-stdnum's registry. It is not read from
+# there, since upgrading that library would then change the `pii` grader's verdicts under the same version.
+IBAN_COUNTRIES = {
     15: "NO",
     16: "BE",
     18: "DK FI FK FO GL NL SD",
@@ -63,10 +65,12 @@ _IBAN_COUNTRIES = {
 }
 _IBAN_BY_COUNTRY = "|".join(
     rf"(?i:{countries.replace(' ', '|')})\d\d(?:{_GAP}?[0-9A-Za-z]){{{length - 4}}}"
-    for length, countries in _IBAN_COUNTRIES.items()
+    for length, countries in IBAN_COUNTRIES.items()
 )
 _HEX_ID = re.compile(r"[a-f]{2}\d+[a-f-][0-9a-f-]*")
 
+# Patterns, not the phonenumbers library: that scans text some 200 times slower, and finds a national number
+# only when told its country.
 _NORTH_AMERICAN = rf"(?:\(\d{{3}}\){_GAP}?\d{{3}}{_GAP_OR_DOT}?|(?:\d{{3}}{_GAP_OR_DOT}){{2}})\d{{4}}"
 _PHONE_END = r"(?:$|[^0-9A-Za-z]|x\d)"
 _DIGIT_GROUPS = rf"(?:(?:{_GAP_OR_DOT}|/|{_GAP}?\(|\){_GAP}?)?\d)"

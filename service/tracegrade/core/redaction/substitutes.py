@@ -1,6 +1,6 @@
-"""Stand-ins for private values: the same for the same value and key, and of the same format.
+"""Substitutes for private values: the same for the same value and key, and of the same format.
 
-A stand-in ends in a keyed check of its own beginning. That is how a second redaction knows to leave it alone.
+A substitute ends in a keyed check of its own beginning. That is how a second redaction knows to leave it alone.
 """
 
 import hashlib
@@ -8,7 +8,10 @@ import math
 import string
 from collections.abc import Sequence
 
-_CHECK_STRENGTH = 10**7  # at most one real value in so many passes for a stand-in
+from stdnum import luhn
+from stdnum.iso7064 import mod_97_10
+
+_CHECK_STRENGTH = 10**7  # at most one real value in so many passes for a substitute
 _FICTIONAL_AREA = "555"
 
 
@@ -52,19 +55,19 @@ class Substitutes:
     def card(self, number: str) -> str | None:
         """Keeps the two digits that name the network. None unless the Luhn check holds."""
         digits = _alphanumerics(number)
-        if _luhn_digit(digits[:-1]) != digits[-1]:
+        if not luhn.is_valid(digits):
             return None
         body = digits[:2] + self.scramble(digits[2:-1])
-        return _laid_out_like(number, body + _luhn_digit(body))
+        return _laid_out_like(number, body + luhn.calc_check_digit(body))
 
     def iban(self, number: str) -> str | None:
         """Keeps the country. None unless the check digits hold."""
         compact = _alphanumerics(number).upper()
         country = compact[:2]
-        if _iban_digits(country, compact[4:]) != compact[2:4]:
+        if not compact.isascii() or mod_97_10.calc_check_digits(compact[4:] + country) != compact[2:4]:
             return None
         account = self.scramble(compact[4:])
-        return _laid_out_like(number, country + _iban_digits(country, account) + account)
+        return _laid_out_like(number, country + mod_97_10.calc_check_digits(account + country) + account)
 
     def scramble(self, text: str) -> str:
         """A digit for each digit and a letter for each letter. Text too short for a check gets none."""
@@ -102,13 +105,3 @@ def _alphabet(character: str) -> str:
 def _laid_out_like(original: str, characters: str) -> str:
     supply = iter(characters)
     return "".join([next(supply) if character.isalnum() else character for character in original])
-
-
-def _luhn_digit(digits: str) -> str:
-    doubled = sum(sum(divmod(2 * int(digit), 10)) for digit in digits[::-2])
-    return str(-(doubled + sum(map(int, digits[-2::-2]))) % 10)
-
-
-def _iban_digits(country: str, account: str) -> str:
-    number = "".join(str(int(character, 36)) for character in f"{account}{country}00")
-    return f"{98 - int(number) % 97:02}"
