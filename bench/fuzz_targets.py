@@ -29,9 +29,9 @@ from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.reading.otlp.requests import decode_otlp
 from tracegrade.core.reading.payload import decode_payload, decode_stream
 from tracegrade.core.reading.reader import read_spans, read_trace
-from tracegrade.core.reading.spans.embedded_json import bounded, parse_json
 from tracegrade.core.redaction.redactor import RedactionRules, Redactor
 from tracegrade.core.schema import Duration
+from tracegrade.core.traces.embedded_json import bounded, parse_json
 from tracegrade.core.traces.filters import Filter
 from tracegrade.core.traces.messages import read_conversation
 from tracegrade.core.traces.model import Decoded, Fragment, Trace

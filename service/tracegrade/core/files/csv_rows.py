@@ -16,13 +16,13 @@ _LINES_ABOVE_HEADER = 20
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "not UTF-8 text; save the file as CSV UTF-8"
 
-csv.field_size_limit(MAX_RECORD_BYTES)
-
 
 def csv_rows(
     stream: BinaryIO, name: str, columns: Collection[str]
 ) -> Iterator[tuple[str, dict[str, str]] | Rejection]:
     """Each row's position and its cells that are not empty."""
+    # The csv module has one limit for the whole process, 128 KiB by default, and none for a single reader.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
     lines = _lines(stream)
     top = list(islice(lines, _LINES_ABOVE_HEADER))
     if not any(line.strip() for line in top):

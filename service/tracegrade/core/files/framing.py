@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from tracegrade.core.errors import BadInput, TooLarge
-from tracegrade.core.reading.spans.embedded_json import parse_json
+from tracegrade.core.traces.embedded_json import parse_json
 from tracegrade.core.traces.limits import MAX_DECOMPRESSED_BYTES, MAX_NESTING, MIB, too_deep
 from tracegrade.core.traces.model import Rejection
 

@@ -11,8 +11,10 @@ from typing import Any
 import msgspec
 
 from tracegrade.core.reading.dialects import GENAI, PLAIN, dialect_of
+from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.otlp import json_encoding as otlp_json
 from tracegrade.core.reading.otlp import protobuf_encoding as otlp_protobuf
+from tracegrade.core.reading.span import Origin
 from tracegrade.core.reading.spans.calls import Call, ancestors, find_calls, main_calls
 from tracegrade.core.reading.spans.details import (
     Transcripts,
@@ -22,7 +24,6 @@ from tracegrade.core.reading.spans.details import (
 )
 from tracegrade.core.reading.spans.exchange import fill_input, fill_output
 from tracegrade.core.reading.spans.gaps import LengthLimit, why_missing
-from tracegrade.core.reading.spans.span import Origin, Span
 from tracegrade.core.reading.spans.tools import fill_tool_calls, read_tool, tool_spans
 from tracegrade.core.traces.model import DETAILS, USAGE, Encoding, Fragment, Trace
 
@@ -38,9 +39,9 @@ _read_record = msgspec.json.Decoder(Trace).decode
 class _Run(msgspec.Struct, gc=False):
     """What one unit is read from: a whole trace, or one span."""
 
-    spans: list[Span]
-    line: list[Span]  # from the root to the answering call, or to what stands for it
-    enclosing: list[Span]  # the LLM work on that line, less the call itself
+    spans: list[DialectSpan]
+    line: list[DialectSpan]  # from the root to the answering call, or to what stands for it
+    enclosing: list[DialectSpan]  # the LLM work on that line, less the call itself
     calls: list[Call]
     main: list[Call]  # those of the conversation with the user; the last one answered
 
@@ -111,9 +112,9 @@ def read_spans(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS)
     return units
 
 
-def _open(fragments: Sequence[Fragment]) -> dict[bytes, Span] | Trace:
+def _open(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Trace:
     """The spans by id, each with its log records; or the first plain record, if there is one."""
-    spans: dict[bytes, Span] = {}
+    spans: dict[bytes, DialectSpan] = {}
     logs: dict[bytes, Fragment] = {}
     for fragment in fragments:
         encoding = fragment.encoding
@@ -132,7 +133,9 @@ def _open(fragments: Sequence[Fragment]) -> dict[bytes, Span] | Trace:
         dialect = dialect_of(attributes, raw)
         origin = _read_origin(fragment.origin)
         start, end = raw.start_time_unix_nano, raw.end_time_unix_nano
-        span = Span(fragment.id, fragment.parent_id, raw, attributes, origin, dialect, start, end)
+        span = DialectSpan(
+            fragment.id, fragment.parent_id, raw, attributes, origin, start, end, None, (), dialect
+        )
         span.kind = dialect.kind(span)
         spans.setdefault(fragment.id, span)
     if logs:
@@ -140,7 +143,7 @@ def _open(fragments: Sequence[Fragment]) -> dict[bytes, Span] | Trace:
     return spans
 
 
-def _attach_logs(spans: dict[bytes, Span], logs: list[Fragment]) -> None:
+def _attach_logs(spans: dict[bytes, DialectSpan], logs: list[Fragment]) -> None:
     events: defaultdict[bytes, list[Any]] = defaultdict(list)
     for log in logs:
         if log.parent_id in spans:
@@ -153,22 +156,22 @@ def _attach_logs(spans: dict[bytes, Span], logs: list[Fragment]) -> None:
             span.dialect, span.kind = GENAI, "llm"
 
 
-def _outermost_work(ordered: list[Span], spans: dict[bytes, Span]) -> Span:
+def _outermost_work(ordered: list[DialectSpan], spans: dict[bytes, DialectSpan]) -> DialectSpan:
     """What stands for a trace that has no model call."""
 
-    def rank(span: Span) -> tuple[bool, bool, bool]:
+    def rank(span: DialectSpan) -> tuple[bool, bool, bool]:
         parent = spans.get(span.parent_id)
         return span.kind not in _RUNS, span.kind is None, bool(parent and parent.kind)
 
     return min(ordered, key=rank)
 
 
-def _is_exempt(spans: list[Span]) -> bool:
+def _is_exempt(spans: list[DialectSpan]) -> bool:
     """Whether this is one of tracegrade's own judge calls, or a call that is graded in another trace."""
     return any(span.origin.scope == OWN_SCOPE or span.origin.is_twin for span in spans)
 
 
-def _describe(trace_id: str, root: Span, spans: list[Span]) -> Trace:
+def _describe(trace_id: str, root: DialectSpan, spans: list[DialectSpan]) -> Trace:
     start, end = root.start, root.end
     if root.parent_id:
         start, end = min(span.start or start for span in spans), max(span.end for span in spans)
@@ -184,7 +187,7 @@ def _describe(trace_id: str, root: Span, spans: list[Span]) -> Trace:
     return trace
 
 
-def _identities(spans: list[Span]) -> tuple[str | None, str | None]:
+def _identities(spans: list[DialectSpan]) -> tuple[str | None, str | None]:
     session = user = conversation = None
     for span in spans:
         session = session or span.label(span.dialect.session_keys)
@@ -232,7 +235,7 @@ def _fill_run(trace: Trace, run: _Run, limit: LengthLimit, details: frozenset[st
             fill_documents(trace, [span for span in run.spans if span.kind == "retriever"], limit)
 
 
-def _fill_tool(unit: Trace, span: Span, limit: LengthLimit, details: frozenset[str]) -> None:
+def _fill_tool(unit: Trace, span: DialectSpan, limit: LengthLimit, details: frozenset[str]) -> None:
     call = read_tool(unit, span, limit).call
     unit.input, unit.error = call.arguments, call.error
     unit.output = None if call.error else call.result

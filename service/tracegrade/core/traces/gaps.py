@@ -7,3 +7,10 @@ NOT_RECORDED = "not recorded: the instrumentation left it out, as some do when s
 NO_QUESTION = "not recorded: the prompt continues a conversation whose user message is not in this trace"
 FAILED_EARLY = "not recorded: the run failed, and its instrumentation kept no content"
 CAPTURE_OFF = "content capture is off: "  # followed by the setting that turns it on
+
+_ENDINGS = tuple(".!?\"')]}`*>。！？\n")
+
+
+def ends_abruptly(text: str) -> bool:
+    """Whether the text stops in mid-sentence, as one that was cut short would."""
+    return not text.endswith(_ENDINGS)

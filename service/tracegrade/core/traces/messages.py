@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tracegrade.core.reading.spans.embedded_json import as_text, bounded, maybe_json
+from tracegrade.core.traces.embedded_json import as_text, bounded, maybe_json
 from tracegrade.core.traces.model import Message, ToolCall
 
 _ROLES = {

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct
 
-from tracegrade.core.reading.spans.embedded_json import bounded, maybe_json
 from tracegrade.core.traces.compiled import Compiled, suggest
+from tracegrade.core.traces.embedded_json import bounded, maybe_json
 from tracegrade.core.traces.model import DETAILS, Trace
 from tracegrade.core.traces.patterns import Pattern
 
@@ -84,20 +84,17 @@ class TracePath(JsonPath):
 
 def _compile(source: str) -> list[Step]:
     from jsonpath_ng import Parent, Root
-    from jsonpath_ng.ext import arithmetic
-    from jsonpath_ng.ext.filter import OPERATOR_MAP, Expression
+    from jsonpath_ng.ext.arithmetic import Operation
+    from jsonpath_ng.ext.filter import Expression
     from jsonpath_ng.ext.parser import parse
     from jsonpath_ng.ext.string import Sub
 
-    arithmetic.OPERATOR_MAP["*"] = _product
     try:
         tree = parse(source)
     except Exception as error:  # its extensions raise classes of their own, and those of `re`
         raise ValueError(
             f"not a valid JSONPath ({str(error).strip()}); write one like $.order.id or $['a key'][0]"
         ) from None
-    # The library would run these patterns on the backtracking `re` module.
-    OPERATOR_MAP["=~"] = lambda text, pattern: isinstance(text, str) and Pattern(pattern).search(text)
     nodes = list(_nodes(tree))
     for node in nodes:
         if isinstance(node, Sub):
@@ -107,13 +104,28 @@ def _compile(source: str) -> list[Step]:
         if isinstance(node, Expression) and node.op == "=~":
             if not isinstance(node.value, str):
                 raise ValueError("the right side of =~ must be a pattern in quotes")
-            Pattern(node.value)
+            # With no operator, the expression holds whenever its target finds something.
+            matching: Any = _Matching(node.target, Pattern(node.value))
+            node.target, node.op, node.value = matching, None, None
+        if isinstance(node, Operation) and node.op_symbol == "*":
+            node.op = _product
     looks_back = sum(isinstance(node, Root) for node in nodes) > 1 or Parent() in nodes
     return [_search(tree)] if looks_back else _steps(tree)
 
 
+class _Matching:
+    """Runs `target =~ pattern` on RE2. The library would use `re`, which can backtrack for ever."""
+
+    def __init__(self, target: Any, pattern: Pattern) -> None:
+        self._target, self._pattern = target, pattern
+
+    def find(self, datum: Any) -> list[Any]:
+        found = self._target.find(datum)
+        return [each for each in found if isinstance(each.value, str) and self._pattern.search(each.value)]
+
+
 def _product(left: Any, right: Any) -> float:
-    """Python would repeat text or a list, as many times as the trace says."""
+    """Only numbers multiply. Python would repeat text or a list, so a trace could ask for any amount of memory."""
     if not (isinstance(left, int | float) and isinstance(right, int | float)):
         raise TypeError
     return left * right

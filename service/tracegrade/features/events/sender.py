@@ -108,7 +108,7 @@ async def deliver_waiting(runtime: Runtime) -> None:
 
 def _open_sink(runtime: Runtime, name: SinkName) -> Sink:
     if name == "kafka":
-        from tracegrade.adapters.sinks.kafka import KafkaSink
+        from tracegrade.adapters.kafka.sink import KafkaSink
 
         return KafkaSink(runtime.config.kafka, runtime.settings)
     from tracegrade.adapters.sinks.otlp import OtlpSink

@@ -19,7 +19,7 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.prompt import render_evidence
 from tracegrade.core.grading.values import as_text
 from tracegrade.core.grading.verdict import JudgeCall
-from tracegrade.core.reading.spans.embedded_json import parse_json
+from tracegrade.core.traces.embedded_json import parse_json
 from tracegrade.core.traces.limits import too_deep
 from tracegrade.features.datasets.cases import case_trace
 from tracegrade.features.datasets.files import Record

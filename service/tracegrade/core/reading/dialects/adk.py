@@ -5,7 +5,7 @@ from typing import Any
 
 from tracegrade.core.reading.dialects.base import as_messages
 from tracegrade.core.reading.dialects.genai import GenAI
-from tracegrade.core.reading.spans.span import Span
+from tracegrade.core.reading.span import Span
 from tracegrade.core.traces.messages import parse_turns
 
 MARKER = "gcp.vertex.agent.event_id"

@@ -6,9 +6,8 @@ The SDK drops whole parts from the start of the conversation, and cuts the reply
 from typing import Any
 
 from tracegrade.core.reading.dialects.genai import GenAI
-from tracegrade.core.reading.spans.gaps import ends_abruptly
-from tracegrade.core.reading.spans.span import CutShort, Span
-from tracegrade.core.traces.gaps import SDK_TRUNCATED
+from tracegrade.core.reading.span import CutShort, Span
+from tracegrade.core.traces.gaps import SDK_TRUNCATED, ends_abruptly
 from tracegrade.core.traces.messages import is_question, parse_turns
 
 MARKER = "anthropic.content.truncated"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tracegrade.core.reading.spans.embedded_json import as_text, maybe_json
-from tracegrade.core.reading.spans.span import CutShort, Span, as_count
+from tracegrade.core.reading.span import CutShort, Span, as_count
+from tracegrade.core.traces.embedded_json import as_text, maybe_json
 from tracegrade.core.traces.gaps import DROPPED
 from tracegrade.core.traces.messages import message_list, parse_turns
 from tracegrade.core.traces.model import Document
@@ -85,6 +85,12 @@ class Dialect:
 
     def capture_advice(self, span: Span) -> str:
         return self.capture_setting
+
+
+class DialectSpan(Span, gc=False, eq=False):
+    """A span together with the dialect that can read its content."""
+
+    dialect: Dialect
 
 
 def as_messages(value: Any, role: str) -> list[Any]:

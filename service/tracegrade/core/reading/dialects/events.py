@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tracegrade.core.reading.spans.embedded_json import maybe_json
-from tracegrade.core.reading.spans.span import Span, SpanEvent, log_event, log_name, structured
+from tracegrade.core.reading.span import Span, SpanEvent, log_event, log_name, structured
+from tracegrade.core.traces.embedded_json import maybe_json
 from tracegrade.core.traces.messages import first_choice, with_system
 
 INPUT, OUTPUT, SYSTEM = "gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions"

@@ -7,8 +7,8 @@ from typing import Any
 
 from tracegrade.core.reading.dialects.base import Dialect, Keys, Tokens, as_documents, as_messages, one_choice
 from tracegrade.core.reading.dialects.events import INPUT, OUTPUT, SYSTEM, event_prompt, event_reply
-from tracegrade.core.reading.spans.embedded_json import maybe_json
-from tracegrade.core.reading.spans.span import Span
+from tracegrade.core.reading.span import Span
+from tracegrade.core.traces.embedded_json import maybe_json
 from tracegrade.core.traces.messages import parse_turns, with_system
 from tracegrade.core.traces.model import Document
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tracegrade.core.reading.dialects.base import Dialect, Tokens, usage_tokens
-from tracegrade.core.reading.spans.embedded_json import maybe_json
-from tracegrade.core.reading.spans.span import Span, as_count
+from tracegrade.core.reading.span import Span, as_count
+from tracegrade.core.traces.embedded_json import maybe_json
 
 MARKER = "langfuse.observation.type"
 _KINDS = {"generation": "llm", "span": "chain", "event": None}

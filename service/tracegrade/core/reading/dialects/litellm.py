@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from tracegrade.core.reading.dialects.base import Dialect, Tokens, as_messages, usage_tokens
-from tracegrade.core.reading.spans.span import CutShort, Span, structured
+from tracegrade.core.reading.span import CutShort, Span, structured
 
 SPAN_NAME = "raw_gen_ai_request"
 _LITERAL = re.compile(r"""'[^'\\]*+(?:\\.[^'\\]*+)*+'?|"[^"\\]*+(?:\\.[^"\\]*+)*+"?|None|True|False""", re.S)

@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from tracegrade.core.reading.dialects.base import Dialect, as_documents
-from tracegrade.core.reading.spans.embedded_json import is_repr, maybe_json
-from tracegrade.core.reading.spans.span import Span
+from tracegrade.core.reading.span import Span
+from tracegrade.core.traces.embedded_json import is_repr, maybe_json
 from tracegrade.core.traces.messages import message_list
 from tracegrade.core.traces.model import Document
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from tracegrade.core.reading.dialects.base import as_messages, one_choice
 from tracegrade.core.reading.dialects.genai import GenAI
-from tracegrade.core.reading.spans.embedded_json import maybe_json
-from tracegrade.core.reading.spans.span import Span
+from tracegrade.core.reading.span import Span
+from tracegrade.core.traces.embedded_json import maybe_json
 
 MARKER = "llm.request.type"
 _KINDS = {"embedding": "embedding", "rerank": "reranker"}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tracegrade.core.reading.dialects.base import Dialect
-from tracegrade.core.reading.spans.span import Span
+from tracegrade.core.reading.span import Span
 
 MARKER = "ai.operationId"
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct, field
 
 from tracegrade.core.errors import BadInput
-from tracegrade.core.reading.spans.embedded_json import parse_json
+from tracegrade.core.traces.embedded_json import parse_json
 from tracegrade.core.traces.limits import MAX_NESTING, too_deep
 
 _Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]

@@ -12,7 +12,7 @@ from tracegrade.core.reading.dialects.events import carries_content
 from tracegrade.core.reading.otlp import json_encoding as otlp_json
 from tracegrade.core.reading.otlp import protobuf_encoding as otlp_protobuf
 from tracegrade.core.reading.otlp.twins import SDK_SCOPE, mark_twins
-from tracegrade.core.reading.spans.span import Origin, plain_pairs
+from tracegrade.core.reading.span import Origin, plain_pairs
 from tracegrade.core.traces.limits import (
     MAX_DECOMPRESSED_BYTES,
     MAX_FRAGMENT_BYTES,

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from tracegrade.core.reading.dialects.events import INPUT
-from tracegrade.core.reading.spans.span import Origin
+from tracegrade.core.reading.span import Origin
 from tracegrade.core.traces.model import Fragment
 
 SDK_SCOPE = b'"com.anthropic.sdk.'

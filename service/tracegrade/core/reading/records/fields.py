@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tracegrade.core.reading.spans.embedded_json import as_text
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.gaps import CAPTURE_OFF
 from tracegrade.core.traces.model import Document, ToolCall
 from tracegrade.core.traces.paths import opened

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from tracegrade.core.reading.dialects.base import Tokens
-from tracegrade.core.reading.spans.span import CutShort, Span
+from tracegrade.core.reading.dialects.base import DialectSpan, Tokens
+from tracegrade.core.reading.span import CutShort
 
 _by_end = attrgetter("end", "id")
 _MAX_HOPS = 3  # plain spans, such as a retry or an HTTP request, between two records of one call
@@ -18,17 +18,19 @@ _ASIDES = frozenset({"tool", "retriever", "reranker", "guardrail", "evaluator"})
 class Call(Struct, gc=False, eq=False):
     """One request to a model."""
 
-    spans: list[Span]  # the outermost first: it is the richest, and the innermost is nearest the provider
-    _prompt: tuple[list[Any], Span] | None = None  # several fields read it, and it is the costly side
+    spans: list[
+        DialectSpan
+    ]  # the outermost first: it is the richest, and the innermost is nearest the provider
+    _prompt: tuple[list[Any], DialectSpan] | None = None  # several fields read it, and it is the costly side
 
-    def messages(self, side: str) -> tuple[list[Any], Span]:
+    def messages(self, side: str) -> tuple[list[Any], DialectSpan]:
         """The `prompt` or the `reply`, and the span that holds it. Raises CutShort."""
         if side == "reply":
             return self._read(side)
         self._prompt = self._prompt or self._read(side)
         return self._prompt
 
-    def _read(self, side: str) -> tuple[list[Any], Span]:
+    def _read(self, side: str) -> tuple[list[Any], DialectSpan]:
         cut = None
         for span in self.spans:
             try:
@@ -57,11 +59,13 @@ class Call(Struct, gc=False, eq=False):
         return None
 
 
-def find_calls(spans: dict[bytes, Span]) -> list[Call]:
+def find_calls(spans: dict[bytes, DialectSpan]) -> list[Call]:
     """In the order they ended."""
     records = [span for span in spans.values() if span.kind == "llm"]
     records.sort(key=_by_end)
-    wrappers: dict[bytes, Span] = {}  # a span -> the LLM span around it, which goes to its last child only
+    wrappers: dict[
+        bytes, DialectSpan
+    ] = {}  # a span -> the LLM span around it, which goes to its last child only
     wrapped: set[bytes] = set()
     for span in reversed(records):
         outer = _enclosing_record(span, spans)
@@ -80,7 +84,7 @@ def find_calls(spans: dict[bytes, Span]) -> list[Call]:
     return _merge_twins(calls) if len(scopes) > 1 else calls
 
 
-def _enclosing_record(span: Span, spans: dict[bytes, Span]) -> Span | None:
+def _enclosing_record(span: DialectSpan, spans: dict[bytes, DialectSpan]) -> DialectSpan | None:
     parent = spans.get(span.parent_id)
     hops = 0
     while parent and parent.kind is None and hops < _MAX_HOPS:
@@ -88,11 +92,11 @@ def _enclosing_record(span: Span, spans: dict[bytes, Span]) -> Span | None:
     return parent if parent and parent.kind == "llm" and parent is not span else None
 
 
-def _response_id(span: Span) -> str | None:
+def _response_id(span: DialectSpan) -> str | None:
     return span.label(span.dialect.response_id_keys)
 
 
-def _differ(inner: Span, outer: Span) -> bool:
+def _differ(inner: DialectSpan, outer: DialectSpan) -> bool:
     """LiteLLM writes onto whatever span is active, which may also hold other libraries' calls."""
     return "litellm.call_id" in outer.attributes and _response_id(inner) not in (None, _response_id(outer))
 
@@ -123,9 +127,9 @@ def _merge_twins(calls: list[Call]) -> list[Call]:
     return merged
 
 
-def ancestors(span: Span, spans: dict[bytes, Span]) -> list[Span]:
+def ancestors(span: DialectSpan, spans: dict[bytes, DialectSpan]) -> list[DialectSpan]:
     """The outermost first."""
-    line: list[Span] = []
+    line: list[DialectSpan] = []
     parent = spans.get(span.parent_id)
     while parent and len(line) < len(spans):  # parent ids can form a loop
         line.append(parent)
@@ -133,7 +137,7 @@ def ancestors(span: Span, spans: dict[bytes, Span]) -> list[Span]:
     return line[::-1]
 
 
-def main_calls(calls: list[Call], spans: dict[bytes, Span]) -> list[Call]:
+def main_calls(calls: list[Call], spans: dict[bytes, DialectSpan]) -> list[Call]:
     """The calls that were not made on behalf of a tool or a guardrail, or else all. The last one answered."""
     aside: dict[bytes, bool] = {}  # whether a span is, or is under, one of those
     main = []

@@ -3,10 +3,11 @@
 from typing import Any
 
 from tracegrade.core.reading.dialects import is_content
+from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.span import CutShort, plain
 from tracegrade.core.reading.spans.calls import Call
-from tracegrade.core.reading.spans.embedded_json import bounded
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_hidden, why_missing
-from tracegrade.core.reading.spans.span import CutShort, Span, plain
+from tracegrade.core.traces.embedded_json import bounded
 from tracegrade.core.traces.gaps import FAILED_EARLY, TRUNCATED
 from tracegrade.core.traces.messages import (
     Turn,
@@ -46,7 +47,9 @@ class Transcripts:
         return turns, TRUNCATED if self.limit.cut_any(texts, span) else None
 
 
-def fill_messages(trace: Trace, calls: list[Call], enclosing: list[Span], transcripts: Transcripts) -> None:
+def fill_messages(
+    trace: Trace, calls: list[Call], enclosing: list[DialectSpan], transcripts: Transcripts
+) -> None:
     """The conversation of the call that answered, or else as an agent's span sums it up."""
     prompt, prompt_gap = _history(calls, transcripts)
     reply, reply_gap = transcripts.read(calls[-1], "reply") if calls else ([], None)
@@ -76,7 +79,7 @@ def _history(calls: list[Call], transcripts: Transcripts) -> tuple[list[Turn], s
     return [turn for piece in reversed(pieces) for turn in piece], gap
 
 
-def fill_documents(trace: Trace, retrievers: list[Span], limit: LengthLimit) -> None:
+def fill_documents(trace: Trace, retrievers: list[DialectSpan], limit: LengthLimit) -> None:
     seen: set[tuple[str | None, str]] = set()
     for span in retrievers:
         try:
@@ -95,7 +98,7 @@ def fill_documents(trace: Trace, retrievers: list[Span], limit: LengthLimit) -> 
         seen.update((each.id, each.content) for each in documents)
 
 
-def read_attributes(spans: list[Span]) -> dict[str, Any]:
+def read_attributes(spans: list[DialectSpan]) -> dict[str, Any]:
     """Where spans disagree, the first wins, and any span wins over a resource."""
     found: dict[str, Any] = {}
     for span in spans:

@@ -7,10 +7,11 @@ post-processing. Failing that, they are the last user message and the reply of t
 from collections.abc import Iterable
 from typing import Any
 
+from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import Call
-from tracegrade.core.reading.spans.embedded_json import bounded, is_repr, maybe_json
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_hidden, why_missing
-from tracegrade.core.reading.spans.span import CutShort, Span
+from tracegrade.core.traces.embedded_json import bounded, is_repr, maybe_json
 from tracegrade.core.traces.gaps import FAILED_EARLY, NO_QUESTION, NOT_RECORDED, TRUNCATED
 from tracegrade.core.traces.messages import is_question, last_user_text, message_list, parse_turns
 from tracegrade.core.traces.model import Trace
@@ -19,10 +20,10 @@ _QUESTION_KEYS = ("question", "query", "user_input", "user_message", "message", 
 _ANSWER_KEYS = ("answer", "final_output", "output", "response", "reply", "generation")
 
 # A value, the span it came from, and whether it is plainly the question or the answer.
-_Found = tuple[Any, Span, bool]
+_Found = tuple[Any, DialectSpan, bool]
 
 
-def fill_input(trace: Trace, enclosing: list[Span], calls: list[Call], limit: LengthLimit) -> None:
+def fill_input(trace: Trace, enclosing: list[DialectSpan], calls: list[Call], limit: LengthLimit) -> None:
     """`enclosing` is the LLM work around the last of the calls, the outermost first."""
     call = calls[-1] if calls else None
     given, source, certain = _outermost(trace, "input", enclosing, call, application=True)
@@ -40,7 +41,7 @@ def fill_input(trace: Trace, enclosing: list[Span], calls: list[Call], limit: Le
         trace.gaps.setdefault("input", FAILED_EARLY if trace.error else why_missing(source))
 
 
-def fill_output(trace: Trace, enclosing: list[Span], call: Call | None, limit: LengthLimit) -> bool:
+def fill_output(trace: Trace, enclosing: list[DialectSpan], call: Call | None, limit: LengthLimit) -> bool:
     """Returns whether the application itself recorded an answer."""
     given, source, certain = _outermost(trace, "output", enclosing, call, application=True)
     replied = False
@@ -81,7 +82,7 @@ def _captures_content(call: Call) -> bool:
 
 
 def _outermost(
-    trace: Trace, side: str, enclosing: list[Span], call: Call | None, application: bool
+    trace: Trace, side: str, enclosing: list[DialectSpan], call: Call | None, application: bool
 ) -> _Found:
     """Looks among the application's own spans, or among those that only sum up its model calls."""
     for span in enclosing:
@@ -104,7 +105,7 @@ def _outermost(
     return None, call.spans[0] if call else enclosing[0], False
 
 
-def _asked(trace: Trace, calls: list[Call]) -> tuple[str | None, Span]:
+def _asked(trace: Trace, calls: list[Call]) -> tuple[str | None, DialectSpan]:
     """The last user message. A prompt that only hands back tool results continues the call before it."""
     for call in reversed(calls):
         messages, span = call.messages("prompt")
@@ -157,7 +158,9 @@ def _answer(value: Any) -> tuple[Any, bool]:
     return value, False
 
 
-def _prefer_answer(returned: Any, source: Span, said: str, call_span: Span) -> tuple[Any, Span]:
+def _prefer_answer(
+    returned: Any, source: DialectSpan, said: str, call_span: DialectSpan
+) -> tuple[Any, DialectSpan]:
     """Between a structure that the application returned and the text that its model wrote."""
     # What was returned before the model had finished is a stream, still empty.
     if isinstance(returned, dict) and (source.end >= call_span.end or "" not in returned.values()):
@@ -175,7 +178,7 @@ def _prefer_answer(returned: Any, source: Span, said: str, call_span: Span) -> t
     return said, call_span
 
 
-def _checked(trace: Trace, side: str, value: Any, source: Span, limit: LengthLimit) -> Any:
+def _checked(trace: Trace, side: str, value: Any, source: DialectSpan, limit: LengthLimit) -> Any:
     if value is None:
         return None
     if is_hidden(value):

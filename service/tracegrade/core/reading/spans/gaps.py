@@ -4,25 +4,21 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from tracegrade.core.reading.spans.span import CutShort, Span, structured
-from tracegrade.core.traces.gaps import CAPTURE_OFF
+from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.span import CutShort, structured
+from tracegrade.core.traces.gaps import CAPTURE_OFF, ends_abruptly
 
 _PLACEHOLDERS = frozenset({"__REDACTED__", "[REDACTED]", "<elided>", "redacted-by-litellm"})
 _USUAL_LIMITS = frozenset({2**power for power in range(7, 17)} | {4095})
 _SHORTEST_LIMIT = 32
-_ENDINGS = tuple(".!?\"')]}`*>。！？\n")
 
 
-def capture_off(span: Span) -> str:
+def capture_off(span: DialectSpan) -> str:
     return CAPTURE_OFF + span.dialect.capture_advice(span)
 
 
-def why_missing(span: Span) -> str:
+def why_missing(span: DialectSpan) -> str:
     return span.dialect.lost(span) or capture_off(span)
-
-
-def ends_abruptly(text: str) -> bool:
-    return not text.endswith(_ENDINGS)
 
 
 def is_hidden(value: Any) -> bool:
@@ -39,11 +35,11 @@ class LengthLimit:
 
     __slots__ = ("_limits", "_spans")
 
-    def __init__(self, spans: list[Span]) -> None:
+    def __init__(self, spans: list[DialectSpan]) -> None:
         self._spans = spans
         self._limits: dict[str | None, _Scan] = {}
 
-    def cut(self, text: Any, span: Span) -> bool:
+    def cut(self, text: Any, span: DialectSpan) -> bool:
         if type(text) is not str:
             return False
         length = len(text)
@@ -54,7 +50,7 @@ class LengthLimit:
             self._limits[service] = _Scan(_texts(self._spans, service))
         return self._limits[service].is_limit(length)
 
-    def cut_any(self, texts: Iterable[Any], span: Span) -> bool:
+    def cut_any(self, texts: Iterable[Any], span: DialectSpan) -> bool:
         return any(self.cut(text, span) for text in texts)
 
 
@@ -81,7 +77,7 @@ class _Scan:
         return abrupt >= (1 if self._length in _USUAL_LIMITS else 2) or any(map(_broken, self._longest))
 
 
-def _texts(spans: list[Span], service: str | None) -> Iterator[str]:
+def _texts(spans: list[DialectSpan], service: str | None) -> Iterator[str]:
     for span in spans:
         if span.origin.service == service:
             attributes = span.attributes

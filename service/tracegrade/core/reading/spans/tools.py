@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
+from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import Call
 from tracegrade.core.reading.spans.details import Transcripts
-from tracegrade.core.reading.spans.embedded_json import bounded, maybe_json
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_hidden
-from tracegrade.core.reading.spans.span import CutShort, Span
+from tracegrade.core.traces.embedded_json import bounded, maybe_json
 from tracegrade.core.traces.gaps import CAPTURE_OFF, DROPPED, TRUNCATED
 from tracegrade.core.traces.messages import Request, Turn, attach_results, is_question, tool_result
 from tracegrade.core.traces.model import ToolCall, Trace
@@ -17,7 +18,7 @@ from tracegrade.core.traces.model import ToolCall, Trace
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
-def tool_spans(spans: list[Span]) -> list[Span]:
+def tool_spans(spans: list[DialectSpan]) -> list[DialectSpan]:
     """Tool spans, less those that only repeat the one around them."""
     tools = {span.id: span for span in spans if span.kind == "tool"}
     return [
@@ -27,7 +28,9 @@ def tool_spans(spans: list[Span]) -> list[Span]:
     ]
 
 
-def fill_tool_calls(trace: Trace, tools: list[Span], calls: list[Call], transcripts: Transcripts) -> None:
+def fill_tool_calls(
+    trace: Trace, tools: list[DialectSpan], calls: list[Call], transcripts: Transcripts
+) -> None:
     """What models asked for, joined with what tool spans say happened."""
     requested = _requests(trace, calls, transcripts)
     by_key: defaultdict[object, deque[ToolCall]] = defaultdict(deque)
@@ -106,7 +109,7 @@ class _Ledger:
         for key in _keys(request):
             self._by_key[key].append((time, request))
 
-    def read_prompt(self, prompt: list[Turn], span: Span) -> None:
+    def read_prompt(self, prompt: list[Turn], span: DialectSpan) -> None:
         # Tool calls before the last question belong to earlier turns of the conversation.
         start = next((n for n in reversed(range(len(prompt))) if is_question(prompt[n])), 0)
         attach_results(prompt[start:])
@@ -122,7 +125,7 @@ class _Ledger:
                 self._resolve(turn.answers.id, turn.answers, mentions, span)
         self._pair_stray([turn.answers for turn in prompt[start:] if turn.answers], span)
 
-    def _pair_stray(self, answers: list[Request], span: Span) -> None:
+    def _pair_stray(self, answers: list[Request], span: DialectSpan) -> None:
         """Some libraries give a request one id and its result another. A lone pair still belongs together."""
         strays = [answer.call for answer in answers if answer.id and answer.id not in self._by_key]
         if len(strays) == 1:
@@ -130,7 +133,9 @@ class _Ledger:
             if len(waiting) == 1:
                 waiting[0].result, waiting[0].error = strays[0].result, strays[0].error
 
-    def _resolve(self, key: object, seen: Request, mentions: defaultdict[object, int], span: Span) -> bool:
+    def _resolve(
+        self, key: object, seen: Request, mentions: defaultdict[object, int], span: DialectSpan
+    ) -> bool:
         """Copy a result to the request that it belongs to, if there is one."""
         known = self._by_key.get(key, ())
         mentions[key] += 1
@@ -142,7 +147,7 @@ class _Ledger:
         return True
 
 
-def read_tool(trace: Trace, span: Span, limit: LengthLimit) -> Request:
+def read_tool(trace: Trace, span: DialectSpan, limit: LengthLimit) -> Request:
     dialect = span.dialect
     call = ToolCall(_name(span), error=span.failed)
     try:
@@ -161,7 +166,7 @@ def read_tool(trace: Trace, span: Span, limit: LengthLimit) -> Request:
     return Request(span.label(dialect.tool_id_keys), call)
 
 
-def _name(span: Span) -> str:
+def _name(span: DialectSpan) -> str:
     name: str = span.label(span.dialect.tool_name_keys) or span.raw.name.removeprefix("execute_tool ")
     return name
 

@@ -4,15 +4,12 @@ import base64
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
-from tracegrade.core.reading.spans.embedded_json import maybe_json, parse_json
+from tracegrade.core.traces.embedded_json import maybe_json, parse_json
 from tracegrade.core.traces.gaps import TRUNCATED
-
-if TYPE_CHECKING:
-    from tracegrade.core.reading.dialects.base import Dialect
 
 _FAILED = frozenset({2, "2", "STATUS_CODE_ERROR", "ERROR"})
 _MAX_COUNT = 2**31
@@ -49,11 +46,10 @@ class Span(Struct, gc=False, eq=False):
     raw: Any  # the OTLP message
     attributes: Mapping[str, Any]  # of OTLP values. Test with `in` first: indexing a protobuf map inserts.
     origin: Origin
-    dialect: "Dialect"
     start: int
     end: int
-    kind: str | None = None
-    logs: tuple[Any, ...] = ()  # OTLP log records, oldest first
+    kind: str | None  # llm, tool, retriever and so on; None for a span that is not LLM work
+    logs: tuple[Any, ...]  # OTLP log records, oldest first
 
     def text(self, key: str) -> str | None:
         """A string attribute, unless it is absent or empty."""
