@@ -159,6 +159,6 @@ def _syntax_error(error: MarkedYAMLError) -> DocumentError:
     elif "escape" in problem:
         fix = "put text that holds a backslash in single quotes"
     else:
-        fix = "check the indentation and the space after each colon, and put text that holds any of : # [ { * & in quotes"
+        fix = "check the indentation and the space after each colon, and quote text that holds any of : # [ { * &"
     mark = error.problem_mark or error.context_mark
     return DocumentError(mark.line + 1 if mark else 1, f"not valid YAML ({problem}); {fix}")
