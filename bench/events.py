@@ -9,7 +9,7 @@ from bench import workload
 from tests.support.kafka import Kafka
 from tests.support.otlp_receiver import OtlpReceiver
 from tests.support.postgres import Postgres, fresh_database
-from tracegrade.core.settings import Settings
+from tracegrade.adapters.environment import read_settings
 from tracegrade.features.events.sender import OutboxSender
 from tracegrade.features.intake.recorder import Recorder
 from tracegrade.features.intake.replay import assemble_files, refuse
@@ -52,7 +52,7 @@ def main():
         Path(tmp, "traces.pb").write_bytes(workload.build_request(range(TRACES)))
         for sinks in ("", f"events: {{otlp_endpoint: {otlp.url}}}\nkafka: {{verdicts_topic: verdicts}}"):
             with fresh_database(postgres.url) as url:
-                settings = Settings(database_url=url, kafka_bootstrap_servers=kafka.address)
+                settings = read_settings(database_url=url, kafka_bootstrap_servers=kafka.address)
                 asyncio.run(measure(Path(tmp), sinks, settings))
 
 

@@ -86,7 +86,7 @@ async def db(database_url):
 @pytest.fixture
 async def make_runtime(database_url, tmp_path):
     """`await make_runtime(yaml_text, **settings)`. It writes the tracegrade.yaml that `cli` then finds."""
-    from tracegrade.core.settings import Settings
+    from tracegrade.adapters.environment import read_settings
     from tracegrade.features.runtime import open_runtime
 
     async with AsyncExitStack() as stack:
@@ -95,7 +95,7 @@ async def make_runtime(database_url, tmp_path):
             path = tmp_path / "tracegrade.yaml"
             path.write_text(yaml_text, "utf-8")
             given = {"database_url": database_url, "home": tmp_path / "home"} | settings
-            return await stack.enter_async_context(open_runtime(path, Settings(**given)))
+            return await stack.enter_async_context(open_runtime(path, read_settings(**given)))
 
         yield make
 

@@ -9,14 +9,14 @@ import pytest
 from starlette.requests import HTTPConnection
 
 from tests.web.world import ADMIN, READER, SENDER
+from tracegrade.adapters.environment import read_settings
 from tracegrade.core.errors import BadInput
-from tracegrade.core.settings import Settings
 from tracegrade.web.console.case_form import CaseForm
 from tracegrade.web.identity import COOKIE, LOGIN_SECONDS, NOBODY, Identities, Right
 
 
 def identities(**settings):
-    return Identities(Settings(**{"api_token": ADMIN, "read_token": READER} | settings), b"key")
+    return Identities(read_settings(**{"api_token": ADMIN, "read_token": READER} | settings), b"key")
 
 
 def connection(*headers, peer="10.0.0.1"):

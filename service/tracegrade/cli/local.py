@@ -4,8 +4,9 @@ import secrets
 from pathlib import Path
 from typing import NamedTuple
 
+from tracegrade.adapters.config_file import load_config
+from tracegrade.adapters.environment import read_settings
 from tracegrade.core.config.graders import build_graders
-from tracegrade.core.config.loader import load_config
 from tracegrade.core.config.model import Config
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.redaction.redactor import Redactor
@@ -20,7 +21,7 @@ class Local(NamedTuple):
 
 
 def load_local(path: Path | None) -> Local:
-    settings, config = Settings(), load_config(path)
+    settings, config = read_settings(), load_config(path)
     # Nothing is stored, so stand-ins need not match those of the installation.
     key = settings.secret_key.get_secret_value().encode() if settings.secret_key else secrets.token_bytes()
     return Local(settings, config, build_graders(config), Redactor(config.redaction, key))

@@ -11,7 +11,7 @@ from tracegrade.core.errors import BadInput
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TRACEGRADE_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="TRACEGRADE_", env_ignore_empty=True, extra="ignore")
 
     home: Path = Field(default_factory=lambda: Path.home() / ".tracegrade")
     database_url: SecretStr | None = None

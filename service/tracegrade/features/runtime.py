@@ -4,12 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from tracegrade.adapters.config_file import load_config
+from tracegrade.adapters.environment import read_settings
 from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.local.cluster import private_cluster
 from tracegrade.adapters.store.migrate import migrate
 from tracegrade.adapters.store.secrets import installation_secret
 from tracegrade.core.config.graders import build_graders
-from tracegrade.core.config.loader import load_config
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
@@ -43,7 +44,7 @@ async def open_runtime(
     config_path: Path | None, settings: Settings | None = None, *, upgrade: bool = False
 ) -> AsyncIterator[Runtime]:
     """A shared database's schema is changed only with `upgrade`: older processes may be using it."""
-    settings = settings or Settings()
+    settings = settings or read_settings()
     config = load_config(config_path)
     async with AsyncExitStack() as stack:
         if settings.database_url:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from prometheus_client import Gauge
 
+from tracegrade.adapters.config_file import load_config
 from tracegrade.core.config.graders import build_graders
-from tracegrade.core.config.loader import load_config
 from tracegrade.core.errors import BadInput
 from tracegrade.features.loops import Every
 from tracegrade.features.runtime import Runtime

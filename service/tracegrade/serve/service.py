@@ -14,9 +14,9 @@ from typing import Any
 import uvicorn
 from prometheus_client import Gauge
 
+from tracegrade.adapters.config_file import DEFAULT_PATH
 from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.telemetry import exporting_spans
-from tracegrade.core.config.loader import DEFAULT_PATH
 from tracegrade.core.errors import BadInput
 from tracegrade.features.intake.transport import Transport, choose_transport
 from tracegrade.features.judging.worker import run_worker

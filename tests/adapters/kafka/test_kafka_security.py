@@ -13,10 +13,10 @@ from aiohttp.test_utils import TestServer
 
 from tests.support.kafka import Kafka, create_topic, read_topic
 from tests.support.process import free_port
+from tracegrade.adapters.environment import read_settings
 from tracegrade.adapters.kafka.connection import kafka_broker
 from tracegrade.core.config.loader import parse_config
 from tracegrade.core.config.model import Config
-from tracegrade.core.settings import Settings
 from tracegrade.serve.connections import check_connections
 
 PASSWORD = "correct-horse"
@@ -81,7 +81,7 @@ def place(secure, certificates):
     def make(listener, security, password=PASSWORD):
         config = Config(kafka={"security": {"ca_file": certificates.ca} | security})
         address = secure.addresses.get(listener, listener)
-        return config, Settings(
+        return config, read_settings(
             kafka_bootstrap_servers=address, kafka_password=password, private_database=False
         )
 
@@ -120,7 +120,7 @@ async def test_passwords(secure, place, mechanism):
 async def test_secret_files_are_found_beside_the_configuration(secure, certificates, tmp_path):
     (tmp_path / "password").write_text(f"{PASSWORD}\r\n")
     (tmp_path / "token").write_text(unsigned_token(600) + "\n")
-    settings = Settings(kafka_bootstrap_servers=secure.addresses["SASL"])
+    settings = read_settings(kafka_bootstrap_servers=secure.addresses["SASL"])
     for keys in ("SCRAM-SHA-512, username: app, password_file: password", "OAUTHBEARER, token_file: token"):
         text = f"kafka: {{security: {{ca_file: {certificates.ca}, sasl: {keys}}}}}"
         config = parse_config(text.encode(), tmp_path / "tracegrade.yaml")

@@ -7,17 +7,17 @@ from pydantic import ValidationError
 
 from tests.support.kafka import create_topic, produce, read_topic, unique
 from tests.support.waiting import eventually_async
+from tracegrade.adapters.environment import read_settings
 from tracegrade.adapters.kafka.connection import ensure_own_topics, kafka_broker, partition_counts
 from tracegrade.core.config.kafka import KafkaConfig
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
-from tracegrade.core.settings import Settings
 from tracegrade.serve.connections import check_connections
 
 
 @pytest.fixture
 async def broker(kafka):
-    async with kafka_broker(KafkaConfig(), Settings(kafka_bootstrap_servers=kafka)) as connected:
+    async with kafka_broker(KafkaConfig(), read_settings(kafka_bootstrap_servers=kafka)) as connected:
         yield connected
 
 
@@ -69,7 +69,7 @@ async def test_check_names_each_fix_and_creates_nothing(kafka, broker, database_
     await create_topic(kafka, f"{group}.rekey", configs={"max.message.bytes": "1000000"})
     config = Config(kafka={"group": group, "topics": [source, absent]})
     checks = await check_connections(
-        config, Settings(kafka_bootstrap_servers=kafka, database_url=database_url)
+        config, read_settings(kafka_bootstrap_servers=kafka, database_url=database_url)
     )
     assert {check.name: check.ok for check in checks} == {
         "postgresql": True,

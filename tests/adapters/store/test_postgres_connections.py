@@ -5,10 +5,10 @@ import pytest
 from tests.support.certificates import make_certificates
 from tests.support.postgres import PgBouncer, Postgres, psql
 from tests.support.process import free_port
+from tracegrade.adapters.environment import read_settings
 from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.migrate import migrate
 from tracegrade.core.config.model import Config
-from tracegrade.core.settings import Settings
 from tracegrade.serve.connections import check_connections
 
 
@@ -19,7 +19,7 @@ def tls_only(certificates):
 
 
 async def check(**settings):
-    database, kafka = await check_connections(Config(), Settings(**settings))
+    database, kafka = await check_connections(Config(), read_settings(**settings))
     assert kafka.ok
     return database
 

@@ -37,8 +37,8 @@ def check(
     """Validate the configuration and run the graders' examples."""
     import uvloop
 
+    from tracegrade.adapters.config_file import DEFAULT_PATH
     from tracegrade.cli.local import load_local
-    from tracegrade.core.config.loader import DEFAULT_PATH
     from tracegrade.features.intake.units import read_units
     from tracegrade.features.rubrics import checkup
 

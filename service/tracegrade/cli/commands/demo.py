@@ -23,9 +23,9 @@ def demo(
     config: ConfigOption = None,
 ) -> None:
     """Run the whole loop on generated traffic, in a private database of its own."""
-    from tracegrade.core.settings import Settings
+    from tracegrade.adapters.environment import read_settings
 
-    settings = Settings()
+    settings = read_settings()
     if send:
         from tracegrade.demo.sender import send_forever
 

@@ -27,12 +27,12 @@ def serve(
     config: ConfigOption = None,
 ) -> None:
     """Run the service."""
-    from tracegrade.core.settings import Settings
+    from tracegrade.adapters.environment import read_settings
     from tracegrade.serve import service
     from tracegrade.serve.logs import log_as_json
     from tracegrade.web.access import require_token_beyond_loopback
 
-    settings = Settings()
+    settings = read_settings()
     require_token_beyond_loopback(settings, host)
     log_as_json(settings.log_level)
     roles = {each.value for each in role or Role}

@@ -1,7 +1,6 @@
 """Reads the configuration file. Each error names the file, the line, the key and the fix."""
 
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -35,20 +34,8 @@ def load_config(path: Path | None) -> Config:
     return parse_config(source, path)
 
 
-def write_starter(path: Path | None) -> Path:
-    path = path or DEFAULT_PATH
-    try:
-        with path.open("xb") as file:
-            file.write(files(__package__).joinpath("starter.yaml").read_bytes())
-    except FileExistsError:
-        raise BadInput(f"{path} already exists; edit it, or name a new file with --config") from None
-    except OSError as error:
-        raise BadInput(f"cannot write {path}: {error.strerror}") from None
-    return path
-
-
-def parse_config(source: bytes, path: Path = DEFAULT_PATH) -> Config:
-    """`path` is named in errors, and files that the configuration names are looked for beside it."""
+def parse_config(source: bytes, path: Path = DEFAULT_PATH, **context: Any) -> Config:
+    """Errors name `path`. Validators get its `directory`, where other files are looked for, and `context`."""
     try:
         document = YamlDocument(source)
     except DocumentError as error:
@@ -62,7 +49,7 @@ def parse_config(source: bytes, path: Path = DEFAULT_PATH) -> Config:
         if not name.startswith("x-") and (section is not None or name not in Config.model_fields)
     }
     try:
-        return Config.model_validate(sections, context={"directory": path.absolute().parent})
+        return Config.model_validate(sections, context={"directory": path.absolute().parent, **context})
     except ValidationError as error:
         # A misspelt key is also a missing one, and the spelling is the thing to fix.
         errors = sorted(error.errors(), key=lambda details: details["type"] != "extra_forbidden")

@@ -1,0 +1,40 @@
+"""The configuration file on disk."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from tracegrade.core.config.loader import parse_config
+from tracegrade.core.config.model import Config
+from tracegrade.core.errors import BadInput
+
+DEFAULT_PATH = Path("tracegrade.yaml")
+MAX_CONFIG_BYTES = 2**20
+
+
+def load_config(path: Path | None) -> Config:
+    """With no path and no ./tracegrade.yaml, the empty configuration."""
+    if path is None and not DEFAULT_PATH.exists():
+        return Config()
+    path = path or DEFAULT_PATH
+    try:
+        with path.open("rb") as file:
+            source = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise BadInput(
+            f"{path}: {error.strerror}; `tracegrade init` writes a starter configuration"
+        ) from None
+    if len(source) > MAX_CONFIG_BYTES:
+        raise BadInput(f"{path}: a configuration is at most 1 MiB; move long rubrics out with `rubric_file`")
+    return parse_config(source, path)
+
+
+def write_starter(path: Path | None) -> Path:
+    path = path or DEFAULT_PATH
+    try:
+        with path.open("xb") as file:
+            file.write(files(__package__).joinpath("starter.yaml").read_bytes())
+    except FileExistsError:
+        raise BadInput(f"{path} already exists; edit it, or name a new file with --config") from None
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
+    return path
