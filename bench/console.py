@@ -27,12 +27,12 @@ from tests.support.service import Service
 from tests.support.waiting import eventually
 from tracegrade.adapters.store.database import Executor, to_json
 from tracegrade.adapters.store.datasets import select
+from tracegrade.core.actor import Actor
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.pipeline.ledger import LedgerEntry, LedgerRow, LedgerVerdict
 from tracegrade.core.settings import Settings
 from tracegrade.core.traces.model import Document, Trace
-from tracegrade.features.calibration.agreement import window_start
 from tracegrade.features.calibration.review import draw_for_review
 from tracegrade.features.datasets.cases import checked_case
 from tracegrade.features.datasets.library import import_cases
@@ -123,7 +123,7 @@ async def fill_traces(db: Executor, graders: dict[str, Grader], ledger_rows: int
 
 async def fill_work(runtime: Runtime) -> None:
     """What people have done: labels, a dataset at the harvest's default cap, two runs and a release."""
-    await draw_for_review(runtime, "grounded", DRAWN, window_start(None), "bench")
+    await draw_for_review(runtime, "grounded", DRAWN, None, Actor("bench"))
     await runtime.db.execute(
         """INSERT INTO labels (unit_id, grader, verdict, labelled_by, note, harvested)
            SELECT unit_id, grader, 'pass', 'bench', '', true FROM review_queue WHERE position < 0.9"""

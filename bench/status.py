@@ -19,6 +19,7 @@ from tracegrade.adapters.store.buckets import DAY, MINUTES_KEPT
 from tracegrade.adapters.store.fold import fold_deltas
 from tracegrade.core.settings import Settings
 from tracegrade.core.stats.tally import OBSERVATION
+from tracegrade.core.window import Window
 from tracegrade.features.monitoring.history import load_history
 from tracegrade.features.monitoring.rates import live_series
 from tracegrade.features.monitoring.retention import expire_monitoring
@@ -102,7 +103,7 @@ async def measure(url: str, folder: Path, ledger: int, verdicts: int) -> None:
         buckets = await runtime.db.fetchval("SELECT count(*) FROM buckets")
         print(f"{ledger:,} ledger rows, {verdicts:,} verdicts, {buckets:,} buckets of 12 series")
         await report("status", lambda: status(runtime))
-        await report("status --window 30d", lambda: status(runtime, 30 * 86400))
+        await report("status --window 30d", lambda: status(runtime, Window.last(30 * 86400)))
         await report("quality metrics", lambda: quality_metrics(runtime))
         await report("30-day chart", lambda: load_history(runtime, "app0", "polite", 30 * 86400))
 

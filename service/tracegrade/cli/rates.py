@@ -7,8 +7,8 @@ from tracegrade.cli.shell import print_table
 from tracegrade.core.formats import moment, percent, spread
 
 if TYPE_CHECKING:
-    from tracegrade.adapters.store.incidents import Incident
     from tracegrade.features.monitoring.rates import Figures, Series
+    from tracegrade.features.reports.listings import Incident
 
 _MAX_SEGMENTS = 10
 

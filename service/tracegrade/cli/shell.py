@@ -58,9 +58,9 @@ def with_runtime(
 ) -> Result:
     import uvloop
 
-    from tracegrade.adapters.store.database import OUTAGES
     from tracegrade.core.errors import Unavailable
     from tracegrade.features.runtime import open_runtime
+    from tracegrade.features.storage import OUTAGES
 
     async def run() -> Result:
         async with open_runtime(config, upgrade=upgrade) as runtime:

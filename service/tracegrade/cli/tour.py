@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 import typer
 
-from tracegrade.adapters.store.local.cluster import discard_cluster, private_cluster
 from tracegrade.cli.main import build_app
 from tracegrade.cli.shell import with_runtime
 from tracegrade.demo import bot
 from tracegrade.features.datasets.library import export_cases
+from tracegrade.features.storage import fresh_private_database
 
 _DATASET = "support-regressions"
 _HOURS, _DEGRADED_HOURS = 12, 2
@@ -26,8 +26,8 @@ def give_tour(folder: Path, *, judge: bool, serve: bool, port: int) -> None:
     for name in [name for name in os.environ if name.startswith("TRACEGRADE_")]:
         del os.environ[name]
     os.environ["TRACEGRADE_HOME"] = str(folder)
-    _prepare(folder, judge)
-    with private_cluster(folder), chdir(folder):
+    with fresh_private_database(folder), chdir(folder):
+        _prepare(folder, judge)
         _say(
             f"A support bot ran well for {_HOURS - _DEGRADED_HOURS} hours. Then v2 went out. Grade its traffic:"
         )
@@ -54,8 +54,6 @@ def give_tour(folder: Path, *, judge: bool, serve: bool, port: int) -> None:
 
 
 def _prepare(folder: Path, judge: bool) -> None:
-    discard_cluster(folder)
-    folder.mkdir(parents=True, exist_ok=True)
     config = files("tracegrade.demo").joinpath("tracegrade.yaml").read_text("utf-8")
     if judge:
         config = config.replace("graders: [no-apology,", "graders: [helpful, no-apology,")

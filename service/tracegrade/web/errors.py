@@ -9,8 +9,8 @@ from google.rpc.status_pb2 import Status
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.core.errors import BadInput, NotFound, TooLarge, Unavailable
+from tracegrade.features.storage import OUTAGES
 from tracegrade.web.console.pages import page
 from tracegrade.web.results import Json
 

@@ -4,8 +4,9 @@ import asyncio
 import uuid
 from collections.abc import Callable
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from google.protobuf.json_format import MessageToDict
+from msgspec import Struct
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.exceptions import HTTPException
@@ -19,11 +20,12 @@ from tracegrade.features.intake.fragment_batch import pack, placed
 from tracegrade.features.intake.transport import Transport
 from tracegrade.features.lanes.evidence import accept_evidence
 from tracegrade.features.monitoring.feedback import accept_feedback
+from tracegrade.features.monitoring.submissions import Receipt
 from tracegrade.web.errors import PROTOBUF
-from tracegrade.web.results import Json
-from tracegrade.web.shell import Actor, RuntimeDep
+from tracegrade.web.results import Json, ResultRouter, described, refusal
+from tracegrade.web.shell import ActorDep, RuntimeDep
 
-router = APIRouter(prefix="/v1", tags=["intake"])
+router = ResultRouter(prefix="/v1", tags=["intake"])
 
 _ACCEPT_TIMEOUT = 8  # under the 10 s that OTLP exporters wait
 _REJECTIONS_SHOWN = 100
@@ -34,38 +36,67 @@ _ENCODINGS: dict[str, Format] = {
 }
 
 
-@router.post("/traces")
+class RejectedRecord(Struct):
+    position: str
+    reason: str
+
+
+class RecordsReceipt(Struct):
+    accepted: int
+    rejected: int
+    errors: list[RejectedRecord]  # the first hundred
+
+
+class PartialSuccess(Struct, rename="camel"):
+    """OTLP's JSON writes 64-bit counts as strings."""
+
+    error_message: str
+    rejected_spans: str = "0"
+    rejected_log_records: str = "0"
+
+
+class ExportReply(Struct, rename="camel"):
+    """Describes the JSON form of OTLP's own reply. It is empty when everything was accepted."""
+
+    partial_success: PartialSuccess | None = None
+
+
+_EXPORT_REPLY = described(ExportReply, "In the encoding of the request.")
+_EXPORT_REPLY["content"][PROTOBUF] = {"schema": {"type": "string", "format": "binary"}}
+
+
+@router.post("/traces", responses={200: _EXPORT_REPLY})
 async def export_traces(request: Request) -> Response:
     """An OTLP/HTTP trace export, as protobuf or JSON."""
     return await _export(request, "traces")
 
 
-@router.post("/logs")
+@router.post("/logs", responses={200: _EXPORT_REPLY})
 async def export_logs(request: Request) -> Response:
     """An OTLP/HTTP log export. Only GenAI records that name a trace are used."""
     return await _export(request, "logs")
 
 
-@router.post("/records")
+@router.post("/records", responses={200: described(RecordsReceipt), 400: refusal(RecordsReceipt)})
 async def post_records(request: Request, runtime: RuntimeDep) -> Json:
     """Plain traces: one JSON object, an array or JSON Lines."""
     accepted, rejections = await _accept(request, lambda body: decode_records(body, runtime.config.mapping))
-    errors = [{"position": r.position, "reason": r.reason} for r in rejections[:_REJECTIONS_SHOWN]]
+    errors = [RejectedRecord(r.position, r.reason) for r in rejections[:_REJECTIONS_SHOWN]]
     status = 400 if rejections and not accepted else 200
-    return Json({"accepted": accepted, "rejected": len(rejections), "errors": errors}, status)
+    return Json(RecordsReceipt(accepted, len(rejections), errors), status)
 
 
 @router.post("/feedback")
-async def post_feedback(request: Request, runtime: RuntimeDep) -> Json:
+async def post_feedback(request: Request, runtime: RuntimeDep) -> Receipt:
     """A thumb or a score for a trace, which may come before or after it."""
-    return Json(await accept_feedback(runtime, await _body(request)))
+    return await accept_feedback(runtime, await _body(request))
 
 
 @router.post("/evidence")
-async def post_evidence(request: Request, runtime: RuntimeDep, actor: Actor) -> Json:
+async def post_evidence(request: Request, runtime: RuntimeDep, actor: ActorDep) -> Receipt:
     """Heartbeats, receipts, checksums, reviews and approvals for the lanes."""
     admin = request.state.caller.may_change
-    return Json(await accept_evidence(runtime, await _body(request), actor, admin=admin))
+    return await accept_evidence(runtime.db, await _body(request), actor, admin=admin)
 
 
 async def _export(request: Request, signal: Signal) -> Response:
@@ -88,9 +119,8 @@ async def _export(request: Request, signal: Signal) -> Response:
 async def _accept(request: Request, decode: Callable[[bytes], Decoded]) -> tuple[int, list[Rejection]]:
     try:
         decoded = decode(await _body(request))
-    except (
-        BadInput
-    ) as error:  # exporters drop a refused request with at most a log line: make it seen here too
+    except BadInput as error:
+        # Exporters drop a refused request with at most a log line, so keep a dead letter for it.
         await _store(request, Decoded(rejections=[Rejection("", str(error))]))
         raise
     await _store(request, decoded)

@@ -5,11 +5,13 @@ import logging
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from msgspec import Struct
 from prometheus_client import generate_latest
 
-from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.features.reports.metrics import quality_metrics
-from tracegrade.web.results import Json
+from tracegrade.features.storage import OUTAGES
+from tracegrade.web.results import Json, described
 from tracegrade.web.shell import RuntimeDep
 
 logger = logging.getLogger(__name__)
@@ -29,14 +31,24 @@ class Condition:
     stopping: bool = False
 
 
-@router.get("/healthz")
+class Health(Struct):
+    ok: bool
+    stalled: list[str]  # the loops that have stopped turning
+
+
+class Readiness(Struct):
+    ok: bool
+    reasons: list[str]  # what is in the way
+
+
+@router.get("/healthz", responses={200: described(Health), 503: described(Health, "A loop has stalled.")})
 async def healthz(runtime: RuntimeDep) -> Json:
     """Whether this process's loops are turning. It does not depend on the database or the broker."""
     stalled = runtime.pulses.stalled()
-    return Json({"ok": not stalled, "stalled": stalled}, 503 if stalled else 200)
+    return Json(Health(not stalled, stalled), 503 if stalled else 200)
 
 
-@router.get("/readyz")
+@router.get("/readyz", responses={200: described(Readiness), 503: described(Readiness, "Not ready.")})
 async def readyz(request: Request) -> Json:
     """Whether this process can do its work now."""
     condition: Condition = request.app.state.condition
@@ -46,10 +58,10 @@ async def readyz(request: Request) -> Json:
         "shutting down": condition.stopping,
     }
     reasons = [reason for reason, holds in obstacles.items() if holds]
-    return Json({"ok": not reasons, "reasons": reasons}, 503 if reasons else 200)
+    return Json(Readiness(not reasons, reasons), 503 if reasons else 200)
 
 
-@router.get("/metrics")
+@router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request, runtime: RuntimeDep) -> Response:
     """Prometheus metrics. Only the monitor leader adds the quality metrics, so that nothing is summed twice."""
     body = generate_latest()

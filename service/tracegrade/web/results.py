@@ -11,6 +11,8 @@ from fastapi import APIRouter, Response
 RESULT_TYPE = "x-result-type"
 result_types: list[Any] = []
 
+ERROR_SCHEMA = {"$ref": "#/components/schemas/Error"}
+
 
 class Json(Response):
     """Encodes msgspec structs and dataclasses directly."""
@@ -39,6 +41,14 @@ def described(result_type: Any, description: str = "Success.") -> dict[str, Any]
     result_types.append(result_type)
     schema = {RESULT_TYPE: len(result_types) - 1}
     return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def refusal(result_type: Any) -> dict[str, Any]:
+    """For a status that comes with either this result or a plain error."""
+    entry = described(result_type, "Refused.")
+    media = entry["content"]["application/json"]
+    media["schema"] = {"anyOf": [media["schema"], ERROR_SCHEMA]}
+    return entry
 
 
 def _encoding(handler: Callable[..., Awaitable[Any]], status: int) -> Callable[..., Awaitable[Response]]:

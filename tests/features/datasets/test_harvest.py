@@ -10,6 +10,7 @@ from tests.features.datasets.test_similarity import TEMPLATES, filled
 from tests.support.model_server import Reply
 from tracegrade.adapters.store.datasets import list_datasets
 from tracegrade.adapters.store.erasure import erase
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.features.calibration.labels import add_label
 from tracegrade.features.datasets.harvest import harvest
@@ -135,7 +136,7 @@ async def test_bad_feedback_and_overrules_are_harvested_once(make_runtime, feed)
         {"trace_id": name, "thumbs": way} for name, way in (("t1", "down"), ("t3", "up"), ("t4", "down"))
     ]
     await accept_feedback(runtime, lines(thumbs).encode())
-    await add_label(runtime, "t2", "fail", "no-shrug", "tester", "", "tester")
+    await add_label(runtime, "t2", "fail", "no-shrug", Actor("tester"))
     await harvest(runtime)
     found = {c["id"]: (c["source"]["reason"], c["count"]) for c in await export_cases(runtime, "hard")}
     assert found == {"t1": ("feedback", 1), "t2": ("overrule", 1), "t4": ("failure", 1)}
@@ -180,6 +181,6 @@ async def test_erasure_reaches_every_version_copy_and_run(make_runtime, feed):
     await edit_cases(runtime, "hard", ["t1"], {"expected": "zebra care"}, "tester")
     await run(runtime, {"t1": {"output": "poor zebra"}, "t2": {"output": "ok"}}, graders=(), dataset="hard")
 
-    await erase(runtime.db, "user", runtime.redactor.pseudonym("u-1"), "tester")
+    await erase(runtime.db, "user", runtime.redactor.pseudonym("u-1"), Actor("tester"))
     assert "zebra" not in await everything_stored(runtime.db)
     assert [case["id"] for case in await export_cases(runtime, "hard", 1)] == ["t2"]

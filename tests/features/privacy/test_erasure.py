@@ -7,6 +7,7 @@ import pytest
 from tests.support.model_server import Reply
 from tracegrade.adapters.store.labels import Label, save_labels
 from tracegrade.adapters.store.samples import insert_samples
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.pipeline.effects import Sample
 from tracegrade.features.monitoring.feedback import accept_feedback
@@ -62,7 +63,7 @@ async def test_content_goes_from_every_table_and_stays_gone(
     await save_labels(runtime.db, [Label("a1", "judged", "fail", "reviewer", "about gout")])
     assert await tables_holding("gout") >= {"samples", "verdicts", "verdict_cache", "labels", "cases"}
 
-    receipt = await erase_content(runtime, "admin", **who)
+    receipt = await erase_content(runtime.db, runtime.redactor, Actor("admin"), **who)
     assert (
         min(receipt.removed[what] for what in ("samples", "verdicts", "labels", "dataset_cases", "feedback"))
         > 0
@@ -106,7 +107,7 @@ async def test_an_erasure_waits_for_a_commit_in_flight(runtime, tables_holding):
     )
     async with runtime.db.transaction() as tx:
         await insert_samples(tx, [sample])
-        erasure = asyncio.create_task(erase_content(runtime, "admin", user="ana"))
+        erasure = asyncio.create_task(erase_content(runtime.db, runtime.redactor, Actor("admin"), user="ana"))
         assert not (await asyncio.wait([erasure], timeout=0.3))[0]
     assert (await erasure).removed["samples"] == 1
     assert await tables_holding("gout") == set()
@@ -123,7 +124,7 @@ async def test_a_judge_call_in_flight_leaves_no_explanation(runtime, feed, table
     model_server.script = answer_after_the_erasure
     ingestion = asyncio.create_task(feed(runtime, *ANA))
     assert await asyncio.to_thread(called.wait, 30)
-    await erase_content(runtime, "admin", user="ana")
+    await erase_content(runtime.db, runtime.redactor, Actor("admin"), user="ana")
     erased.set()
     await ingestion
     assert await tables_holding("gout") == set()
@@ -132,4 +133,4 @@ async def test_a_judge_call_in_flight_leaves_no_explanation(runtime, feed, table
 @pytest.mark.parametrize("who", [{}, {"user": " "}, {"user": "ana", "trace": "a1"}])
 async def test_exactly_one_id_is_needed(runtime, who):
     with pytest.raises(BadInput, match="exactly one"):
-        await erase_content(runtime, "admin", **who)
+        await erase_content(runtime.db, runtime.redactor, Actor("admin"), **who)

@@ -11,6 +11,7 @@ from tracegrade.adapters.store.database import Database, Executor, insert_rows
 from tracegrade.adapters.store.datasets import erase_cases
 from tracegrade.adapters.store.samples import delete_samples
 from tracegrade.adapters.store.sessions import hold_off_closing
+from tracegrade.core.actor import Actor
 
 Subject = Literal["user", "session", "trace"]
 
@@ -25,7 +26,7 @@ class ErasureReceipt(Struct):
     removed: dict[str, int]
 
 
-async def erase(db: Database, subject: Subject, key: str, actor: str) -> ErasureReceipt:
+async def erase(db: Database, subject: Subject, key: str, actor: Actor) -> ErasureReceipt:
     """Safe to repeat, which also finishes an erasure that was interrupted."""
     user_key, session_key = (key if subject == kind else None for kind in ("user", "session"))
     await _block(db, subject, [key])
@@ -65,11 +66,11 @@ async def erase(db: Database, subject: Subject, key: str, actor: str) -> Erasure
             "session_turns": len(turns),
         }
         await record_change(tx, actor, "erase", f"{subject} {key}", **removed)
-        return ErasureReceipt(subject, key, actor, await tx.fetchval("SELECT now()"), removed)
+        return ErasureReceipt(subject, key, actor.name, await tx.fetchval("SELECT now()"), removed)
 
 
 async def _block(db: Database, subject: Subject, keys: Iterable[str]) -> None:
-    """Waits for the writers in flight. See `skip_erased` in the migration."""
+    """From now on the trigger `skip_erased` drops their rows. The lock waits for writers that began earlier."""
     async with db.transaction() as tx:
         await tx.execute("SELECT pg_advisory_xact_lock(hashtext('erasures'))")
         rows = ((subject, key) for key in keys)

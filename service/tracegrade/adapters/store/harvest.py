@@ -75,7 +75,7 @@ async def claim_units(tx: Executor, monitor: str, failed: bool, limit: int) -> l
 async def labels_of(db: Executor, unit_ids: Collection[str]) -> dict[tuple[str, str], str]:
     """People's verdicts, by unit and grader."""
     rows = await db.fetch(
-        "SELECT unit_id, grader, verdict FROM labels WHERE unit_id = ANY($1::text[])", list(unit_ids)
+        "SELECT unit_id, grader, verdict FROM standing_labels WHERE unit_id = ANY($1::text[])", list(unit_ids)
     )
     return {(unit_id, grader): verdict for unit_id, grader, verdict in rows}
 

@@ -28,9 +28,9 @@ class JudgeCheck(msgspec.Struct, kw_only=True):
 
 
 async def reference_set(db: Executor, grader: str, version: str, size: int) -> list[ReferenceCase]:
-    """The members, topped up with the earliest labelled samples that are not yet among them."""
+    """The samples that this version has regraded before, then the earliest labelled ones, up to `size`."""
     rows = await db.fetch(
-        """SELECT l.unit_id, l.verdict, r.first_verdict FROM labels l
+        """SELECT l.unit_id, l.verdict, r.first_verdict FROM standing_labels l
            LEFT JOIN reference_set r ON (r.unit_id, r.grader, r.grader_version) = (l.unit_id, l.grader, $2)
            WHERE l.grader = $1 ORDER BY r.first_verdict IS NULL, l.time, md5(l.unit_id) LIMIT $3""",
         grader,

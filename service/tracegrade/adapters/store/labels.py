@@ -1,16 +1,22 @@
-"""People's labels, and the verdicts that they are compared with."""
+"""People's labels, and the verdicts that they are compared with.
 
+The table `labels` holds everyone's. The view `standing_labels` holds the one that counts for each sample.
+"""
+
+from collections import Counter
 from collections.abc import Collection, Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable
 
-_COLUMNS = dict.fromkeys(("unit_id", "grader", "verdict", "labelled_by", "note"), "text")
+_LABEL_COLUMNS = dict.fromkeys(("unit_id", "grader", "verdict", "labelled_by", "note"), "text")
 
 
 class Label(Struct):
+    """What one person says that a grader should have concluded about a sample."""
+
     unit_id: str
     grader: str
     verdict: str
@@ -18,14 +24,14 @@ class Label(Struct):
     note: str = ""
 
 
-class Pair(Struct):
+class VerdictPair(Struct):
     """A grader's verdict on a unit, beside what it is compared with."""
 
     unit_id: str
     verdict: str
     explanation: str
-    reference: str
-    given_by: str
+    reference: str  # a person's label, or another grader's verdict
+    given_by: str  # that person or grader
 
 
 async def hold_samples(tx: Executor, unit_ids: Collection[str]) -> set[str]:
@@ -38,30 +44,34 @@ async def hold_samples(tx: Executor, unit_ids: Collection[str]) -> set[str]:
 
 
 async def save_labels(tx: Executor, labels: Iterable[Label]) -> None:
-    """A later label replaces an earlier one."""
-    rows = {
-        (label.unit_id, label.grader): (label.verdict, storable(label.labelled_by), storable(label.note))
-        for label in labels
-    }
+    """A label replaces only the same person's earlier one."""
+    now = await tx.fetchval("SELECT now()")
+    earlier: Counter[tuple[str, str]] = Counter()
+    rows = {}
+    for label in labels:
+        sample, person = (label.unit_id, label.grader), storable(label.labelled_by)
+        # A microsecond apart, so that of a file's labels on one sample the last is the latest.
+        time = now + timedelta(microseconds=earlier[sample])
+        earlier[sample] += 1
+        rows[sample, person] = (*sample, label.verdict, person, storable(label.note), time)
     await insert_rows(
         tx,
         "labels",
-        _COLUMNS,
-        ((*key, *rows[key]) for key in sorted(rows)),
-        """ON CONFLICT (unit_id, grader) DO UPDATE
-           SET (verdict, labelled_by, note) = (excluded.verdict, excluded.labelled_by, excluded.note),
-               time = now(),
-               harvested = labels.harvested AND labels.verdict = excluded.verdict""",
+        _LABEL_COLUMNS | {"time": "timestamptz"},
+        (rows[key] for key in sorted(rows)),  # one order for all writers, so that none deadlocks
+        """ON CONFLICT (unit_id, grader, labeller_key, settled) DO UPDATE
+           SET (verdict, note, time, harvested) = (excluded.verdict, excluded.note, excluded.time, false)""",
     )
 
 
 async def list_labels(
-    db: Executor, grader: str | None, unit_id: str | None, limit: int, offset: int
+    db: Executor, grader: str | None, unit_id: str | None, limit: int | None = None, offset: int = 0
 ) -> list[Label]:
+    """Everyone's, newest first."""
     rows = await db.fetch(
-        f"""SELECT {", ".join(_COLUMNS)} FROM labels
+        f"""SELECT {", ".join(_LABEL_COLUMNS)} FROM labels
             WHERE grader = coalesce($1, grader) AND unit_id = coalesce($2, unit_id)
-            ORDER BY time DESC, unit_id, grader LIMIT $3 OFFSET $4""",
+            ORDER BY time DESC, unit_id, grader, labeller_key LIMIT $3 OFFSET $4""",
         grader and storable(grader),
         unit_id and storable(unit_id),
         limit,
@@ -79,9 +89,9 @@ _NEWEST = """v.grader_version = $2 AND v.monitor = coalesce($3, v.monitor) AND v
 
 async def pairs_with_labels(
     db: Executor, grader: str, version: str, monitor: str | None, since: datetime, limit: int
-) -> list[Pair]:
+) -> list[VerdictPair]:
     rows = await db.fetch(
-        f"""SELECT {_ONE_VERDICT}, l.verdict, l.labelled_by FROM verdicts v JOIN labels l USING (unit_id)
+        f"""SELECT {_ONE_VERDICT}, l.verdict, l.labelled_by FROM verdicts v JOIN standing_labels l USING (unit_id)
             WHERE l.grader IN ($1, v.grader) AND {_NEWEST}, l.grader <> $1 LIMIT $5""",
         grader,
         version,
@@ -89,12 +99,12 @@ async def pairs_with_labels(
         since,
         limit,
     )
-    return [Pair(*row) for row in rows]
+    return [VerdictPair(*row) for row in rows]
 
 
 async def pairs_with_grader(
     db: Executor, other_version: str, version: str, monitor: str | None, since: datetime, limit: int
-) -> list[Pair]:
+) -> list[VerdictPair]:
     rows = await db.fetch(
         f"""SELECT {_ONE_VERDICT}, other.verdict, other.grader FROM verdicts v
             JOIN verdicts other USING (unit_id)
@@ -105,4 +115,4 @@ async def pairs_with_grader(
         since,
         limit,
     )
-    return [Pair(*row) for row in rows]
+    return [VerdictPair(*row) for row in rows]

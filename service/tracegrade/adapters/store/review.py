@@ -8,6 +8,7 @@ from msgspec import Struct
 from tracegrade.adapters.store.buckets import SeriesKey
 from tracegrade.adapters.store.database import Executor
 
+# In these fragments `v` is a verdict and `q` its entry in the queue. $1 to $3 are the series, and $4 a time.
 _POPULATION = "(v.monitor, v.grader, v.grader_version) = ($1, $2, $3) AND v.origin = 'live' AND v.time >= $4"
 _SAME_ENTRY = (
     "(q.unit_id, q.monitor, q.grader, q.grader_version) = (v.unit_id, v.monitor, v.grader, v.grader_version)"
@@ -21,14 +22,14 @@ _PROBABILITY = """(
       AND v.time BETWEEN d.earliest AND d.latest AND q.reason = 'random')"""
 
 
-class Queued(Struct):
+class QueuedUnit(Struct):
     unit_id: str
     monitor: str
     reason: str
     probability: float | None  # of being drawn; None unless the draw was random
 
 
-class Drawn(Struct):
+class DrawnUnit(Struct):
     verdict: str
     label: str | None
     weight: float  # the traffic it stands for: one over the chances of being judged and of being drawn
@@ -93,7 +94,9 @@ async def queue_doubtful(tx: Executor, series: SeriesKey, since: datetime, limit
     return len(rows)
 
 
-async def awaiting_review(db: Executor, grader: str, version: str, limit: int, offset: int) -> list[Queued]:
+async def awaiting_review(
+    db: Executor, grader: str, version: str, limit: int, offset: int
+) -> list[QueuedUnit]:
     rows = await db.fetch(
         f"""SELECT q.unit_id, q.monitor, q.reason, {_PROBABILITY}
             FROM review_queue q JOIN verdicts v ON {_SAME_ENTRY} AND v.origin = 'live'
@@ -104,7 +107,7 @@ async def awaiting_review(db: Executor, grader: str, version: str, limit: int, o
         limit,
         offset,
     )
-    return [Queued(*row) for row in rows]
+    return [QueuedUnit(*row) for row in rows]
 
 
 async def count_awaiting(db: Executor, grader: str, version: str) -> int:
@@ -117,22 +120,25 @@ async def count_awaiting(db: Executor, grader: str, version: str) -> int:
     return count
 
 
-async def random_draws(db: Executor, series: SeriesKey, since: datetime) -> list[Drawn]:
+async def random_draws(db: Executor, series: SeriesKey, since: datetime) -> list[DrawnUnit]:
     rows = await db.fetch(
         f"""SELECT v.verdict, l.verdict, v.weight / {_PROBABILITY}
             FROM review_queue q JOIN verdicts v ON {_SAME_ENTRY}
-            LEFT JOIN labels l ON l.unit_id = v.unit_id AND l.grader = v.grader
+            LEFT JOIN standing_labels l ON l.unit_id = v.unit_id AND l.grader = v.grader
             WHERE {_POPULATION} AND q.reason = 'random'""",
         *series,
         since,
     )
-    return [Drawn(*row) for row in rows]
+    return [DrawnUnit(*row) for row in rows]
 
 
 async def oldest_drawable(
     db: Executor, series: SeriesKey, since: datetime, kept_since: datetime
 ) -> datetime | None:
-    """When the verdicts that draws are made from begin. A judge's fixed set outlives `kept_since`."""
+    """The time of the oldest verdict that a draw could pick.
+
+    Samples in a judge's fixed set are kept past `kept_since`. Those are skipped, as the traffic around them is gone.
+    """
     oldest: datetime | None = await db.fetchval(
         f"""SELECT min(time) FROM unnest(ARRAY['pass', 'fail']) AS outcome, LATERAL (
                 SELECT time FROM verdicts v WHERE {_POPULATION} AND verdict = outcome

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tracegrade.cli.shell import ConfigOption, FilesArgument, JsonOption, Skipped, print_json
+from tracegrade.core.formats import dollars
 
 app = typer.Typer()
 
@@ -28,7 +29,7 @@ def backtest(
     from tracegrade.core.errors import BadInput
     from tracegrade.features.intake.replay import replay
     from tracegrade.features.reports.backtest import ReplayRedactor, backtest
-    from tracegrade.features.reports.chart import chart_file
+    from tracegrade.web.chart import chart_file
 
     if plot and (plot.suffix.lower() != ".svg" or not plot.parent.is_dir()):
         raise BadInput(f"--plot {plot}: give a name that ends in .svg, in a folder that exists")
@@ -46,7 +47,7 @@ def backtest(
         print()
         print_alerts(report.alerts)
         if report.judge_cost_usd:
-            print(f"\nJudges cost ${report.judge_cost_usd:.4f}.")
+            print(f"\nJudges cost {dollars(report.judge_cost_usd)}.")
     if report.undated:
         print(
             f"warning: {report.undated} traces have no `time`, so they all count in the "

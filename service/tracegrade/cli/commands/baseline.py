@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tracegrade.cli.shell import ActorOption, ConfigOption, JsonOption, print_json, with_runtime
+from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, print_json, with_runtime
 
 app = typer.Typer(name="baseline", help="What drift is measured against.", no_args_is_help=True)
 
@@ -12,7 +12,7 @@ app = typer.Typer(name="baseline", help="What drift is measured against.", no_ar
 @app.command()
 def accept(
     monitor: str,
-    by: ActorOption,
+    by: ByOption,
     grader: Annotated[str | None, typer.Argument(help="Needed if the monitor has several.")] = None,
     reason: Annotated[str, typer.Option(help="Why the change is fine. It is recorded.")] = "",
     as_json: JsonOption = False,
@@ -21,7 +21,7 @@ def accept(
     """Take a series' present rate as normal, which ends its drift incident."""
     from tracegrade.features.monitoring.watch import accept_baseline
 
-    ended = with_runtime(config, lambda runtime: accept_baseline(runtime, monitor, grader, by, reason))
+    ended = with_runtime(config, lambda runtime: accept_baseline(runtime, monitor, grader, by.name, reason))
     if as_json:
         print_json({"resolved": ended})
     else:

@@ -8,7 +8,7 @@ import typer
 
 from tracegrade.cli.shell import (
     EXIT_UNKNOWN,
-    ActorOption,
+    ByOption,
     ConfigOption,
     JsonOption,
     Skipped,
@@ -18,7 +18,6 @@ from tracegrade.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from tracegrade.core.traces.model import Rejection
     from tracegrade.features.calibration.agreement import Calibration
     from tracegrade.features.calibration.review import ReviewItem
     from tracegrade.features.runtime import Runtime
@@ -36,7 +35,7 @@ _EXCERPT = 200
 
 @app.command()
 def review(
-    by: ActorOption,
+    by: ByOption,
     grader: GraderArgument = None,
     draw: Annotated[int, typer.Option(min=0, max=10_000, help="First add this many samples, at random.")] = 0,
     monitor: MonitorOption = None,
@@ -46,15 +45,14 @@ def review(
     config: ConfigOption = None,
 ) -> None:
     """List the samples that await a label, and draw more."""
-    from tracegrade.features.calibration.agreement import window_start
+    from tracegrade.core.window import parse_rate_window
     from tracegrade.features.calibration.review import draw_for_review, review_queue
-    from tracegrade.features.monitoring.rates import parse_window
 
-    since = window_start(parse_window(window))
+    covered = parse_rate_window(window)
 
     async def work(runtime: "Runtime") -> list["ReviewItem"]:
         if draw:
-            drawn = await draw_for_review(runtime, grader, draw, since, by, monitor)
+            drawn = await draw_for_review(runtime, grader, draw, covered, by, monitor)
             print(
                 f"Drew {drawn.random} at random, and {drawn.doubtful} that the judge was unsure of.",
                 file=sys.stderr,
@@ -86,7 +84,7 @@ def _excerpt(value: object) -> str | None:
 
 @app.command()
 def label(
-    by: ActorOption,
+    by: ByOption,
     unit_id: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="A trace's id, or one from `review`.")
     ] = None,
@@ -104,26 +102,26 @@ def label(
 ) -> None:
     """Say what a grader should have concluded, for one sample or a file of them."""
     from tracegrade.core.errors import BadInput
-    from tracegrade.features.calibration.labels import add_label, add_labels, read_labels
+    from tracegrade.features.calibration.labels import LabelImport, add_label, add_labels, read_labels
 
-    async def work(runtime: "Runtime") -> tuple[int, list["Rejection"]]:
+    skipped = Skipped()
+
+    async def work(runtime: "Runtime") -> LabelImport:
         if file:
             with file.open("rb") as stream:
-                return await add_labels(runtime, read_labels(runtime, stream, str(file), grader, by), by)
-        await add_label(runtime, unit_id, verdict, grader, by, note, by)
-        return 1, []
+                rows = read_labels(runtime, stream, str(file), grader, by.name)
+                return await add_labels(runtime.db, rows, by, skipped.add)
+        await add_label(runtime, unit_id, verdict, grader, by, note)
+        return LabelImport(labelled=1, rejected=0)
 
     if (unit_id is not None) if file else (verdict is None):
         raise BadInput("give an id and `pass` or `fail`, or else --file FILE")
-    stored, rejections = with_runtime(config, work)
-    skipped = Skipped()
-    for rejection in rejections:
-        skipped.add(rejection)
+    result = with_runtime(config, work)
     if as_json:
-        print_json({"labelled": stored, "rejected": len(rejections)})
+        print_json(result)
     else:
-        print(f"Labelled {stored}.")
-    skipped.finish(used=stored)
+        print(f"Labelled {result.labelled}.")
+    skipped.finish(used=result.labelled)
 
 
 @app.command()
@@ -140,16 +138,16 @@ def calibrate(
 ) -> None:
     """Compare a judge with people's labels or with a code grader. Exits 3 if there is nothing to compare."""
     from tracegrade.cli.calibration import print_calibration
-    from tracegrade.features.calibration.agreement import calibrate, window_start
+    from tracegrade.core.window import parse_rate_window
+    from tracegrade.features.calibration.agreement import calibrate
     from tracegrade.features.calibration.judge_drift import check_now
-    from tracegrade.features.monitoring.rates import parse_window
 
-    since = window_start(parse_window(window))
+    covered = parse_rate_window(window)
 
     async def work(runtime: "Runtime") -> "Calibration":
         if check:
             await check_now(runtime, grader)
-        return await calibrate(runtime, grader, since, against, monitor)
+        return await calibrate(runtime, grader, covered, against, monitor)
 
     report = with_runtime(config, work)
     if as_json:

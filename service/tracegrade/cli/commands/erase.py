@@ -2,14 +2,15 @@ from typing import Annotated
 
 import typer
 
-from tracegrade.cli.shell import ActorOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
+from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
+from tracegrade.core.formats import moment
 
 app = typer.Typer()
 
 
 @app.command()
 def erase(
-    actor: ActorOption,
+    actor: ByOption,
     user: Annotated[str | None, typer.Option(metavar="ID", help="A user id, or its pseudonym.")] = None,
     session: Annotated[str | None, typer.Option(metavar="ID", help="A session id, or its pseudonym.")] = None,
     trace: Annotated[str | None, typer.Option(metavar="ID", help="A trace id.")] = None,
@@ -20,12 +21,15 @@ def erase(
     from tracegrade.features.privacy.erasure import erase_content
 
     receipt = with_runtime(
-        config, lambda runtime: erase_content(runtime, actor, user=user, session=session, trace=trace)
+        config,
+        lambda runtime: erase_content(
+            runtime.db, runtime.redactor, actor, user=user, session=session, trace=trace
+        ),
     )
     if as_json:
         print_json(receipt)
         return
-    when = f"{receipt.time:%Y-%m-%d %H:%M:%S} UTC"
+    when = moment(receipt.time, seconds=True)
     title = f"Erased {receipt.subject} {receipt.key} at {when}, by {receipt.erased_by}"
     rows = ((what.replace("_", " "), count) for what, count in receipt.removed.items())
     print_table(["what", "removed"], rows, title)

@@ -22,11 +22,11 @@ def status(
     from tracegrade.cli.lanes import print_lanes
     from tracegrade.cli.rates import print_alerts, print_series
     from tracegrade.core.formats import moment
-    from tracegrade.features.monitoring.rates import parse_window
+    from tracegrade.core.window import parse_rate_window
     from tracegrade.features.reports.status import status as load_status
 
-    seconds = parse_window(window)
-    report = with_runtime(config, lambda runtime: load_status(runtime, seconds))
+    covered = parse_rate_window(window)
+    report = with_runtime(config, lambda runtime: load_status(runtime, covered))
     if as_json:
         print_json(report)
         return

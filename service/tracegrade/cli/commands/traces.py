@@ -14,6 +14,7 @@ from tracegrade.cli.shell import (
     printable,
     with_runtime,
 )
+from tracegrade.core.formats import moment
 
 app = typer.Typer()
 
@@ -74,7 +75,7 @@ def explain(trace_id: str, as_json: JsonOption = False, config: ConfigOption = N
         print_json(found)
         return
     closing = f"closed {found.closed}, spans: {found.spans}" if found.closed else "its ledger row has expired"
-    print(f"{printable(found.trace_id)}  {found.time:%Y-%m-%d %H:%M:%S} UTC  {closing}\n")
+    print(f"{printable(found.trace_id)}  {moment(found.time, seconds=True)}  {closing}\n")
     print_table(
         ["monitor", "decision", "probability", "policy", "why"],
         [[m.monitor, m.decision, m.probability, m.policy_version, m.reason] for m in found.monitors],
@@ -96,13 +97,13 @@ def dead_letters(
     config: ConfigOption = None,
 ) -> None:
     """List input that could not be read, newest first."""
-    from tracegrade.adapters.store.dead_letters import recent_dead_letters
+    from tracegrade.features.reports.listings import recent_dead_letters
 
     letters = with_runtime(config, lambda runtime: recent_dead_letters(runtime.db, limit))
     if as_json:
         print_json(letters)
     else:
         rows = [
-            [f"{letter.stored_at:%Y-%m-%d %H:%M:%S}", letter.position, letter.reason] for letter in letters
+            [moment(letter.stored_at, seconds=True), letter.position, letter.reason] for letter in letters
         ]
-        print_table(["time (UTC)", "position", "reason"], rows)
+        print_table(["time", "position", "reason"], rows)

@@ -8,15 +8,16 @@ from datetime import datetime
 from msgspec import Struct, structs
 
 from tracegrade.adapters.store.buckets import SeriesKey, window_tallies
-from tracegrade.adapters.store.database import Executor, timestamp
+from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.judge_checks import JudgeCheck, latest_checks
-from tracegrade.adapters.store.labels import Pair, pairs_with_grader, pairs_with_labels
+from tracegrade.adapters.store.labels import VerdictPair, pairs_with_grader, pairs_with_labels
 from tracegrade.adapters.store.review import oldest_drawable, random_draws
 from tracegrade.adapters.store.samples import load_samples
 from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.core.stats.calibration import Confusion, WeightedLabel, corrected_rate
 from tracegrade.core.stats.intervals import Interval
 from tracegrade.core.stats.tally import Tally
+from tracegrade.core.window import Window, start_of
 from tracegrade.features.calibration.labels import choose_grader
 from tracegrade.features.calibration.review import judged_series
 from tracegrade.features.monitoring.rates import figures, first_minute, load_series
@@ -36,7 +37,7 @@ class Agreement(Struct, kw_only=True):
     reference_pass_rate: float | None
 
 
-class Disagreement(Pair):
+class Disagreement(VerdictPair):
     model: str | None
 
 
@@ -64,24 +65,19 @@ class Calibration(Agreement, kw_only=True):
     judge_check: JudgeCheck | None
 
 
-def window_start(window: float | None) -> datetime:
-    """Without a window, everything that is kept."""
-    return timestamp(0 if window is None else time.time() - window)
-
-
 async def calibrate(
     runtime: Runtime,
     name: str | None,
-    since: datetime,
+    window: Window | None = None,
     against: str | None = None,
     monitor: str | None = None,
 ) -> Calibration:
-    db, grader = runtime.db, choose_grader(runtime, name)
+    db, grader, since = runtime.db, choose_grader(runtime, name), start_of(window)
     if monitor is not None and monitor not in runtime.config.monitors:
         raise NotFound(f"there is no monitor {monitor!r}")
     if against is None:
         pairs = await pairs_with_labels(db, grader.name, grader.version, monitor, since, MAX_PAIRS)
-        corrected = await _corrections(runtime, judged_series(runtime, grader, monitor), since)
+        corrected = await _corrections(runtime, judged_series(runtime.config, grader, monitor), since)
     else:
         other = choose_grader(runtime, against)
         if other.version == grader.version:
@@ -92,7 +88,7 @@ async def calibrate(
         )
     decided = [pair for pair in pairs if pair.verdict in ("pass", "fail")]
     models = await _answering_models(db, [pair.unit_id for pair in decided])
-    by_model: defaultdict[str, list[Pair]] = defaultdict(list)
+    by_model: defaultdict[str, list[VerdictPair]] = defaultdict(list)
     for pair in decided:
         by_model[models.get(pair.unit_id) or "(none)"].append(pair)
     return Calibration(
@@ -113,7 +109,7 @@ async def calibrate(
     )
 
 
-def _agreement(pairs: Sequence[Pair]) -> Agreement:
+def _agreement(pairs: Sequence[VerdictPair]) -> Agreement:
     confusion = Confusion.of((pair.verdict == "pass", pair.reference == "pass") for pair in pairs)
     total = confusion.total
     return Agreement(
@@ -141,8 +137,8 @@ async def _corrections(runtime: Runtime, keys: Sequence[SeriesKey], since: datet
 
 
 async def _judged_tally(runtime: Runtime, series: SeriesKey, since: datetime) -> Tally:
-    """Over the time that draws are made from. Buckets spare a pass over every verdict."""
-    now, kept_since = time.time(), window_start(runtime.config.retention.samples)
+    """The judge's counts over the time that draws are made from, read from buckets and not from each verdict."""
+    now, kept_since = time.time(), Window.last(runtime.config.retention.samples).start
     if (oldest := await oldest_drawable(runtime.db, series, since, kept_since)) is None:
         return Tally()
     tallies = await window_tallies(runtime.db, {series.monitor: first_minute(now, now - oldest.timestamp())})

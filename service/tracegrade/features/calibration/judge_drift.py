@@ -4,21 +4,20 @@ import logging
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.store import judge_checks as store
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.incidents import Incident, find_incidents, save_incidents
-from tracegrade.adapters.store.judge_checks import JudgeCheck, ReferenceCase
+from tracegrade.adapters.store.judge_checks import JudgeCheck as JudgeCheck
+from tracegrade.adapters.store.judge_checks import ReferenceCase
 from tracegrade.adapters.store.samples import load_samples
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.stats.paired import mcnemar
 from tracegrade.core.stats.rates import MAX_MISSING_SHARE
 from tracegrade.core.traces.model import Trace
 from tracegrade.core.versions import content_version
 from tracegrade.features.calibration.labels import choose_grader
-from tracegrade.features.judging.budget import record_spend, require_budget
-from tracegrade.features.judging.unqueued import grade_all
+from tracegrade.features.judging.grading import Grading
 from tracegrade.features.monitoring.detection import EXAMPLES
 from tracegrade.features.runtime import Runtime
 
@@ -29,7 +28,7 @@ MIN_REFERENCES = 10  # with fewer, not even a reversal of every verdict would be
 
 # For each of two tests. With a check a day, that is at most about one false alarm a year.
 _SIGNIFICANCE = 0.002
-_STILL_DRIFTED = 0.05  # so that a judge near the line does not page every other day
+_SIGNIFICANCE_WHILE_FIRING = 0.05  # looser, so that a judge near the line does not page every other day
 _RETRY = timedelta(hours=1)
 _DECIDED = ("pass", "fail")
 
@@ -41,7 +40,7 @@ async def check_judges(runtime: Runtime) -> None:
     incidents = await find_incidents(runtime.db, open_only=True)
     for name in dict.fromkeys(name for monitor in config.monitors.values() for name in monitor.graders):
         grader = runtime.graders.get(name)
-        if not isinstance(grader, JudgeGrader) or len(await _references(runtime, grader)) < MIN_REFERENCES:
+        if not (grader and grader.is_judge) or len(await _references(runtime, grader)) < MIN_REFERENCES:
             continue
         drifts = [min(i.fired_at, now) for i in incidents if i.grader == name and i.kind == "drift"]
         due_since = max([now - every, *drifts])
@@ -56,19 +55,18 @@ async def check_judges(runtime: Runtime) -> None:
 
 async def check_now(runtime: Runtime, name: str | None) -> JudgeCheck:
     grader = choose_grader(runtime, name)
-    if not isinstance(grader, JudgeGrader):
+    if not grader.is_judge:
         raise BadInput(f"{grader.name} is a code grader, which cannot drift")
     return await _check(runtime, grader, datetime.now(UTC))
 
 
-async def _check(runtime: Runtime, grader: JudgeGrader, now: datetime) -> JudgeCheck:
+async def _check(runtime: Runtime, grader: Grader, now: datetime) -> JudgeCheck:
     references = await _references(runtime, grader)
     if len(references) < MIN_REFERENCES:
         raise BadInput(
             f"a check needs {MIN_REFERENCES} labelled samples, and {grader.name} has {len(references)} "
             "within calibration.reference_size; add some with `tracegrade label`"
         )
-    await require_budget(runtime)
     traces = await load_samples(runtime.db, [reference.unit_id for reference in references])
     verdicts = await _regrade(runtime, grader, traces)
     first = {
@@ -78,7 +76,7 @@ async def _check(runtime: Runtime, grader: JudgeGrader, now: datetime) -> JudgeC
     async with runtime.db.transaction() as tx:
         await store.lock_checks(tx)
         firing = await _open_incidents(tx, grader.name)
-        check = compare(references, verdicts, now, _STILL_DRIFTED if firing else _SIGNIFICANCE)
+        check = compare(references, verdicts, now, _SIGNIFICANCE_WHILE_FIRING if firing else _SIGNIFICANCE)
         await store.save_first_verdicts(tx, grader.name, grader.version, first)
         last_sound = await store.last_sound_check(tx, grader.name, grader.version)
         await store.save_check(tx, grader.name, grader.version, check)
@@ -121,9 +119,9 @@ def compare(
     fixed = sum(label == verdict for label, verdict in flips)
     now_failing, broke = len(flips) - now_passing, len(flips) - fixed
     p_value = min(mcnemar(now_failing, now_passing), mcnemar(broke, fixed) if broke > fixed else 1.0)
-    # What the judge could not decide the first time is no sign of an outage.
+    # Only samples that it once decided, and now cannot, suggest an outage.
     lost = sum(r.first_verdict is not None and r.unit_id not in verdicts for r in references)
-    sound = bool(decided) and lost <= MAX_MISSING_SHARE * len(references)
+    conclusive = bool(decided) and lost <= MAX_MISSING_SHARE * len(references)
     return JudgeCheck(
         time=now,
         compared=len(decided),
@@ -134,7 +132,7 @@ def compare(
         else None,
         now_passing=now_passing,
         now_failing=now_failing,
-        drifted=True if p_value <= significance else False if sound else None,
+        drifted=True if p_value <= significance else False if conclusive else None,
     )
 
 
@@ -147,18 +145,18 @@ async def accept_judge(tx: Executor, grader: str) -> list[Incident]:
     return firing
 
 
-async def _references(runtime: Runtime, grader: JudgeGrader) -> list[ReferenceCase]:
+async def _references(runtime: Runtime, grader: Grader) -> list[ReferenceCase]:
     return await store.reference_set(
         runtime.db, grader.name, grader.version, runtime.config.calibration.reference_size
     )
 
 
-async def _regrade(runtime: Runtime, grader: JudgeGrader, traces: Mapping[str, Trace]) -> dict[str, str]:
-    """The decided verdicts, from real calls: the queue's cache would hide any change."""
-    async with Judge(runtime.config.judge) as judge:
-        judgements = await grade_all(judge, [(grader, trace) for trace in traces.values()])
-    await record_spend(runtime, (call for judgement in judgements for call in judgement.calls))
-    return {unit: j.verdict for unit, j in zip(traces, judgements, strict=True) if j.verdict in _DECIDED}
+async def _regrade(runtime: Runtime, grader: Grader, traces: Mapping[str, Trace]) -> dict[str, str]:
+    """The decided verdicts, from real calls: the cache would hide any change."""
+    async with Grading(runtime.config.judge, runtime.redactor, runtime.db) as grading:
+        work = [(grader, trace) for trace in traces.values()]
+        verdicts = await grading.grade(work, redacted=True, fresh=True)
+    return {unit: one.verdict for unit, one in zip(traces, verdicts, strict=True) if one.verdict in _DECIDED}
 
 
 async def _open_incidents(tx: Executor, grader: str) -> list[Incident]:

@@ -1,13 +1,18 @@
 """People's labels on kept samples."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
+from msgspec import Struct
+
 from tracegrade.adapters.store.audit import record_change
+from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.labels import Label, hold_samples, save_labels
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput, NotFound, TooLarge
 from tracegrade.core.files.tables import read_rows
-from tracegrade.core.grading.grader import Grader, JudgeGrader
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.reading.records.fields import trace_identifier
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.runtime import Runtime
@@ -15,6 +20,7 @@ from tracegrade.features.runtime import Runtime
 MAX_LABELS = 100_000
 
 _MAX_TEXT = 10_000
+_NO_SAMPLE = "no sample is kept under this id; `tracegrade explain` says what became of a trace"
 _WORDS = dict.fromkeys(("pass", "passed", "true", "yes", "1", "1.0"), "pass") | dict.fromkeys(
     ("fail", "failed", "false", "no", "0", "0.0"), "fail"
 )
@@ -24,7 +30,12 @@ _ID_COLUMNS, _LABEL_COLUMNS, _BY_COLUMNS = (
     ("by", "labelled_by"),
 )
 
-Placed = tuple[str, Label]  # with where it was given, for messages
+LabelRow = tuple[str, Label]  # a label, after its position in the file
+
+
+class LabelImport(Struct):
+    labelled: int
+    rejected: int
 
 
 def choose_grader(runtime: Runtime, name: str | None) -> Grader:
@@ -32,7 +43,7 @@ def choose_grader(runtime: Runtime, name: str | None) -> Grader:
     graders = runtime.graders
     if name is None:
         live = {own for monitor in runtime.config.monitors.values() for own in monitor.graders}
-        likely = [own for own in live if isinstance(graders[own], JudgeGrader)] or [*live]
+        likely = [own for own in live if graders[own].is_judge] or [*live]
         if len(likely) != 1:
             raise BadInput(f"say which grader is meant (configured: {', '.join(graders) or 'none'})")
         name = likely[0]
@@ -41,7 +52,7 @@ def choose_grader(runtime: Runtime, name: str | None) -> Grader:
     return graders[name]
 
 
-def make_label(
+def _checked_label(
     runtime: Runtime, unit_id: Any, label: Any, grader: str | None, by: str, note: str = ""
 ) -> Label:
     if (verdict := _WORDS.get(str(label).strip().rstrip(".").lower())) is None:
@@ -59,7 +70,7 @@ def make_label(
 
 def read_labels(
     runtime: Runtime, stream: BinaryIO, name: str, grader: str | None, by: str
-) -> Iterator[Placed | Rejection]:
+) -> Iterator[LabelRow | Rejection]:
     """`grader` and `by` stand in where a row has none."""
     columns = (*_ID_COLUMNS, *_LABEL_COLUMNS, *_BY_COLUMNS, "grader", "note")
     number = 0
@@ -79,7 +90,7 @@ def read_labels(
             own_grader = str(fields["grader"]) if fields.get("grader") else grader
             yield (
                 row.position,
-                make_label(
+                _checked_label(
                     runtime, unit_id, label, own_grader, str(who or by), str(fields.get("note") or "")
                 ),
             )
@@ -94,34 +105,31 @@ def _first(fields: Mapping[str, Any], names: Iterable[str]) -> Any:
 
 
 async def add_labels(
-    runtime: Runtime, given: Iterable[Placed | Rejection], actor: str
-) -> tuple[int, list[Rejection]]:
-    """Returns how many were stored, and why the rest were not."""
-    rejections, placed = [], []
-    for item in given:
-        if isinstance(item, Rejection):
-            rejections.append(item)
+    db: Database, rows: Iterable[LabelRow | Rejection], actor: Actor, reject: Callable[[Rejection], None]
+) -> LabelImport:
+    """Stores the labels whose sample is kept, and tells `reject` why each other row is left out."""
+    rejections, usable = [], []
+    for row in rows:
+        if isinstance(row, Rejection):
+            rejections.append(row)
         else:
-            placed.append(item)
-    async with runtime.db.transaction() as tx:
-        kept = await hold_samples(tx, {label.unit_id for _, label in placed})
-        labels = [label for _, label in placed if label.unit_id in kept]
+            usable.append(row)
+    async with db.transaction() as tx:
+        kept = await hold_samples(tx, {label.unit_id for _, label in usable})
+        labels = [label for _, label in usable if label.unit_id in kept]
         await save_labels(tx, labels)
-        for grader in dict.fromkeys(label.grader for label in labels):
-            await record_change(
-                tx, actor, "label", grader, count=sum(label.grader == grader for label in labels)
-            )
-    absent = "no sample is kept under this id; `tracegrade explain` says what became of a trace"
-    return len(labels), rejections + [
-        Rejection(where, absent) for where, label in placed if label.unit_id not in kept
-    ]
+        for grader, count in Counter(label.grader for label in labels).items():
+            await record_change(tx, actor, "label", grader, count=count)
+    rejections += (Rejection(position, _NO_SAMPLE) for position, label in usable if label.unit_id not in kept)
+    for rejection in rejections:
+        reject(rejection)
+    return LabelImport(len(labels), len(rejections))
 
 
 async def add_label(
-    runtime: Runtime, unit_id: Any, verdict: Any, grader: str | None, by: str, note: str, actor: str
+    runtime: Runtime, unit_id: Any, verdict: Any, grader: str | None, actor: Actor, note: str = ""
 ) -> Label:
-    label = make_label(runtime, unit_id, verdict, grader, by, note)
-    _, rejections = await add_labels(runtime, [("", label)], actor)
-    if rejections:
-        raise NotFound(rejections[0].reason)
+    label = _checked_label(runtime, unit_id, verdict, grader, actor.name, note)
+    if (await add_labels(runtime.db, [("", label)], actor, reject=lambda _: None)).rejected:
+        raise NotFound(_NO_SAMPLE)
     return label

@@ -1,6 +1,5 @@
 """The review queue: a random sample of a judge's verdicts, and the ones that it was unsure of."""
 
-from datetime import datetime
 from math import ceil
 
 from msgspec import Struct
@@ -8,10 +7,15 @@ from msgspec import Struct
 from tracegrade.adapters.store import review as store
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.buckets import SeriesKey
+from tracegrade.adapters.store.labels import Label, list_labels
 from tracegrade.adapters.store.samples import load_samples
+from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
+from tracegrade.core.actor import Actor
+from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader, JudgeGrader
 from tracegrade.core.traces.model import Trace
+from tracegrade.core.window import Window, start_of
 from tracegrade.features.calibration.labels import choose_grader
 from tracegrade.features.runtime import Runtime
 
@@ -22,8 +26,10 @@ _DOUBTFUL_PER_DRAWN = 0.2
 
 
 class Draw(Struct):
+    """How many samples joined the queue."""
+
     random: int = 0
-    doubtful: int = 0
+    doubtful: int = 0  # the judge's repeated samples disagreed, or it said `unknown`
 
 
 class ReviewItem(Struct):
@@ -37,27 +43,49 @@ class ReviewItem(Struct):
     trace: Trace
 
 
-def judged_series(runtime: Runtime, grader: Grader, monitor: str | None) -> list[SeriesKey]:
+class JudgeQueue(Struct):
+    grader: str
+    rubric: str
+    live: bool  # in some monitor, so that there are verdicts to draw from
+    waiting: int
+
+
+class ReviewStep(Struct):
+    """The next sample to label, and how the one before it went."""
+
+    item: ReviewItem | None
+    waiting: int
+    label: Label | None  # the reviewer's own, on the sample before
+    verdict: StoredVerdict | None  # the judge's on that sample, which can no longer sway the label
+
+
+def judged_series(config: Config, grader: Grader, monitor: str | None) -> list[SeriesKey]:
     """Where the grader is a live judge. A code grader's kept samples are no random sample of the traffic."""
     return [
         SeriesKey(name, grader.name, grader.version)
-        for name, settings in runtime.config.monitors.items()
-        if monitor in (None, name) and grader.name in settings.graders and isinstance(grader, JudgeGrader)
+        for name, settings in config.monitors.items()
+        if monitor in (None, name) and grader.name in settings.graders and grader.is_judge
     ]
 
 
 async def draw_for_review(
-    runtime: Runtime, name: str | None, count: int, since: datetime, actor: str, monitor: str | None = None
+    runtime: Runtime,
+    name: str | None,
+    count: int,
+    window: Window | None,
+    actor: Actor,
+    monitor: str | None = None,
 ) -> Draw:
     """Queues `count` more units at random for each of the judge's monitors."""
-    grader, draw = choose_grader(runtime, name), Draw()
-    if not (all_series := judged_series(runtime, grader, monitor)):
+    grader, since, draw = choose_grader(runtime, name), start_of(window), Draw()
+    if not (all_series := judged_series(runtime.config, grader, monitor)):
         where = f"monitor {monitor!r}" if monitor else "any monitor"
         raise BadInput(f"{grader.name} is not a live judge of {where}, so there are no verdicts to draw from")
     async with runtime.db.transaction() as tx:
         await store.lock_queue(tx)
         for series in all_series:
             left = await store.undrawn_counts(tx, series, since)
+            # The usual share of fails, or more if passes run short, but no more than there are.
             fails = min(max(ceil(count * _SHARE_OF_FAILS), count - left.get("pass", 0)), left.get("fail", 0))
             for verdict, size in ("fail", fails), ("pass", count - fails):
                 if size:
@@ -68,7 +96,7 @@ async def draw_for_review(
 
 
 async def review_queue(runtime: Runtime, name: str | None, limit: int, offset: int = 0) -> list[ReviewItem]:
-    """What awaits a label, shuffled once and for all."""
+    """What awaits a label, in a random order that stays the same."""
     grader = choose_grader(runtime, name)
     queued = await store.awaiting_review(runtime.db, grader.name, grader.version, limit, offset)
     traces = await load_samples(runtime.db, [item.unit_id for item in queued])
@@ -79,3 +107,31 @@ async def review_queue(runtime: Runtime, name: str | None, limit: int, offset: i
         for item in queued
         if item.unit_id in traces
     ]
+
+
+async def judge_queues(runtime: Runtime) -> list[JudgeQueue]:
+    return [
+        JudgeQueue(
+            grader.name,
+            grader.spec["rubric"],
+            live=bool(judged_series(runtime.config, grader, None)),
+            waiting=await store.count_awaiting(runtime.db, grader.name, grader.version),
+        )
+        for grader in runtime.graders.values()
+        if isinstance(grader, JudgeGrader)
+    ]
+
+
+async def next_to_review(
+    runtime: Runtime, name: str, actor: Actor, skipped: int = 0, just_labelled: str | None = None
+) -> ReviewStep:
+    db, grader = runtime.db, choose_grader(runtime, name)
+    labels = await list_labels(db, name, just_labelled) if just_labelled else []
+    own = next((label for label in labels if label.labelled_by == actor.name), None)
+    verdicts = await verdicts_of(db, [own.unit_id]) if own else []
+    return ReviewStep(
+        item=next(iter(await review_queue(runtime, name, 1, skipped)), None),
+        waiting=await store.count_awaiting(db, name, grader.version),
+        label=own,
+        verdict=next((v for v in verdicts if v.grader_version == grader.version), None),
+    )

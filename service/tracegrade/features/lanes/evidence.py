@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, StringConstraints, model_validator
 
 from tracegrade.adapters.store.audit import record_change
+from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.evidence import Evidence, record_evidence
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.schema import Name, Section
 from tracegrade.features.monitoring.submissions import Receipt, read_submissions
-from tracegrade.features.runtime import Runtime
 
 SIGN_OFFS = ("review", "approval")
 
@@ -66,15 +67,18 @@ class EvidenceSubmission(Section):
         )
 
 
-async def accept_evidence(runtime: Runtime, payload: bytes, actor: str, *, admin: bool = False) -> Receipt:
+async def accept_evidence(db: Database, payload: bytes, actor: Actor, *, admin: bool = False) -> Receipt:
     def read(fields: dict[str, Any]) -> Evidence:
         submission = EvidenceSubmission.model_validate(fields)
         if submission.kind in SIGN_OFFS and not admin:
             raise BadInput(f"evidence of kind {submission.kind} needs the admin token")
-        return submission.evidence()
+        evidence = submission.evidence()
+        if evidence.signer:
+            evidence.signer = actor.or_typed(evidence.signer).name
+        return evidence
 
     accepted, receipt = read_submissions(payload, "evidence", read)
-    async with runtime.db.transaction() as tx:
+    async with db.transaction() as tx:
         await record_evidence(tx, accepted)
         for item in accepted:
             if item.kind in SIGN_OFFS:

@@ -22,12 +22,13 @@ from tracegrade.core.config.lanes import (
     RuntimeExpectation,
     SignOffExpectation,
 )
+from tracegrade.core.formats import moment
 from tracegrade.core.pipeline.effects import FEEDBACK
 from tracegrade.features.monitoring.rates import Series, State, load_series
 from tracegrade.features.runtime import Runtime
 
 _MAX_LISTED = 20
-_EVER = datetime.min.replace(tzinfo=UTC)
+_EARLIEST = datetime.min.replace(tzinfo=UTC)
 
 # Each lane's kinds of evidence, and what is assumed of a scope that is not declared.
 _LANES: dict[str, tuple[tuple[str, ...], Expectation]] = {
@@ -67,7 +68,7 @@ class Need(NamedTuple):
 
     kind: str
     id: str = ""
-    since: datetime = _EVER
+    since: datetime = _EARLIEST
     signers: Sequence[str] = ()
     bound_to: str | None = None  # the kind whose checksum or idempotency key it must repeat
 
@@ -144,13 +145,13 @@ def evaluate(
         elif not bound:
             missing.append(f"{what} that matches the latest {_NAMES.get(need.bound_to or '', need.bound_to)}")
         elif not fresh:
-            missing.append(f"fresh {what} (since {need.since:%Y-%m-%d %H:%M:%S}Z)")
+            missing.append(f"fresh {what} (since {moment(need.since, seconds=True)})")
     return Lane(
         lane=lane,
         scope=scope,
         state="fail" if failures else "unknown" if missing else "pass",
         expected=expected,
-        evidence_at=max((item.time for item in evidence if item.time > _EVER), default=None),
+        evidence_at=max((item.time for item in evidence if item.time > _EARLIEST), default=None),
         missing=missing,
         failures=failures,
         labels=labels or {},
@@ -158,9 +159,12 @@ def evaluate(
 
 
 def _proves(proof: Evidence, claim: Evidence) -> bool:
-    """A proof that names no checksum is taken to be of the claim, unless that has been replaced since."""
+    """Whether a receipt or acceptance is about this very effect or artifact.
+
+    One that names no checksum or key counts, unless the claim got a new checksum or key after it.
+    """
     if proof.binding is None:
-        return proof.time >= (claim.rebound_at or _EVER)
+        return proof.time >= (claim.rebound_at or _EARLIEST)
     return claim.binding in (None, proof.binding)
 
 
@@ -213,7 +217,7 @@ def _live_evidence(series: Iterable[Series]) -> list[Evidence]:
             scope=one.monitor,
             kind="live_quality",
             id=one.grader,
-            time=one.last_verdict_at or _EVER,
+            time=one.last_verdict_at or _EARLIEST,
             ok={"pass": True, "fail": False}.get(one.state),
             detail=one.reason,
         )

@@ -1,12 +1,10 @@
 """Everything that `status` reports."""
 
-import time
-
 from msgspec import Struct
 
-from tracegrade.adapters.store.database import timestamp
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import DeadLetters, Gap, dead_letter_summary, recent_gaps
+from tracegrade.core.window import Window
 from tracegrade.features.lanes.states import Lane, evaluate_lanes
 from tracegrade.features.monitoring.rates import Series, load_series
 from tracegrade.features.runtime import Runtime
@@ -23,11 +21,11 @@ class Status(Struct):
     gaps: list[Gap]
 
 
-async def status(runtime: Runtime, window: float | None = None) -> Status:
-    """`window` is in seconds. Without it, each monitor has its own."""
-    series = await load_series(runtime, window)
-    longest = window or max((monitor.window for monitor in runtime.config.monitors.values()), default=86400)
-    since = timestamp(max(0, time.time() - longest))
+async def status(runtime: Runtime, window: Window | None = None) -> Status:
+    """Without a window, each monitor has its own."""
+    series = await load_series(runtime, window.seconds if window else None)
+    longest = max((monitor.window for monitor in runtime.config.monitors.values()), default=86400)
+    since = (window or Window.last(longest)).start
     shown = {(one.monitor, one.grader) for one in series}
     incidents = await find_incidents(runtime.db, since=since, limit=_MAX_ALERTS)
     return Status(

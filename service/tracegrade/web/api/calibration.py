@@ -3,15 +3,15 @@ from typing import Annotated, Literal
 from fastapi import Query
 from pydantic import AliasChoices, Field
 
-from tracegrade.adapters.store.labels import list_labels
 from tracegrade.core.schema import Section
-from tracegrade.features.calibration.agreement import calibrate, window_start
-from tracegrade.features.calibration.judge_drift import check_now
+from tracegrade.core.window import parse_rate_window
+from tracegrade.features.calibration.agreement import Calibration, calibrate
+from tracegrade.features.calibration.judge_drift import JudgeCheck, check_now
 from tracegrade.features.calibration.labels import add_label
-from tracegrade.features.calibration.review import MAX_DRAW, draw_for_review, review_queue
-from tracegrade.features.monitoring.rates import parse_window
-from tracegrade.web.results import Json, ResultRouter
-from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
+from tracegrade.features.calibration.review import MAX_DRAW, Draw, ReviewItem, draw_for_review, review_queue
+from tracegrade.features.reports.listings import Label, list_labels
+from tracegrade.web.results import ResultRouter
+from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["calibration"])
 
@@ -37,30 +37,30 @@ async def get_labels(
     unit_id: str | None = None,
     limit: Limit = 100,
     offset: Offset = 0,
-) -> Json:
+) -> list[Label]:
     """People's labels, newest first."""
-    return Json(await list_labels(runtime.db, grader, unit_id, limit, offset))
+    return await list_labels(runtime.db, grader, unit_id, limit, offset)
 
 
 @router.post("/labels")
-async def post_label(body: NewLabel, runtime: RuntimeDep, actor: Actor) -> Json:
+async def post_label(body: NewLabel, runtime: RuntimeDep, actor: ActorDep) -> Label:
     """Say what a grader should have concluded about a kept sample."""
-    return Json(
-        await add_label(runtime, body.unit_id, body.label, body.grader, body.by or actor, body.note, actor)
-    )
+    return await add_label(runtime, body.unit_id, body.label, body.grader, actor.or_typed(body.by), body.note)
 
 
 @router.get("/review/{grader}")
-async def get_queue(grader: str, runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> Json:
+async def get_queue(
+    grader: str, runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0
+) -> list[ReviewItem]:
     """The samples that await a label."""
-    return Json(await review_queue(runtime, grader, limit, offset))
+    return await review_queue(runtime, grader, limit, offset)
 
 
 @router.post("/review/{grader}")
-async def post_draw(grader: str, body: NewDraw, runtime: RuntimeDep, actor: Actor) -> Json:
+async def post_draw(grader: str, body: NewDraw, runtime: RuntimeDep, actor: ActorDep) -> Draw:
     """Draw more samples for review."""
-    since = window_start(parse_window(body.window))
-    return Json(await draw_for_review(runtime, grader, body.count, since, actor, body.monitor))
+    window = parse_rate_window(body.window)
+    return await draw_for_review(runtime, grader, body.count, window, actor, body.monitor)
 
 
 @router.get("/calibration/{grader}")
@@ -70,12 +70,12 @@ async def get_calibration(
     against: Annotated[str | None, Query(description="Another grader. By default, the labels.")] = None,
     monitor: str | None = None,
     window: str | None = None,
-) -> Json:
+) -> Calibration:
     """Agreement, kappa, disagreements, the corrected pass rate and the latest check for judge drift."""
-    return Json(await calibrate(runtime, grader, window_start(parse_window(window)), against, monitor))
+    return await calibrate(runtime, grader, parse_rate_window(window), against, monitor)
 
 
 @router.post("/calibration/{grader}/check")
-async def post_check(grader: str, runtime: RuntimeDep) -> Json:
+async def post_check(grader: str, runtime: RuntimeDep) -> JudgeCheck:
     """Regrade the judge's fixed labelled set now."""
-    return Json(await check_now(runtime, grader))
+    return await check_now(runtime, grader)

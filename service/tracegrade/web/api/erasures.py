@@ -1,8 +1,7 @@
-from tracegrade.adapters.store.erasure import ErasureReceipt
 from tracegrade.core.schema import Section
-from tracegrade.features.privacy.erasure import erase_content
+from tracegrade.features.privacy.erasure import ErasureReceipt, erase_content
 from tracegrade.web.results import ResultRouter
-from tracegrade.web.shell import Actor, RuntimeDep
+from tracegrade.web.shell import ActorDep, RuntimeDep
 
 router = ResultRouter(tags=["privacy"])
 
@@ -16,6 +15,6 @@ class Erasure(Section):
 
 
 @router.post("/erasures")
-async def erase(erasure: Erasure, runtime: RuntimeDep, actor: Actor) -> ErasureReceipt:
+async def erase(erasure: Erasure, runtime: RuntimeDep, actor: ActorDep) -> ErasureReceipt:
     """Remove a user's, session's or trace's content everywhere, and return a receipt."""
-    return await erase_content(runtime, actor, **erasure.model_dump())
+    return await erase_content(runtime.db, runtime.redactor, actor, **erasure.model_dump())

@@ -1,22 +1,27 @@
 from typing import Annotated
 
 from fastapi import Query
+from msgspec import Struct
 from pydantic import Field
 
-from tracegrade.adapters.store.incidents import find_incidents, require_incident
 from tracegrade.core.schema import Section
-from tracegrade.features.datasets.failures import incident_failures
-from tracegrade.features.lanes.states import evaluate_lanes
-from tracegrade.features.monitoring.history import load_history
-from tracegrade.features.monitoring.rates import parse_window
+from tracegrade.core.window import parse_rate_window
+from tracegrade.features.datasets.failures import Failure, incident_failures
+from tracegrade.features.lanes.states import Lane, evaluate_lanes
+from tracegrade.features.monitoring.history import History, load_history
 from tracegrade.features.monitoring.watch import accept_baseline
-from tracegrade.features.reports.status import status
-from tracegrade.web.results import Json, ResultRouter
-from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
+from tracegrade.features.reports.listings import Incident, find_incidents, require_incident
+from tracegrade.features.reports.status import Status, status
+from tracegrade.web.results import ResultRouter
+from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["monitoring"])
 
-Window = Annotated[str | None, Query(description="Such as 1h or 7d. By default, the monitor's own.")]
+WindowText = Annotated[str | None, Query(description="Such as 1h or 7d. By default, the monitor's own.")]
+
+
+class Resolved(Struct):
+    resolved: list[Incident]
 
 
 class Acceptance(Section):
@@ -25,31 +30,34 @@ class Acceptance(Section):
 
 
 @router.get("/status")
-async def get_status(runtime: RuntimeDep, window: Window = None) -> Json:
+async def get_status(runtime: RuntimeDep, window: WindowText = None) -> Status:
     """Rates, alerts and lanes."""
-    return Json(await status(runtime, parse_window(window)))
+    return await status(runtime, parse_rate_window(window))
 
 
 @router.get("/lanes")
-async def list_lanes(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> Json:
+async def list_lanes(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> list[Lane]:
     """Each lane's state in each of its scopes."""
-    return Json((await evaluate_lanes(runtime))[offset : offset + limit])
+    return (await evaluate_lanes(runtime))[offset : offset + limit]
 
 
 @router.get("/series/{monitor}/{grader}")
 async def get_history(
-    monitor: str, grader: str, runtime: RuntimeDep, window: Window = None, segment: str | None = None
-) -> Json:
+    monitor: str, grader: str, runtime: RuntimeDep, window: WindowText = None, segment: str | None = None
+) -> History:
     """A series' pass rate over time, with its incidents."""
-    return Json(await load_history(runtime, monitor, grader, parse_window(window), segment))
+    covered = parse_rate_window(window)
+    return await load_history(runtime, monitor, grader, covered.seconds if covered else None, segment)
 
 
 @router.post("/series/{monitor}/{grader}/baseline")
 async def post_baseline(
-    monitor: str, grader: str, body: Acceptance, runtime: RuntimeDep, actor: Actor
-) -> Json:
+    monitor: str, grader: str, body: Acceptance, runtime: RuntimeDep, actor: ActorDep
+) -> Resolved:
     """Take the series' present rate as normal."""
-    return Json({"resolved": await accept_baseline(runtime, monitor, grader, body.by or actor, body.reason)})
+    return Resolved(
+        await accept_baseline(runtime, monitor, grader, actor.or_typed(body.by).name, body.reason)
+    )
 
 
 @router.get("/incidents")
@@ -60,21 +68,21 @@ async def list_incidents(
     open_only: Annotated[bool, Query(alias="open")] = False,
     limit: Limit = 100,
     offset: Offset = 0,
-) -> Json:
+) -> list[Incident]:
     """Incidents with their failing traces: the open ones, then the newest."""
-    return Json(
-        await find_incidents(runtime.db, monitor, grader, open_only=open_only, limit=limit, offset=offset)
-    )
+    return await find_incidents(runtime.db, monitor, grader, open_only=open_only, limit=limit, offset=offset)
 
 
 @router.get("/incidents/{incident_id}")
-async def get_incident(incident_id: str, runtime: RuntimeDep) -> Json:
+async def get_incident(incident_id: str, runtime: RuntimeDep) -> Incident:
     """One incident."""
-    return Json(await require_incident(runtime.db, incident_id))
+    return await require_incident(runtime.db, incident_id)
 
 
 @router.get("/incidents/{incident_id}/failures")
-async def get_failures(incident_id: str, runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> Json:
+async def get_failures(
+    incident_id: str, runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0
+) -> list[list[Failure]]:
     """An incident's latest failing traces, in groups of similar requests."""
     groups = await incident_failures(runtime, await require_incident(runtime.db, incident_id))
-    return Json(groups[offset : offset + limit])
+    return groups[offset : offset + limit]

@@ -9,7 +9,7 @@ import msgspec
 from markupsafe import Markup
 
 from tracegrade.core.formats import dollars, moment, percent, spread
-from tracegrade.features.reports.chart import chart
+from tracegrade.web.chart import chart
 
 MAX_SHOWN = 20_000  # characters of one value
 

@@ -3,16 +3,17 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
+from msgspec import structs
 
-from tracegrade.adapters.store.incidents import find_incidents, require_incident
-from tracegrade.features.datasets.failures import MAX_FAILURES, incident_failures
+from tracegrade.features.datasets.failures import MAX_FAILURES
 from tracegrade.features.monitoring.watch import accept_baseline
+from tracegrade.features.reports.listings import find_incidents, require_incident
+from tracegrade.features.reports.overview import incident_report
 from tracegrade.features.runs.summary import counted
-from tracegrade.web.console.charts import chart_data, window_since
 from tracegrade.web.console.datasets import dataset_choices
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, go, page
-from tracegrade.web.shell import Actor, Offset, RuntimeDep
+from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
 
 router = APIRouter()
 
@@ -34,28 +35,18 @@ async def incidents(
 
 @router.get("/incidents/{incident_id}")
 async def incident(request: Request, runtime: RuntimeDep, incident_id: str) -> Response:
-    found = await require_incident(runtime.db, incident_id)
-    window = 3 * window_since(found.started_at)
-    series = runtime, found.monitor, found.grader, window
-    return page(
-        request,
-        "incident",
-        incident=found,
-        history=await chart_data(*series),
-        segment_history=found.segment and await chart_data(*series, found.segment),
-        groups=await incident_failures(runtime, found),
-        max_failures=MAX_FAILURES,
-        datasets=await dataset_choices(runtime, found.monitor),
-    )
+    report = await incident_report(runtime, incident_id)
+    datasets = await dataset_choices(runtime, report.incident.monitor)
+    return page(request, "incident", **structs.asdict(report), max_failures=MAX_FAILURES, datasets=datasets)
 
 
 @router.post("/incidents/{incident_id}/baseline")
 async def accept(
-    runtime: RuntimeDep, actor: Actor, incident_id: str, reason: Annotated[str, Form(max_length=10_000)]
+    runtime: RuntimeDep, actor: ActorDep, incident_id: str, reason: Annotated[str, Form(max_length=10_000)]
 ) -> Response:
     found = await require_incident(runtime.db, incident_id)
     if found.resolved_at:  # the page was stale, and the present rate is not the one that it showed
         return go(link("/incidents", found.id), "This incident had already ended. Nothing was changed.")
-    ended = await accept_baseline(runtime, found.monitor, found.grader, actor, reason)
+    ended = await accept_baseline(runtime, found.monitor, found.grader, actor.name, reason)
     notice = f"The present rate is the new baseline. {counted(len(ended), 'incident')} ended."
     return go(link("/incidents", found.id), notice)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from html import escape
 
+from tracegrade.core.formats import moment
 from tracegrade.features.monitoring.history import History, Point
 
 WIDTH, HEIGHT = 800, 240
@@ -91,7 +92,7 @@ def _incidents(history: History, scale: _Scale) -> Iterator[str]:
     rows = {kind: row for row, kind in enumerate(sorted({i.kind for i in history.incidents}))}
     for incident in history.incidents:
         left, right = scale.x(incident.started_at), scale.x(incident.resolved_at or history.end)
-        note = f"<title>{incident.kind}, fired {incident.fired_at:%Y-%m-%d %H:%M}</title>"
+        note = f"<title>{incident.kind}, fired {moment(incident.fired_at)}</title>"
         box = f'x="{left}" y="{_TOP}" width="{max(right - left, 1):.1f}" height="{_BOTTOM - _TOP}"'
         yield f'<rect class="tg-incident tg-{incident.kind}" {box}>{note}</rect>'
         place = f'x="{left - 4}" text-anchor="end"' if left > WIDTH / 2 else f'x="{left + 4}"'

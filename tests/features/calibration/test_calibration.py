@@ -8,21 +8,25 @@ import pytest
 
 from tests.features.monitoring.support import NOW, Scrape, ingest_rows, judged_config, post, write_lines
 from tests.support.model_server import Reply
+from tracegrade.adapters.store.harvest import labels_of
 from tracegrade.adapters.store.incidents import find_incidents
+from tracegrade.adapters.store.judge_checks import reference_set
 from tracegrade.adapters.store.labels import Label, list_labels
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.core.stats.calibration import Confusion
-from tracegrade.features.calibration.agreement import calibrate, window_start
+from tracegrade.features.calibration.agreement import calibrate
 from tracegrade.features.calibration.judge_drift import check_judges, check_now
-from tracegrade.features.calibration.labels import add_label, add_labels, read_labels
-from tracegrade.features.calibration.review import draw_for_review, review_queue
+from tracegrade.features.calibration.labels import LabelImport, add_label, add_labels, read_labels
+from tracegrade.features.calibration.review import draw_for_review, next_to_review, review_queue
 from tracegrade.features.monitoring.rates import load_series
 from tracegrade.features.monitoring.watch import accept_baseline, watch
 from tracegrade.features.privacy.erasure import erase_content
 from tracegrade.features.rubrics.regrade import RegradeRequest, finish_regrade, plan_regrade, start_regrade
 
 TAU2 = Path(__file__).parents[4] / "shared" / "public" / "tau2-judge-verdicts" / "verdicts.jsonl.gz"
-EVER = window_start(None)
+EVER = None  # no window
+TESTER = Actor("tester")
 
 # The judge fails t0-t9. In truth t0-t19 are bad; the ones it misses are all from model `b`.
 ROWS = [
@@ -37,6 +41,11 @@ ROWS = [
 TRUTH = {row["trace_id"]: "UNSOLVED" not in row["output"] for row in ROWS}
 
 
+@pytest.fixture(autouse=True)
+def dummy_key(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+
+
 @pytest.fixture
 async def runtime(make_runtime, model_server, tmp_path):
     runtime = await make_runtime(judged_config(model_server))
@@ -46,7 +55,7 @@ async def runtime(make_runtime, model_server, tmp_path):
 
 async def label_all(runtime, unit_ids, truth=TRUTH):
     labels = [("", Label(unit, "good", "pass" if truth[unit] else "fail", "script")) for unit in unit_ids]
-    assert await add_labels(runtime, labels, "tester") == (len(labels), [])
+    assert await add_labels(runtime.db, labels, TESTER, pytest.fail) == LabelImport(len(labels), 0)
 
 
 async def test_a_judge_against_a_code_grader_by_answering_model(runtime):
@@ -78,7 +87,7 @@ async def test_only_randomly_drawn_labels_correct_the_rate(runtime):
         0.8,
         None,
     )
-    await draw_for_review(runtime, None, 500, EVER, "tester")
+    await draw_for_review(runtime, None, 500, EVER, TESTER)
     await label_all(runtime, [item.unit_id for item in await review_queue(runtime, None, 1000)])
     [corrected] = (await calibrate(runtime, None, EVER)).corrected
     assert (corrected.drawn, corrected.labelled, corrected.pass_rate) == (50, 50, pytest.approx(0.6))
@@ -89,11 +98,11 @@ async def test_probabilities_follow_every_draw_that_a_unit_was_open_to(runtime, 
         queue = await review_queue(runtime, None, 100)
         return {(item.unit_id[0], "WRONG" in item.trace.output, round(item.probability, 6)) for item in queue}
 
-    await draw_for_review(runtime, None, 10, EVER, "tester")
+    await draw_for_review(runtime, None, 10, EVER, TESTER)
     assert await probabilities() == {("t", True, 3 / 10), ("t", False, 7 / 40)}
     later = [{"trace_id": f"u{n}", "input": "Help", "output": f"Fine {n}."} for n in range(33)]
     await ingest_rows(runtime, tmp_path, later, own_time=False)
-    await draw_for_review(runtime, None, 40, EVER, "tester")  # all 7 fails, and half of the 66 passes
+    await draw_for_review(runtime, None, 40, EVER, TESTER)  # all 7 fails, and half of the 66 passes
     assert await probabilities() == {
         ("t", True, 1),
         ("t", False, round(1 - 33 / 40 / 2, 6)),
@@ -110,7 +119,7 @@ async def test_the_queue_adds_what_the_judge_was_unsure_of(make_runtime, model_s
     rows = [{"trace_id": name, "input": "Help", "output": name} for name in [*verdicts, "bad", "worse"]]
     await ingest_rows(runtime, tmp_path, rows)
     for _ in range(2):  # a draw of one takes a fail, and one doubtful sample
-        await draw_for_review(runtime, None, 1, EVER, "tester")
+        await draw_for_review(runtime, None, 1, EVER, TESTER)
     queue = [item for item in await review_queue(runtime, None, 100) if item.reason != "random"]
     assert {(i.unit_id, i.reason, i.probability) for i in queue} == {
         ("split", "disagreement", None),
@@ -128,8 +137,9 @@ async def test_a_label_file_keeps_its_good_rows(runtime):
     ]
     text = "\r\n".join(rows)
     given = read_labels(runtime, io.BytesIO(text.encode("utf-8-sig")), "labels.csv", None, "importer")
-    stored, rejections = await add_labels(runtime, given, "importer")
-    assert (stored, [rejection.reason[:17] for rejection in rejections]) == (
+    rejections = []
+    result = await add_labels(runtime.db, given, Actor("importer"), rejections.append)
+    assert (result.labelled, [rejection.reason[:17] for rejection in rejections]) == (
         2,
         ["a label is `pass`", "no sample is kept"],
     )
@@ -147,14 +157,53 @@ async def test_a_label_file_keeps_its_good_rows(runtime):
 
 async def test_labels_are_replaced_and_go_with_their_sample(runtime):
     for verdict in "pass", "fail":
-        await add_label(runtime, "t1", verdict, None, "tester", "", "tester")
+        await add_label(runtime, "t1", verdict, None, TESTER)
     assert [label.verdict for label in await list_labels(runtime.db, None, None, 10, 0)] == ["fail"]
-    await erase_content(runtime, "tester", trace="t1")
+    await erase_content(runtime.db, runtime.redactor, TESTER, trace="t1")
     assert await list_labels(runtime.db, None, None, 10, 0) == []
     with pytest.raises(NotFound, match="no sample"):
-        await add_label(runtime, "t1", "pass", None, "tester", "", "tester")
+        await add_label(runtime, "t1", "pass", None, TESTER)
     with pytest.raises(BadInput, match="not a live judge"):
-        await draw_for_review(runtime, "solved", 10, EVER, "tester")
+        await draw_for_review(runtime, "solved", 10, EVER, TESTER)
+
+
+async def test_everyones_label_is_kept_and_the_settled_or_latest_one_counts(runtime):
+    async def standing():
+        report = await calibrate(runtime, None)
+        assert (report.compared, report.corrected[0].labelled) == (1, 1)
+        assert len(await reference_set(runtime.db, "good", report.grader_version, 10)) == 1
+        verdict = "pass" if report.reference_pass_rate else "fail"
+        assert await labels_of(runtime.db, ["t1"]) == {("t1", "good"): verdict}
+        return verdict
+
+    await draw_for_review(runtime, None, 500, EVER, TESTER)
+    await add_label(runtime, "t1", "pass", None, Actor("first"), "polite")
+    await add_label(runtime, "t1", "fail", None, Actor("second"), "wrong")
+    assert [
+        (one.labelled_by, one.verdict, one.note) for one in await list_labels(runtime.db, None, "t1")
+    ] == [
+        ("second", "fail", "wrong"),
+        ("first", "pass", "polite"),
+    ]
+    assert await standing() == "fail"
+    assert (await next_to_review(runtime, "good", Actor("first"), just_labelled="t1")).label.note == "polite"
+    await add_label(runtime, "t1", "pass", None, Actor("first"))
+    assert await standing() == "pass"
+
+    await runtime.db.execute(
+        """INSERT INTO labels (unit_id, grader, verdict, labelled_by, note, settled)
+           VALUES ('t1', 'good', 'fail', 'first', '', true)"""
+    )
+    await add_label(runtime, "t1", "pass", None, Actor(random.Random(0).randbytes(4000).hex()))
+    assert await standing() == "fail"
+
+
+@pytest.mark.parametrize("people", [("a", "b"), ("b", "a")])
+async def test_of_a_files_labels_on_one_sample_the_last_counts(runtime, people):
+    labels = [Label("t1", "good", verdict, by) for verdict, by in zip(("pass", "fail"), people, strict=True)]
+    await add_labels(runtime.db, [("", label) for label in labels], TESTER, pytest.fail)
+    assert await list_labels(runtime.db, None, None) == labels[::-1]
+    assert await labels_of(runtime.db, ["t1"]) == {("t1", "good"): "fail"}
 
 
 async def test_judge_drift_is_its_own_alert(runtime, model_server):
@@ -218,7 +267,7 @@ async def test_tau2s_lenient_judge_is_found_out(make_runtime, model_server, tmp_
     covered = 0
     for _ in range(100):
         await runtime.db.execute("DELETE FROM review_queue; DELETE FROM review_draws")
-        await draw_for_review(runtime, None, 100, EVER, "tester")
+        await draw_for_review(runtime, None, 100, EVER, TESTER)
         [corrected] = (await calibrate(runtime, None, EVER)).corrected
         assert corrected.labelled == 100
         covered += corrected.interval[0] <= 118 / 278 <= corrected.interval[1]

@@ -6,6 +6,7 @@ import pytest
 from tests.features.monitoring.support import CONFIG, NOW, Scrape, post
 from tracegrade.adapters.store.audit import recent_changes
 from tracegrade.adapters.store.evidence import Evidence, record_evidence
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.features.lanes.evidence import accept_evidence
 from tracegrade.features.lanes.states import evaluate_lanes, overall
@@ -33,7 +34,7 @@ async def runtime(make_runtime):
 
 async def send(runtime, *items, admin=True):
     payload = json.dumps([{"scope": "agent"} | item for item in items], default=str).encode()
-    return await accept_evidence(runtime, payload, "tester", admin=admin)
+    return await accept_evidence(runtime.db, payload, Actor("admin token", "role"), admin=admin)
 
 
 async def lane(runtime, name, release=()):

@@ -1,0 +1,113 @@
+"""The state of everything, of one monitor and of one incident, each with the rates to chart."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from tracegrade.adapters.store.database import storable
+from tracegrade.adapters.store.dead_letters import DeadLetter, recent_dead_letters
+from tracegrade.adapters.store.incidents import Incident, find_incidents, require_incident
+from tracegrade.adapters.store.ledger import last_trace_at
+from tracegrade.core.window import Window
+from tracegrade.features.datasets.failures import Failure, incident_failures
+from tracegrade.features.judging.budget import BudgetStatus, budget_status
+from tracegrade.features.monitoring.history import History, load_history
+from tracegrade.features.monitoring.rates import Series, load_series
+from tracegrade.features.reports.status import Status, status
+from tracegrade.features.rubrics.versions import require_monitor
+from tracegrade.features.runtime import Runtime
+
+_MAX_CHARTS = 12
+_CHART_POINTS = 40  # each then holds enough verdicts for an interval, and a day reads hour buckets
+_SHORTEST_CHART = 1800  # seconds
+_RECENT = 5
+_WORST_FIRST = ("fail", "unknown", "pass")
+
+Histories = dict[tuple[str, str], History]  # by monitor and grader
+
+
+class Overview(Struct):
+    status: Status
+    series: list[Series]  # those of the graders' current versions, worst first
+    histories: Histories
+    budget: BudgetStatus
+    last_trace: datetime | None
+    dead_letters: list[DeadLetter]
+
+
+class MonitorReport(Struct):
+    series: list[Series]
+    histories: Histories
+    incidents: list[Incident]
+    factor: float  # by which the budget scales its sampling rate
+
+
+class IncidentReport(Struct):
+    incident: Incident
+    history: History
+    segment_history: History | None
+    groups: list[list[Failure]]
+
+
+async def overview(runtime: Runtime, window: Window | None) -> Overview:
+    found = await status(runtime, window)
+    series = sorted((one for one in found.series if one.current), key=lambda s: _WORST_FIRST.index(s.state))
+    return Overview(
+        status=found,
+        series=series,
+        histories=await _histories(runtime, series[:_MAX_CHARTS], window),
+        budget=await budget_status(runtime),
+        last_trace=await last_trace_at(runtime.db),
+        dead_letters=await recent_dead_letters(runtime.db, _RECENT),
+    )
+
+
+async def monitor_report(runtime: Runtime, name: str, window: Window | None) -> MonitorReport:
+    await require_monitor(runtime, storable(name))
+    series = [
+        one for one in await load_series(runtime, window.seconds if window else None) if one.monitor == name
+    ]
+    return MonitorReport(
+        series=series,
+        histories=await _histories(runtime, [one for one in series if one.current], window),
+        incidents=await find_incidents(runtime.db, name, limit=_RECENT),
+        factor=(await budget_status(runtime)).factors.get(name, 1),
+    )
+
+
+async def incident_report(runtime: Runtime, incident_id: str) -> IncidentReport:
+    incident = await require_incident(runtime.db, incident_id)
+    window = Window.last(3 * _seconds_since(incident.started_at))  # two thirds show the time before it
+    series = runtime, incident.monitor, incident.grader, window
+    return IncidentReport(
+        incident=incident,
+        history=await _history(*series),
+        segment_history=await _history(*series, incident.segment) if incident.segment else None,
+        groups=await incident_failures(runtime, incident),
+    )
+
+
+async def _histories(runtime: Runtime, series: Sequence[Series], window: Window | None) -> Histories:
+    found = await asyncio.gather(*(_history(runtime, one.monitor, one.grader, window) for one in series))
+    return {(history.monitor, history.grader): history for history in found}
+
+
+async def _history(
+    runtime: Runtime, monitor: str, grader: str, window: Window | None, segment: str | None = None
+) -> History:
+    """Without a window, the monitor's own, or less if the series is far younger than that."""
+    history = await load_history(
+        runtime, monitor, grader, window.seconds if window else None, segment, _CHART_POINTS
+    )
+    if window is None and history.points:
+        age = _seconds_since(history.points[0].time)
+        if 2 * age < (history.end - history.start).total_seconds():
+            return await _history(runtime, monitor, grader, Window.last(age), segment)
+    return history
+
+
+def _seconds_since(start: datetime) -> float:
+    return max(_SHORTEST_CHART, time.time() - start.timestamp())
