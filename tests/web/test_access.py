@@ -10,6 +10,7 @@ from starlette.requests import HTTPConnection
 
 from tests.web.world import ADMIN, READER, SENDER
 from tracegrade.adapters.environment import read_settings
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.web.console.case_form import CaseForm
 from tracegrade.web.identity import COOKIE, LOGIN_SECONDS, NOBODY, Identities, Right
@@ -53,16 +54,29 @@ def test_a_login_ends_with_its_time_its_token_or_any_change_to_it(monkeypatch):
 
 def test_a_proxy_names_the_user_only_from_its_own_address_and_grants_nothing(monkeypatch):
     user, token = ("x-forwarded-user", "Мария"), ("authorization", f"Bearer {ADMIN}")
-    assert identities().identify(connection(user, token)).actor == "admin token"
+    assert identities().identify(connection(user, token)).actor == Actor("admin token", "role")
     monkeypatch.setenv("TRACEGRADE_TRUSTED_PROXIES", "10.0.0.0/24, ::1")
     trusting = identities()
-    assert trusting.identify(connection(user, token)).actor == "Мария"
-    assert trusting.identify(connection(user, token, peer="::1")).actor == "Мария"
-    assert trusting.identify(connection(user, token, peer="10.0.1.1")).actor == "admin token"
-    assert trusting.identify(connection(user, user, token)).actor == "admin token"
+    assert trusting.identify(connection(user, token)).actor == Actor("Мария", "vouched")
+    assert trusting.identify(connection(user, token, peer="::1")).actor == Actor("Мария", "vouched")
+    assert trusting.identify(connection(user, token, peer="10.0.1.1")).actor == Actor("admin token", "role")
+    assert trusting.identify(connection(user, user, token)).actor == Actor("admin token", "role")
     assert not trusting.identify(connection(user)).rights
     with pytest.raises(BadInput, match=r"TRACEGRADE_TRUSTED_PROXIES.*'proxy'"):
         identities(trusted_proxies="proxy")
+
+
+@pytest.mark.parametrize(
+    ("caller", "typed", "acting"),
+    [
+        (Actor("proxied", "vouched"), "owner", Actor("proxied", "vouched")),
+        (Actor("logged in"), "owner", Actor("logged in")),
+        (Actor("admin token", "role"), " owner ", Actor("owner")),
+        (Actor("admin token", "role"), " ", Actor("admin token", "role")),
+    ],
+)
+def test_a_typed_name_counts_only_for_a_caller_who_has_none(caller, typed, acting):
+    assert caller.or_typed(typed) == acting
 
 
 def test_a_forwarded_address_is_not_taken_for_the_proxy(world):

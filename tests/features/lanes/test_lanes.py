@@ -201,3 +201,11 @@ async def test_nul_in_evidence_stops_nothing(runtime):
     await send(runtime, {"kind": "receipt", "id": "a\x00b", "idempotency_key": "\x00"})
     await send(runtime, {"kind": "review", "id": "a\x00b", "by": "\x00", "ok": True})
     assert [(await lane(runtime, name)).state for name in ("effect", "review")] == ["pass", "pass"]
+
+
+async def test_someone_behind_a_proxy_cannot_approve_as_another(runtime):
+    approval = json.dumps({"scope": "agent", "kind": "approval", "id": "v1", "by": "owner", "ok": True})
+    await accept_evidence(runtime.db, approval.encode(), Actor("intern", "vouched"), admin=True)
+    assert (await lane(runtime, "authority")).missing == ["approval for v1 by owner"]
+    await accept_evidence(runtime.db, approval.encode(), Actor("owner", "vouched"), admin=True)
+    assert (await lane(runtime, "authority")).state == "pass"
