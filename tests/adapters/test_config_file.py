@@ -2,10 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from tracegrade.adapters.config_file import load_config, write_starter
+from tracegrade.adapters.config_file import write_starter
 from tracegrade.core.config.graders import build_graders
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
+from tracegrade.features.configuration import load_config
 
 
 def test_only_the_default_file_may_be_missing(tmp_path, monkeypatch):

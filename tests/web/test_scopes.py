@@ -79,5 +79,5 @@ async def test_a_shadow_report_can_keep_to_the_latest_verdicts(
     )
     await ingest_rows(runtime, tmp_path, traffic(NOW - 5, [0.05]))
     for latest, compared in (4, 4), (10, 10), (11, 10):
-        [report] = await shadow_reports(runtime, latest=latest)
+        [report] = (await shadow_reports(runtime.db, runtime.config, runtime.graders, latest=latest)).reports
         assert (report.compared, report.since is None) == (compared, compared == 10)

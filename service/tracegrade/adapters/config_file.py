@@ -6,12 +6,13 @@ from pathlib import Path
 from tracegrade.core.config.loader import parse_config
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.host import GraderContext
 
 DEFAULT_PATH = Path("tracegrade.yaml")
 MAX_CONFIG_BYTES = 2**20
 
 
-def load_config(path: Path | None) -> Config:
+def read_config(path: Path | None, context: GraderContext) -> Config:
     """With no path and no ./tracegrade.yaml, the empty configuration."""
     if path is None and not DEFAULT_PATH.exists():
         return Config()
@@ -25,7 +26,18 @@ def load_config(path: Path | None) -> Config:
         ) from None
     if len(source) > MAX_CONFIG_BYTES:
         raise BadInput(f"{path}: a configuration is at most 1 MiB; move long rubrics out with `rubric_file`")
-    return parse_config(source, path)
+    return parse_config(source, path, **context)
+
+
+def read_beside(directory: Path, name: str) -> str:
+    """A file that the configuration names. Its ValueError is reported at the key that names it."""
+    path = directory / Path(name).expanduser()
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
 def write_starter(path: Path | None) -> Path:

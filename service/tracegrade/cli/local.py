@@ -4,13 +4,13 @@ import secrets
 from pathlib import Path
 from typing import NamedTuple
 
-from tracegrade.adapters.config_file import load_config
 from tracegrade.adapters.environment import read_settings
 from tracegrade.core.config.graders import build_graders
 from tracegrade.core.config.model import Config
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.settings import Settings
+from tracegrade.features.configuration import load_config
 
 
 class Local(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from tracegrade.adapters.config_file import load_config
 from tracegrade.adapters.environment import read_settings
 from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.local.cluster import private_cluster
@@ -16,6 +15,7 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.settings import Settings
+from tracegrade.features.configuration import load_config
 from tracegrade.features.loops import Pulses
 
 

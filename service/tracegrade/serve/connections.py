@@ -8,7 +8,6 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 
-import msgspec
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.conn import collect_hosts
 from aiokafka.errors import KafkaError
@@ -32,14 +31,9 @@ from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput, Unavailable
 from tracegrade.core.settings import Settings
 from tracegrade.core.traces.compiled import suggest
+from tracegrade.features.rubrics.checkup import Check
 
 _PATIENCE_SECONDS = 15
-
-
-class Check(msgspec.Struct):
-    name: str
-    ok: bool
-    detail: str
 
 
 async def check_connections(config: Config, settings: Settings) -> list[Check]:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from prometheus_client import Gauge
 
-from tracegrade.adapters.config_file import load_config
 from tracegrade.core.config.graders import build_graders
 from tracegrade.core.errors import BadInput
+from tracegrade.features.configuration import load_config
 from tracegrade.features.loops import Every
 from tracegrade.features.runtime import Runtime
 

@@ -3,9 +3,8 @@ import gc
 import psutil
 import pytest
 
-from tests.support.graders import grader, trace
+from tests.support.graders import grader, rebuilt, trace
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.specs import grader_from_spec
 
 CHECKS = """\
 import os, sys
@@ -82,7 +81,7 @@ def test_the_child_ends_with_its_grader(build):
 def test_a_version_runs_the_source_it_was_made_from(build, tmp_path):
     old = build("function: 'checks:obey', timeout: 60s")
     (tmp_path / "checks.py").write_text("def obey(trace): return False")
-    new, stored = build("function: 'checks:obey', timeout: 60s"), grader_from_spec("g", old.spec)
+    new, stored = build("function: 'checks:obey', timeout: 60s"), rebuilt(old.spec)
     assert stored.version == old.version != new.version
     assert [each.grade(trace(output="True")).verdict for each in (old, stored, new)] == [
         "pass",

@@ -1,11 +1,9 @@
-import json
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.graders import grader
-from tracegrade.core.grading.specs import grader_from_spec
+from tests.support.graders import grader, rebuilt
 
 JUDGE = "{type: judge, rubric: Be right.}"
 
@@ -27,7 +25,7 @@ JUDGE = "{type: judge, rubric: Be right.}"
 )
 def test_a_stored_spec_rebuilds_the_same_version(entry):
     original = grader(entry)
-    assert grader_from_spec("other", json.loads(json.dumps(original.spec))).version == original.version
+    assert rebuilt(original.spec).version == original.version
 
 
 def test_a_spec_leaves_defaults_out():

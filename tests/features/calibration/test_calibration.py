@@ -70,7 +70,7 @@ async def test_a_sample_is_compared_once_however_often_it_was_graded(make_runtim
     runtime = await make_runtime(judged_config(model_server, more="  twin: {graders: [good, solved]}"))
     await ingest_rows(runtime, tmp_path, ROWS, own_time=False)
     plan = await plan_regrade(runtime, RegradeRequest(grader="good"))
-    await start_regrade(runtime, plan, "tester")
+    await start_regrade(runtime, plan, Actor("tester"))
     await finish_regrade(runtime, plan)
     await label_all(runtime, TRUTH)
     assert [(await calibrate(runtime, None, EVER, against)).compared for against in (None, "solved")] == [

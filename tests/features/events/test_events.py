@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.model_server import MARKER, Reply
 from tests.support.spans import agent_spans, request, trace_id
+from tracegrade.core.actor import Actor
 from tracegrade.core.config.loader import parse_config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.reading.payload import decode_payload
@@ -137,7 +138,7 @@ async def test_a_regrade_announces_only_the_errors_that_it_makes_up(watching, fe
     for grader in ("helpful", "candidate"):
         plan = await plan_regrade(runtime, RegradeRequest(grader=grader, monitor="support"))
         assert plan.jobs
-        await start_regrade(runtime, plan, "test")
+        await start_regrade(runtime, plan, Actor("test"))
         await finish_regrade(runtime, plan)
     await deliver_waiting(runtime)
 

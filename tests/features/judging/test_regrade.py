@@ -6,13 +6,13 @@ import pytest
 
 from tests.support.judging import answers, outcomes
 from tests.support.model_server import Reply
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.features.intake.ingest import ingest
 from tracegrade.features.judging.batches import collect_batches
 from tracegrade.features.judging.budget import budget_status
 from tracegrade.features.reports.status import status
 from tracegrade.features.rubrics.regrade import (
-    Outcomes,
     RegradeRequest,
     finish_regrade,
     plan_regrade,
@@ -45,20 +45,24 @@ def feed(tmp_path, model_server):
     return run
 
 
+def outcomes_of(finished):
+    return finished.passed, finished.failed, finished.unknown, finished.errors
+
+
 async def regrade(runtime, grader="good", **options):
     plan = await plan_regrade(runtime, RegradeRequest(grader=grader, **options))
-    await start_regrade(runtime, plan, "ada")
-    return plan.estimate, await finish_regrade(runtime, plan)
+    await start_regrade(runtime, plan, Actor("ada"))
+    return plan.estimate, outcomes_of(await finish_regrade(runtime, plan))
 
 
 async def test_a_new_version_is_stored_beside_the_old_and_only_once(judged, feed, model_server):
     await feed(await judged())
     runtime = await judged(good=STRICT)
     estimate, result = await regrade(runtime)
-    assert (estimate.units, estimate.calls, result) == (20, 20, Outcomes(14, 6, 0, 0))
+    assert (estimate.units, estimate.calls, result) == (20, 20, (14, 6, 0, 0))
     assert await outcomes(runtime.db) == {"pass": 16, "fail": 4}
     assert await runtime.db.fetchval("SELECT sum(failed) FROM deltas WHERE origin = 'regrade'") == 6
-    [report] = await shadow_reports(runtime, "good")
+    [report] = (await shadow_reports(runtime.db, runtime.config, runtime.graders, "good")).reports
     assert {flip.unit_id for flip in report.flips} == {"t1", "t11"}
     assert (await regrade(runtime))[0].units == 0
     assert len(model_server.requests) == 40
@@ -67,16 +71,16 @@ async def test_a_new_version_is_stored_beside_the_old_and_only_once(judged, feed
 async def test_moving_the_threshold_costs_nothing(judged, feed, model_server):
     await feed(await judged(good={"threshold": 0.5}))
     estimate, result = await regrade(await judged(good={"threshold": 0.95}))
-    assert (estimate.calls, estimate.estimated_cost_usd, result) == (0, 0, Outcomes(0, 20, 0, 0))
+    assert (estimate.calls, estimate.estimated_cost_usd, result) == (0, 0, (0, 20, 0, 0))
     assert len(model_server.requests) == 20
 
 
 async def test_live_errors_are_made_up(judged, feed, model_server):
     model_server.script = lambda request: Reply(text="?" if "WRONG" in request.answer else None)
     runtime = await feed(await judged())
-    assert (await regrade(runtime, errors_only=True))[1] == Outcomes(0, 0, 0, 4)
+    assert (await regrade(runtime, errors_only=True))[1] == (0, 0, 0, 4)
     model_server.script = lambda request: Reply()
-    assert (await regrade(runtime, errors_only=True))[1] == Outcomes(0, 4, 0, 0)
+    assert (await regrade(runtime, errors_only=True))[1] == (0, 4, 0, 0)
     await feed(runtime)  # folds the deltas; its traces are duplicates
     [series] = (await status(runtime)).series
     assert (series.sampled, series.passed, series.failed, series.errors) == (20, 16, 4, 0)
@@ -117,7 +121,7 @@ async def test_a_batch_costs_half_and_resumes_after_a_restart(judged, feed, mode
     runtime = await judged(good=STRICT | {"samples": 2})
     model_server.ended = False
     plan = await plan_regrade(runtime, RegradeRequest(grader="good", batch=True))
-    await start_regrade(runtime, plan, "ada")
+    await start_regrade(runtime, plan, Actor("ada"))
     await collect_batches(runtime)
     await collect_batches(runtime)
     assert await outcomes(runtime.db, "regrade") == {}
@@ -127,7 +131,7 @@ async def test_a_batch_costs_half_and_resumes_after_a_restart(judged, feed, mode
         status=500 if "t3." in request.answer else 200, input_tokens=1000, output_tokens=0
     )
     estimate, result = await regrade(await judged(good=STRICT | {"samples": 2}))
-    assert (estimate.units, estimate.resumed, result) == (0, 20, Outcomes(15, 4, 0, 1))
+    assert (estimate.units, estimate.resumed, result) == (0, 20, (15, 4, 0, 1))
     assert [len(requests) for requests in model_server.batches.values()] == [40]
     assert len(model_server.requests) == 20
     assert (await budget_status(runtime)).spend_by_account["(regrade)"] == pytest.approx(38 * 0.0001 / 2)
@@ -138,25 +142,25 @@ async def test_a_batch_that_the_server_has_forgotten_ends_as_errors(judged, feed
     await feed(await judged())
     runtime = await judged(good=STRICT)
     plan = await plan_regrade(runtime, RegradeRequest(grader="good", batch=True))
-    await start_regrade(runtime, plan, "ada")
+    await start_regrade(runtime, plan, Actor("ada"))
     await collect_batches(runtime)
     model_server.batches.clear()
-    assert await finish_regrade(runtime, plan) == Outcomes(0, 0, 0, 20)
+    assert outcomes_of(await finish_regrade(runtime, plan)) == (0, 0, 0, 20)
 
 
 async def test_a_server_that_takes_no_batches_is_reported(judged, feed, model_server, caplog):
     await feed(await judged())
     runtime = await judged(good=STRICT, judge={"base_url": f"{model_server.url}/gateway"})
     plan = await plan_regrade(runtime, RegradeRequest(grader="good", batch=True))
-    await start_regrade(runtime, plan, "ada")
-    assert await finish_regrade(runtime, plan) == Outcomes(0, 0, 0, 20)
+    await start_regrade(runtime, plan, Actor("ada"))
+    assert outcomes_of(await finish_regrade(runtime, plan)) == (0, 0, 0, 20)
     assert "HTTP 404; regrade without --batch" in caplog.text
 
 
 async def test_a_shadow_reports_its_flips_and_stays_out_of_the_rate(judged, feed):
     candidate = {"strict": {"type": "judge"} | STRICT}
     runtime = await feed(await judged(graders=candidate, support={"shadow": {"strict": "good"}}))
-    [report] = await shadow_reports(runtime)
+    [report] = (await shadow_reports(runtime.db, runtime.config, runtime.graders)).reports
     assert (report.candidate, report.live, report.compared) == ("strict", "good", 20)
     assert (report.agreed, report.pass_to_fail, report.fail_to_pass, report.p_value) == (18, 2, 0, 0.5)
     assert (report.live_pass_rate, report.candidate_pass_rate) == (0.8, 0.7)
@@ -168,17 +172,19 @@ async def test_versions_are_listed_and_compared(judged, feed):
     old = await feed(await judged(support={"exclude": {"service": "canary"}}), 1)
     new = await judged(good=STRICT)
     versions = [runtime.graders["good"].version for runtime in (new, old)]
-    assert [(v.version, v.current) for v in await list_versions(new)] == [
+    assert [(v.version, v.current) for v in (await list_versions(new.db, new.graders)).versions] == [
         (versions[0], True),
         (versions[1], False),
     ]
-    difference = await diff_versions(new, "good")
-    assert difference == await diff_versions(new, versions[1][:6], f"good@{versions[0]}")
+    difference = await diff_versions(new.db, new.graders, "good")
+    assert difference == await diff_versions(new.db, new.graders, versions[1][:6], f"good@{versions[0]}")
     assert difference.changed == ["rubric"]
     assert "\n+  Be strict." in difference.diff
-    assert (await list_policies(new, "support"))[0].spec["exclude"] == {"service": "canary"}
+    assert (await list_policies(new.db, new.config, "support")).policies[0].spec["exclude"] == {
+        "service": "canary"
+    }
     with pytest.raises(NotFound, match="no grader or version"):
-        await resolve_version(new, "good@zzzz")
+        await resolve_version(new.db, new.graders, "good@zzzz")
 
 
 async def test_the_command_shows_the_cost_and_needs_consent(judged, feed, cli, model_server):

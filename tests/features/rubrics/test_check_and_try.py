@@ -8,7 +8,7 @@ from tests.support.model_server import MARKER, Reply
 from tests.support.process import REPOSITORY, free_port
 from tracegrade.cli.main import build_app
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.rubric import shipped_rubrics
+from tracegrade.core.grading.judge_spec import shipped_rubrics
 
 CONFIG = f"""
 graders:

@@ -13,8 +13,10 @@ from tracegrade.adapters.llm.providers import Outage, Provider, Rejected, connec
 from tracegrade.adapters.llm.wire import OFF_SCHEMA, Reply
 from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.grading.judge_settings import JudgeSettings
+from tracegrade.core.grading.judge_spec import JudgeSpec
 from tracegrade.core.grading.prices import Price, Rates, Usage, listed_price
-from tracegrade.core.grading.prompt import INSTRUCTIONS, PROBE_RUBRIC, Prompt, read_reply
+from tracegrade.core.grading.prompt import PROBE_RUBRIC, Prompt, read_reply
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.traces.model import Trace
 
@@ -113,8 +115,7 @@ class Judge:
 
     async def probe(self, model: str | None = None) -> None:
         """Raises Outage unless the model gives a readable verdict on a tiny request."""
-        spec = self.config.model_dump(include={"provider", "model", "max_tokens", "parameters"})
-        grader = _probe_like(spec | {"model": model or self.config.model})
+        grader = _probe_grader(self.config.grader_settings(redaction={}), model)
         call = self.read(grader, await self._send_probe(grader))
         if call.verdict == "error":
             message = f"{grader.model} gave no verdict on a test request: {call.explanation}"
@@ -179,7 +180,7 @@ class Judge:
 
         async def diagnose() -> Outage | None:
             try:
-                await self._send_probe(_probe_like(grader.spec))
+                await self._send_probe(_probe_grader(grader.settings))
             except Outage as outage:
                 return outage
             return None
@@ -200,9 +201,8 @@ class Judge:
             )
 
 
-def _probe_like(spec: dict[str, Any]) -> JudgeGrader:
-    request = {key: spec[key] for key in ("provider", "model", "max_tokens", "parameters") if key in spec}
-    return JudgeGrader(
-        "probe",
-        request | {"type": "judge", "instructions": INSTRUCTIONS, "rubric": PROBE_RUBRIC, "sees": ["output"]},
+def _probe_grader(settings: JudgeSettings, model: str | None = None) -> JudgeGrader:
+    spec = JudgeSpec.model_validate(
+        {"type": "judge", "rubric": PROBE_RUBRIC, "sees": "output", "model": model}
     )
+    return spec.build("probe", settings.model_copy(update={"max_input_chars": 1000}))

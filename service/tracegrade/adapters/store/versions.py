@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any
 
 import asyncpg
 import msgspec
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable, to_json
 from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.revisions import StoredSpec
 
 
 class Version(msgspec.Struct):
     name: str  # of the grader, or of the policy's monitor
     version: str
     created_at: datetime
-    spec: dict[str, Any]
+    spec: StoredSpec
 
 
 async def register_versions(db: Executor, graders: Mapping[str, Grader]) -> None:
@@ -24,11 +24,9 @@ async def register_versions(db: Executor, graders: Mapping[str, Grader]) -> None
     await insert_rows(db, "grader_versions", columns, rows, "ON CONFLICT DO NOTHING")
 
 
-async def grader_versions(
-    db: Executor, grader: str | None = None, limit: int | None = None, offset: int = 0
-) -> list[Version]:
+async def grader_versions(db: Executor, grader: str | None = None) -> list[Version]:
     """Newest first within each grader."""
-    return await _page(db, "grader_versions", "grader", grader, limit, offset)
+    return await _page(db, "grader_versions", "grader", grader, None, 0)
 
 
 async def policy_versions(

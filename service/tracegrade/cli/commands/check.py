@@ -1,7 +1,7 @@
 """`check`: is the configuration ready to run?"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,7 +17,7 @@ from tracegrade.cli.shell import (
 )
 
 if TYPE_CHECKING:
-    from tracegrade.features.rubrics.checkup import Coverage, ExampleResult
+    from tracegrade.features.rubrics.checkup import Checkup, Coverage, ExampleResult
 
 app = typer.Typer()
 
@@ -40,50 +40,49 @@ def check(
     from tracegrade.adapters.config_file import DEFAULT_PATH
     from tracegrade.cli.local import load_local
     from tracegrade.features.intake.units import read_units
-    from tracegrade.features.rubrics import checkup
+    from tracegrade.features.rubrics.checkup import check_graders
 
     # With nothing else to check, a missing file must not pass as a valid configuration.
     local = load_local(config or (None if files or connect else DEFAULT_PATH))
-    graders = local.graders
-    checkup.load_functions(graders)
-    coverage = None
-    if files:
-        skipped = Skipped()
-        coverage = checkup.measure_coverage(read_units(files, local.config, "trace", skipped.add), graders)
-        skipped.finish(coverage.traces)
-    results = uvloop.run(checkup.run_examples(local.config, graders, local.redactor)) if examples else []
-    connections: list[Any] = []
+    skipped, connections = Skipped(), None
     if connect:
         from tracegrade.serve.connections import check_connections
 
-        connections += uvloop.run(check_connections(local.config, local.settings))
-        connections += uvloop.run(checkup.probe_judges(local.config, graders))
-    warnings = list(checkup.warnings_about(local.config, graders))
-
-    failed = any(result.is_wrong for result in results) or not all(each.ok for each in connections)
-    code = EXIT_FAILED if failed else EXIT_UNKNOWN if any(r.verdict == "error" for r in results) else 0
-    versions = [
-        {"grader": name, "type": grader.spec["type"], "grader_version": grader.version}
-        for name, grader in graders.items()
-    ]
+        connections = uvloop.run(check_connections(local.config, local.settings))
+    checkup = uvloop.run(
+        check_graders(
+            local.config,
+            local.graders,
+            local.redactor,
+            traces=read_units(files, local.config, "trace", skipped.add) if files else None,
+            examples=examples,
+            connections=connections,
+        )
+    )
+    if checkup.coverage:
+        skipped.finish(checkup.coverage.traces)
     if as_json:
-        report = {"ok": not code, "graders": versions, "examples": results, "warnings": warnings}
-        print_json(report | {"connections": connections, "coverage": coverage})
-        raise typer.Exit(code)
-    print(f"The configuration is valid. Graders: {len(graders)}. Monitors: {len(local.config.monitors)}.")
-    if versions:
-        print_table(["grader", "type", "version"], [list(row.values()) for row in versions])
-    if results:
-        _print_examples(results)
-    if coverage:
-        _print_coverage(coverage)
-    if connections:
+        print_json(checkup)
+    else:
+        _print_checkup(checkup, len(local.config.monitors))
+    raise typer.Exit(0 if checkup.ok else EXIT_FAILED if checkup.failed else EXIT_UNKNOWN)
+
+
+def _print_checkup(checkup: "Checkup", monitors: int) -> None:
+    print(f"The configuration is valid. Graders: {len(checkup.graders)}. Monitors: {monitors}.")
+    if checkup.graders:
+        rows = [(each.grader, each.type, each.grader_version) for each in checkup.graders]
+        print_table(["grader", "type", "version"], rows)
+    if checkup.examples:
+        _print_examples(checkup.examples)
+    if checkup.coverage:
+        _print_coverage(checkup.coverage)
+    if checkup.connections:
         print()
-        rows = [(each.name, "ok" if each.ok else "FAILED", each.detail) for each in connections]
+        rows = [(each.name, "ok" if each.ok else "FAILED", each.detail) for each in checkup.connections]
         print_table(["connection", "state", "detail"], rows)
-    for warning in warnings:
+    for warning in checkup.warnings:
         print(f"warning: {printable(warning)}")
-    raise typer.Exit(code)
 
 
 def _print_examples(results: "list[ExampleResult]") -> None:

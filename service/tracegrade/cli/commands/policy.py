@@ -16,12 +16,13 @@ def policy(
     config: ConfigOption = None,
 ) -> None:
     """List every sampling policy that has been in use, with its exclusions."""
-    from tracegrade.adapters.store.database import to_json
+    from msgspec.json import encode
+
     from tracegrade.features.rubrics.versions import list_policies
 
-    policies = with_runtime(config, lambda runtime: list_policies(runtime, monitor))
+    listed = with_runtime(config, lambda runtime: list_policies(runtime.db, runtime.config, monitor))
     if as_json:
-        print_json({"policies": policies})
+        print_json(listed)
         return
     keys = ["where", "exclude", "sampling"]
     print_table(
@@ -31,8 +32,8 @@ def policy(
                 p.name,
                 p.version,
                 f"{p.created_at:%F %R}",
-                *(p.spec.get(key) and to_json(p.spec[key]) for key in keys),
+                *(p.spec.get(key) and encode(p.spec[key]).decode() for key in keys),
             ]
-            for p in policies
+            for p in listed.policies
         ),
     )

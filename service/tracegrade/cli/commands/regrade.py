@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracegrade.cli.shell import EXIT_UNKNOWN, ActorOption, ConfigOption, JsonOption, print_json, with_runtime
+from tracegrade.cli.shell import EXIT_UNKNOWN, ByOption, ConfigOption, JsonOption, print_json, with_runtime
 from tracegrade.core.errors import BadInput
+from tracegrade.core.formats import dollars
 
 if TYPE_CHECKING:
-    from tracegrade.features.rubrics.regrade import Estimate, Outcomes
+    from tracegrade.features.rubrics.regrade import Estimate
     from tracegrade.features.runtime import Runtime
 
 app = typer.Typer()
@@ -18,7 +19,7 @@ app = typer.Typer()
 @app.command()
 def regrade(
     grader: Annotated[str, typer.Argument(help="A grader's name, NAME@VERSION, or a version.")],
-    actor: ActorOption,
+    actor: ByOption,
     monitor: Annotated[str | None, typer.Option(help="Only this monitor's samples.")] = None,
     window: Annotated[str | None, typer.Option(help="Only samples this recent, such as 7d.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="The newest this many.")] = 100_000,
@@ -35,9 +36,8 @@ def regrade(
     config: ConfigOption = None,
 ) -> None:
     """Apply a grader version to stored samples, beside their old verdicts. Run it again to resume."""
-    from msgspec.structs import asdict
-
     from tracegrade.features.rubrics.regrade import (
+        FinishedRegrade,
         RegradeRequest,
         finish_regrade,
         plan_regrade,
@@ -48,26 +48,30 @@ def regrade(
         grader=grader, monitor=monitor, window=window, limit=limit, errors_only=errors_only, batch=batch
     )
 
-    async def work(runtime: "Runtime") -> tuple["Estimate", "Outcomes | None"]:
+    async def work(runtime: "Runtime") -> "Estimate":
         plan = await plan_regrade(runtime, request)
         print(_describe(plan.estimate), file=sys.stderr if as_json else sys.stdout, flush=True)
         if dry_run:
-            return plan.estimate, None
+            return plan.estimate
         if plan.estimate.calls and not yes:
             if not sys.stdin.isatty():
                 raise BadInput("nothing was regraded; add --yes to accept the cost")
             typer.confirm("Go ahead?", abort=True, err=True)
         await start_regrade(runtime, plan, actor)
-        return plan.estimate, None if no_wait else await finish_regrade(runtime, plan)
+        return plan.estimate if no_wait else await finish_regrade(runtime, plan)
 
-    estimate, outcomes = with_runtime(config, work)
+    result = with_runtime(config, work)
     if as_json:
-        print_json(asdict(estimate) | (asdict(outcomes) if outcomes else {}))
-    elif outcomes and (estimate.units or estimate.resumed):
-        print(", ".join(f"{count:,} {name}" for name, count in asdict(outcomes).items()))
+        print_json(result)
+    if not isinstance(result, FinishedRegrade):
+        return
+    if not as_json and (result.units or result.resumed):
+        print(
+            f"{result.passed:,} passed, {result.failed:,} failed, {result.unknown:,} unknown, {result.errors:,} errors"
+        )
         if not errors_only:
-            print(f"See what flipped: tracegrade rubric shadow {estimate.grader}@{estimate.grader_version}")
-    if outcomes and outcomes.errors:
+            print(f"See what flipped: tracegrade rubric shadow {result.grader}@{result.grader_version}")
+    if result.errors:
         raise typer.Exit(EXIT_UNKNOWN)
 
 
@@ -75,9 +79,9 @@ def _describe(estimate: "Estimate") -> str:
     lines = [f"{estimate.grader}@{estimate.grader_version}: {estimate.units:,} samples to regrade"]
     if estimate.units:
         lines.append(
-            f"{estimate.calls:,} judge calls, about ${estimate.estimated_cost_usd:.4f}"
+            f"{estimate.calls:,} judge calls, about {dollars(estimate.estimated_cost_usd)}"
             f"{'' if estimate.priced else ' at an assumed price (set judge.prices)'}; "
-            f"${estimate.budget_left_usd:.2f} of today's budget is left"
+            f"{dollars(estimate.budget_left_usd)} of today's budget is left"
         )
     if estimate.resumed:
         lines.append(f"{estimate.resumed:,} more from an earlier regrade are unfinished, and will be resumed")

@@ -31,22 +31,15 @@ def list_(
     """List every version that has been in use."""
     from tracegrade.features.rubrics.versions import list_versions
 
-    versions = with_runtime(config, lambda runtime: list_versions(runtime, grader))
+    listed = with_runtime(config, lambda runtime: list_versions(runtime.db, runtime.graders, grader))
     if as_json:
-        print_json({"versions": versions})
+        print_json(listed)
         return
     print_table(
         ["grader", "version", "type", "model", "first seen (UTC)", ""],
         (
-            [
-                v.name,
-                v.version,
-                v.spec["type"],
-                v.spec.get("model"),
-                f"{v.created_at:%F %R}",
-                "current" * v.current,
-            ]
-            for v in versions
+            [v.name, v.version, v.type, v.model, f"{v.created_at:%F %R}", "current" * v.current]
+            for v in listed.versions
         ),
     )
 
@@ -61,7 +54,7 @@ def diff(
     """Show how two versions differ."""
     from tracegrade.features.rubrics.versions import diff_versions
 
-    difference = with_runtime(config, lambda runtime: diff_versions(runtime, old, new))
+    difference = with_runtime(config, lambda runtime: diff_versions(runtime.db, runtime.graders, old, new))
     if as_json:
         print_json(difference)
     else:
@@ -80,15 +73,20 @@ def shadow(
     """Report the verdicts that a shadow or regraded version flips."""
     from tracegrade.features.rubrics.shadow import shadow_reports
 
-    reports = with_runtime(config, lambda runtime: shadow_reports(runtime, candidate, against, window, limit))
+    shadows = with_runtime(
+        config,
+        lambda runtime: shadow_reports(
+            runtime.db, runtime.config, runtime.graders, candidate, against, window, limit
+        ),
+    )
     if as_json:
-        print_json({"reports": reports})
-    elif not reports:
+        print_json(shadows)
+    elif not shadows.reports:
         print("No unit has verdicts from both graders. Name another live grader with --against.")
     else:
-        for report in reports:
+        for report in shadows.reports:
             _print_report(report)
-    if not reports:
+    if not shadows.reports:
         raise typer.Exit(EXIT_UNKNOWN)
 
 

@@ -27,8 +27,8 @@ def inspect(
     config: ConfigOption = None,
 ) -> None:
     """Show traces as graders see them, as JSON Lines. Needs no database."""
-    from tracegrade.adapters.config_file import load_config
     from tracegrade.core.reading.reader import read_spans
+    from tracegrade.features.configuration import load_config
     from tracegrade.features.intake.replay import as_trace, assemble_files
 
     skipped, shown = Skipped(), 0

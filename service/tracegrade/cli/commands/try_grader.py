@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracegrade.cli.shell import EXIT_UNKNOWN, ConfigOption, JsonOption, Skipped, print_json, printable
+from tracegrade.core.formats import dollars
 
 if TYPE_CHECKING:
     from tracegrade.features.rubrics.trial import Projection, Trial
@@ -31,27 +32,19 @@ def try_command(
     import uvloop
 
     from tracegrade.cli.local import load_local
-    from tracegrade.core.errors import NotFound
-    from tracegrade.core.traces.compiled import suggest
     from tracegrade.features.intake.units import read_units
-    from tracegrade.features.rubrics.trial import monitors_of, try_grader
+    from tracegrade.features.rubrics.trial import try_grader
 
     local = load_local(config)
-    if grader not in local.graders:
-        advice = suggest(grader, local.graders) if local.graders else "define it under `graders`"
-        raise NotFound(f"there is no grader {grader!r}; {advice}")
-    logging.getLogger("tracegrade.adapters.llm").addHandler(
-        logging.NullHandler()
-    )  # the report has the warnings
-    scope = next((monitor.scope for monitor in monitors_of(local.config, grader)), "trace")
+    # The report has the judge's warnings, so they need not be logged as well.
+    logging.getLogger("tracegrade.adapters.llm").addHandler(logging.NullHandler())
     skipped = Skipped()
-    units = read_units(files, local.config, scope, skipped.add)
     trial = uvloop.run(
         try_grader(
             local.config,
             local.graders,
             grader,
-            units,
+            lambda scope: read_units(files, local.config, scope, skipped.add),
             local.redactor,
             limit=limit,
             per_day=per_day,
@@ -78,8 +71,10 @@ def _print_trial(trial: "Trial") -> None:
             rubric_shown = True
         if result.verdict:
             notes = [f"score {result.score:.2f}"] if result.score is not None else []
+            notes += [f"value {result.value:g}"] if result.value is not None else []
+            notes += [result.label] if result.label else []
             notes += ["the samples disagree"] if result.disagreement else []
-            notes += [f"${result.cost_usd:.6f}"] if result.cost_usd else []
+            notes += [dollars(result.cost_usd)] if result.cost_usd else []
             aside = f" ({', '.join(notes)})" if notes else ""
             print(printable(f"=> {result.verdict}{aside}: {result.explanation}"))
     print(
@@ -96,7 +91,7 @@ def _describe(projection: "Projection") -> str:
         cost = "unknown, as the model has no listed price; set judge.prices"
     else:
         usd, budget = projection.usd_per_day, projection.budget_usd_per_day
-        cost = f"${usd:,.{2 if usd >= 0.1 else 4}f} a day, against a budget of ${budget:,.2f}"
+        cost = f"{dollars(usd)} a day, against a budget of {dollars(budget)}"
         cost += ", so the budget would lower the sampling rate" if usd > budget else ""
     return (
         f"Projected cost: {cost}.\n"

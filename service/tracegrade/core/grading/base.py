@@ -2,15 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import pydantic
-from pydantic import BeforeValidator, ValidationInfo
+from pydantic import BeforeValidator
 
-from tracegrade.core.grading.fields import Field, FieldName
+from tracegrade.core.grading.fields import Field, FieldName, details_of
 from tracegrade.core.grading.grader import Check, CodeGrader, Grader
-from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.grading.host import GraderContext
+from tracegrade.core.grading.judge_settings import JudgeSettings
+from tracegrade.core.grading.revisions import StoredSpec, stored_form
+from tracegrade.core.grading.verdict import Verdict, Yields
 from tracegrade.core.schema import Section
 from tracegrade.core.traces.model import Trace
 
@@ -33,20 +35,6 @@ def either(negate: bool, yes: str, no: str) -> tuple[Verdict, Verdict]:
     return (failing(yes), passing(no)) if negate else (passing(yes), failing(no))
 
 
-def config_directory(info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("directory") or ".").absolute()
-
-
-def read_beside_config(name: object, info: ValidationInfo) -> str:
-    path = config_directory(info) / Path(str(name)).expanduser()
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-
-
 class Examples(Section):
     """Plain records that the grader must pass and must fail. `tracegrade check` runs them."""
 
@@ -55,35 +43,67 @@ class Examples(Section):
 
 
 class Spec(Section):
+    """An entry under `graders`. Each type has a subclass, whose fields are its keys."""
+
+    is_judge: ClassVar[bool] = False
+    first_defaults: ClassVar[Mapping[str, Any]] = {}  # of the keys whose default has changed since, or may
+
     examples: Examples = pydantic.Field(Examples(), exclude=True)
 
+    @property
+    def revision(self) -> int:
+        """Raise it when the same entry may give another verdict on the same trace."""
+        return 1
+
+    @property
+    def needs_expected(self) -> bool:
+        return False
+
     @abstractmethod
-    def build(self, name: str, judging: Mapping[str, Any]) -> Grader:
-        """`judging` holds the settings outside this entry that shape a judge's verdicts."""
+    def build(self, name: str, judging: JudgeSettings | None = None) -> Grader:
+        """Only a judge needs `judging`."""
 
-    def resolved(self) -> dict[str, Any]:
-        """Without defaults, so that adding a key to the product changes no version."""
-        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    def stored(self) -> StoredSpec:
+        return stored_form(self, self.first_defaults, self.revision)
+
+    @classmethod
+    def build_stored(cls, name: str, stored: StoredSpec, context: GraderContext) -> Grader:
+        return cls.model_validate({**cls.first_defaults, **stored}, context=context).build(name)
 
 
-class ValueSpec(Spec):
-    """A code grader that tests one value of the trace."""
+class CodeSpec(Spec):
+    """A grader that is a quick function of the trace. Its explanations must not quote the trace."""
+
+    yields: ClassVar[Yields] = "pass_fail"
+
+    @abstractmethod
+    def reads(self) -> list[Field]:
+        """Costly fields of a trace are parsed only if some grader names them here."""
+
+    @abstractmethod
+    def check(self) -> Check: ...
+
+    def build(self, name: str, judging: JudgeSettings | None = None) -> Grader:
+        return CodeGrader(name, self.stored(), details_of(self.reads()), self.check(), self.yields)
+
+
+class ValueSpec(CodeSpec):
+    """A code grader that tests one value of the trace. Where that is missing, the verdict is `unknown`."""
 
     of: FieldName = "output"
 
     @abstractmethod
     def compile(self, field: Field) -> Callable[[Any], Verdict]: ...
 
-    def build(self, name: str, judging: Mapping[str, Any]) -> Grader:
+    def reads(self) -> list[Field]:
+        return [Field(self.of)]
+
+    def check(self) -> Check:
         field = Field(self.of)
-        return CodeGrader(name, self.resolved(), field.details, _on_value(field, self.compile(field)))
+        read, test = field.read, self.compile(field)
 
+        def check(trace: Trace) -> Verdict:
+            value = read(trace)
+            return value if type(value) is Verdict else test(value)
 
-def _on_value(field: Field, test: Callable[[Any], Verdict]) -> Check:
-    read = field.read
-
-    def check(trace: Trace) -> Verdict:
-        value = read(trace)
-        return value if type(value) is Verdict else test(value)
-
-    return check
+        return check

@@ -1,6 +1,6 @@
 """The part of a trace that a grader reads, and what it means when that part is not there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -75,6 +75,10 @@ class Field:
         name = self.root or next(iter(trace.gaps), "")
         reason = trace.gaps.get(name)
         return None if reason is None else Verdict("unknown", None, f"{name} is incomplete: {reason}")
+
+
+def details_of(fields: Iterable[Field]) -> frozenset[str]:
+    return frozenset().union(*(field.details for field in fields))
 
 
 def _itself(trace: Trace) -> Trace:

@@ -5,20 +5,21 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import UNSET
 
-from tracegrade.core.grading.fields import Field
+from tracegrade.core.grading.fields import Field, details_of
+from tracegrade.core.grading.judge_settings import JudgeSettings
 from tracegrade.core.grading.prompt import REPLY_SCHEMA, Prompt, render_evidence, render_rubric
+from tracegrade.core.grading.revisions import StoredSpec
 from tracegrade.core.grading.verdict import JudgeCall, Outcome, Verdict, Yields
 from tracegrade.core.traces.model import Trace
 from tracegrade.core.versions import content_version
 
-DEFAULT_SEES = ("input", "output")
-DEFAULT_MAX_TOKENS = 2048  # thinking counts against it
-DEFAULT_MAX_INPUT_CHARS = 300_000
+if TYPE_CHECKING:
+    from tracegrade.core.grading.judge_spec import JudgeSpec
 
 Check = Callable[[Trace], Verdict]
 
@@ -28,10 +29,11 @@ class Grader(ABC):
     is_judge = False  # it asks a model, so it sees only redacted traces and runs outside the pipeline
     model: str | None = None  # a judge's
     quotes_content = False  # its explanations may hold trace text, and must be redacted
+    outdated = False  # it was stored by a release that graded it differently
 
-    def __init__(self, name: str, spec: dict[str, Any], details: frozenset[str]) -> None:
+    def __init__(self, name: str, spec: StoredSpec, details: frozenset[str]) -> None:
         self.name = name
-        self.spec = spec  # JSON that holds all that shapes a verdict; it is stored, and can be built again
+        self.spec = spec  # all that shapes a verdict
         self.type: str = spec["type"]
         self.version = content_version(spec)
         self.details = details  # the trace fields that it reads, of those that are costly to parse
@@ -40,19 +42,20 @@ class Grader(ABC):
     def prepare(self, trace: Trace) -> Verdict | Prompt:
         """The verdict, or what a judge must be asked to reach it."""
 
+    def start(self) -> None:  # noqa: B027
+        """Get ready now, not at the first trace. Raises BadInput if it cannot."""
+
 
 class CodeGrader(Grader):
     def __init__(
         self,
         name: str,
-        spec: dict[str, Any],
+        spec: StoredSpec,
         details: frozenset[str],
         check: Check,
-        quotes_content: bool = False,
         yields: Yields = "pass_fail",
     ) -> None:
         super().__init__(name, spec, details)
-        self.quotes_content = quotes_content
         self.yields = yields
         self._check = check
 
@@ -71,23 +74,20 @@ class JudgeGrader(Grader):
     is_judge = True
     model: str
 
-    def __init__(self, name: str, spec: dict[str, Any]) -> None:
-        self.provider: str = spec["provider"]
-        self.model = spec["model"]
-        self.max_tokens: int = spec.get("max_tokens", DEFAULT_MAX_TOKENS)
-        self.parameters: dict[str, Any] = spec.get("parameters", {})
-        self.repeats: int = spec.get("samples", 1)
-        self.threshold: float | None = spec.get("threshold")
-        self._max_input_chars: int = spec.get("max_input_chars", DEFAULT_MAX_INPUT_CHARS)
-        self._system = render_rubric(spec["instructions"], spec["rubric"])
-        self._required = set(spec.get("sees", DEFAULT_SEES))
+    def __init__(self, name: str, spec: "JudgeSpec", settings: JudgeSettings) -> None:
+        self.settings = settings.model_copy(update={"model": spec.model or settings.model})
+        self.provider, self.model = settings.provider, self.settings.model
+        self.max_tokens, self.parameters = settings.max_tokens, settings.parameters
+        self.repeats, self.threshold = spec.repeats, spec.threshold
+        self._max_input_chars = settings.max_input_chars
+        self._system = render_rubric(settings.instructions, spec.rubric)
+        self._required = set(spec.sees)
         self._fields = {
-            shown: Field(spec.get("of", shown) if shown == "output" else shown)
-            for shown in (*spec.get("sees", DEFAULT_SEES), *spec.get("also_sees", ()))
+            shown: Field(spec.of if shown == "output" else shown) for shown in (*spec.sees, *spec.also_sees)
         }
         request = self.provider, self.model, self.max_tokens, self.parameters, REPLY_SCHEMA, self._system
         self._request_digest = hashlib.sha256(msgspec.json.encode(request, order="sorted"))
-        super().__init__(name, spec, frozenset().union(*(field.details for field in self._fields.values())))
+        super().__init__(name, settings.stored() | spec.stored(), details_of(self._fields.values()))
 
     def prepare(self, trace: Trace) -> Prompt | Verdict:
         """The prompt for a redacted trace, or the verdict itself when there is nothing to ask."""
@@ -129,10 +129,10 @@ class JudgeGrader(Grader):
             verdict = "pass"
         else:
             verdict = "unknown" if 2 * (passed + undecided) > len(votes) else "fail"
-        speaker = votes.index(verdict if verdict in votes else "unknown")
-        explanation = calls[speaker].explanation
+        deciding = votes.index(verdict if verdict in votes else "unknown")
+        explanation = calls[deciding].explanation
         if verdict == "error" and len(calls) > 1:
-            explanation = f"sample {speaker + 1} of {len(calls)}: {explanation}"
+            explanation = f"sample {deciding + 1} of {len(calls)}: {explanation}"
         scores = [call.score for call in calls if call.score is not None]
         return Verdict(
             verdict=verdict,

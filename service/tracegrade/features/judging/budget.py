@@ -18,6 +18,7 @@ from tracegrade.adapters.store.budget import (
 from tracegrade.adapters.store.database import Executor, timestamp, to_json
 from tracegrade.adapters.store.jobs import REGRADE, backlogs
 from tracegrade.core.config.budget import BudgetConfig
+from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.formats import dollars
 from tracegrade.core.grading.verdict import JudgeCall
@@ -58,15 +59,18 @@ class BudgetStatus(msgspec.Struct):
 
 async def budget_factors(runtime: Runtime, now: float | None = None) -> dict[str, float]:
     """Each monitor's factor. Asking steps the controller when a step is due."""
-    now = now or time.time()
-    db, config = runtime.db, runtime.config
+    return await _factors(runtime.db, runtime.config, now or time.time(), save=True)
+
+
+async def _factors(db: Executor, config: Config, now: float, save: bool) -> dict[str, float]:
     stepped_at, state = await load_pacing(db)
     paces = _decode_paces(state)
     # A step dated well ahead came from a wrong clock, and must not stop the controller until then.
     if (elapsed := now - stepped_at) >= _STEP or elapsed < -60:
         spent, totals = await spent_on(db, day_of(now)), await activity(db)
         paces = advance(paces, config.monitors, config.judge.budget, spent, totals, now, abs(elapsed))
-        await save_pacing(db, stepped_at, now, to_json(paces))
+        if save:
+            await save_pacing(db, stepped_at, now, to_json(paces))
     return {name: quantise(paces[name].factor) if name in paces else 1.0 for name in config.monitors}
 
 
@@ -77,7 +81,7 @@ async def budget_status(runtime: Runtime) -> BudgetStatus:
         budget_usd=runtime.config.judge.budget.usd_per_day,
         spend_usd=sum(spent.values(), 0.0),
         spend_by_account=spent,
-        factors=await budget_factors(runtime),
+        factors=await _factors(runtime.db, runtime.config, time.time(), save=False),
         queue_jobs=sum(queue.depth for queue in queues.values()),
         queue_age_seconds=max(
             (queue.age_seconds for account, queue in queues.items() if account != REGRADE), default=0.0

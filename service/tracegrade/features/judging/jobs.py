@@ -37,7 +37,7 @@ async def prepare_tasks(runtime: Runtime, jobs: Iterable[QueuedJob]) -> list[Job
     for version in {task.job.grader_version for task in tasks}:
         of_version = [task for task in tasks if task.job.grader_version == version]
         try:
-            grader = await grader_of_version(runtime, version)
+            grader = await grader_of_version(runtime.db, runtime.graders, version)
         except BadInput as error:
             for task in of_version:
                 task.fail(str(error))

@@ -66,7 +66,7 @@ async def overview(runtime: Runtime, window: Window | None) -> Overview:
 
 
 async def monitor_report(runtime: Runtime, name: str, window: Window | None) -> MonitorReport:
-    await require_monitor(runtime, storable(name))
+    await require_monitor(runtime.db, runtime.config, storable(name))
     series = [
         one for one in await load_series(runtime, window.seconds if window else None) if one.monitor == name
     ]

@@ -52,7 +52,7 @@ async def _prompts(runtime: Runtime, content: Trace, versions: set[str]) -> dict
     prompts = {}
     for version in versions:
         with suppress(BadInput):
-            grader = await grader_of_version(runtime, version)
+            grader = await grader_of_version(runtime.db, runtime.graders, version)
             if grader.is_judge and isinstance(prompt := grader.prepare(content), Prompt):
                 prompts[version] = prompt
     return prompts

@@ -9,7 +9,6 @@ from tracegrade.adapters.llm.judge import Judge, price_of
 from tracegrade.adapters.llm.providers import Outage
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.checks.python import PythonGrader
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.reading.records.record import trace_from_record
@@ -41,7 +40,7 @@ class MissingField(Struct):
     traces: int
 
 
-class Blind(Struct):
+class Undecided(Struct):
     """Traces that a grader could not decide on."""
 
     grader: str
@@ -52,34 +51,73 @@ class Blind(Struct):
 class Coverage(Struct):
     traces: int
     gaps: list[MissingField]
-    unknown: list[Blind]
+    unknown: list[Undecided]
 
 
-class Probe(Struct):
+class Check(Struct):
+    """The state of one connection."""
+
     name: str
     ok: bool
     detail: str
 
 
-def load_functions(graders: Mapping[str, Grader]) -> None:
-    """Raises BadInput if a `python` grader's module cannot be imported."""
+class CheckedGrader(Struct):
+    grader: str
+    type: str
+    grader_version: str
+
+
+class Checkup(Struct):
+    ok: bool
+    graders: list[CheckedGrader]
+    examples: list[ExampleResult]
+    warnings: list[str]
+    connections: list[Check]
+    coverage: Coverage | None
+
+    @property
+    def failed(self) -> bool:
+        """If it is neither this nor `ok`, an example could not be graded."""
+        return any(each.is_wrong for each in self.examples) or not all(each.ok for each in self.connections)
+
+
+async def check_graders(
+    config: Config,
+    graders: Mapping[str, Grader],
+    redactor: Redactor,
+    *,
+    traces: Iterable[Trace] | None = None,
+    examples: bool = True,
+    connections: list[Check] | None = None,
+) -> Checkup:
+    """Given the state of the other `connections`, it tries the judges too. Raises BadInput for a bad grader."""
     for grader in graders.values():
-        if isinstance(grader, PythonGrader):
-            grader.start()
+        grader.start()
+    coverage = None if traces is None else _measure_coverage(traces, graders)
+    checkup = Checkup(
+        ok=False,
+        graders=[CheckedGrader(name, grader.type, grader.version) for name, grader in graders.items()],
+        examples=await _run_examples(config, graders, redactor) if examples else [],
+        warnings=list(_warnings(config, graders)),
+        connections=[] if connections is None else [*connections, *await _probe_judges(config, graders)],
+        coverage=coverage,
+    )
+    checkup.ok = not checkup.failed and all(each.verdict != "error" for each in checkup.examples)
+    return checkup
 
 
-def warnings_about(config: Config, graders: Mapping[str, Grader]) -> Iterator[str]:
+def _warnings(config: Config, graders: Mapping[str, Grader]) -> Iterator[str]:
     for model in _judge_models(graders):
         if price_of(config.judge, model) is None:
             yield f"{model} has no listed price, so the budget charges an assumed one; set judge.prices"
     for name, monitor in config.monitors.items():
         for grader in monitor.graders:
-            spec = graders[grader].spec
-            if spec["type"] == "exact" and "equals" not in spec:
+            if config.graders[grader].needs_expected:
                 yield f"monitors.{name}: {grader} needs `expected`, which only plain records can carry"
 
 
-async def run_examples(
+async def _run_examples(
     config: Config, graders: Mapping[str, Grader], redactor: Redactor
 ) -> list[ExampleResult]:
     """Makes no connection unless a judge has examples."""
@@ -92,23 +130,23 @@ async def run_examples(
     ]
 
 
-async def probe_judges(config: Config, graders: Mapping[str, Grader]) -> list[Probe]:
+async def _probe_judges(config: Config, graders: Mapping[str, Grader]) -> list[Check]:
     probes = []
     async with Judge(config.judge) as judge:
         for model in _judge_models(graders):
             try:
                 await judge.probe(model)
-                probes.append(Probe("judge", True, f"{model} gives verdicts"))
+                probes.append(Check("judge", True, f"{model} gives verdicts"))
             except Outage as outage:
-                probes.append(Probe("judge", False, str(outage)))
+                probes.append(Check("judge", False, str(outage)))
     return probes
 
 
-def measure_coverage(traces: Iterable[Trace], graders: Mapping[str, Grader]) -> Coverage:
+def _measure_coverage(traces: Iterable[Trace], graders: Mapping[str, Grader]) -> Coverage:
     """Calls no judge. Graders that compare with `expected` are for datasets, and are left out."""
     count = 0
     gaps: Counter[tuple[str | None, str, str]] = Counter()
-    blind: Counter[tuple[str, str]] = Counter()
+    undecided: Counter[tuple[str, str]] = Counter()
     for trace in traces:
         count += 1
         gaps.update((trace.service, field, reason) for field, reason in trace.gaps.items())
@@ -117,11 +155,11 @@ def measure_coverage(traces: Iterable[Trace], graders: Mapping[str, Grader]) -> 
             if not isinstance(verdict, Verdict) or verdict.explanation == "expected is missing":
                 continue
             if verdict.verdict == "unknown" or grader.is_judge:  # a judge's `error` is evidence too long
-                blind[name, verdict.explanation] += 1
+                undecided[name, verdict.explanation] += 1
     return Coverage(
         count,
         [MissingField(*gap, traces) for gap, traces in gaps.most_common()],
-        [Blind(*cause, traces) for cause, traces in blind.most_common()],
+        [Undecided(*cause, traces) for cause, traces in undecided.most_common()],
     )
 
 

@@ -12,21 +12,23 @@ from tracegrade.adapters.store.jobs import REGRADE, UNSENT, JobSelection, insert
 from tracegrade.adapters.store.regrade import count_outcomes, units_to_regrade
 from tracegrade.adapters.store.samples import load_samples
 from tracegrade.adapters.store.verdict_cache import cached_calls
-from tracegrade.adapters.store.versions import grader_versions
+from tracegrade.adapters.store.versions import register_versions
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.pipeline.effects import Job, SeriesAttribution
 from tracegrade.core.schema import Section
+from tracegrade.core.window import parse_window, start_of
 from tracegrade.features.judging.batches import DISCOUNT, collect_batches
 from tracegrade.features.judging.budget import BudgetSpent, budget_left
 from tracegrade.features.judging.costs import likely_cost
 from tracegrade.features.judging.worker import finish_selection
 from tracegrade.features.rubrics.versions import (
     grader_of_version,
+    list_versions,
     require_monitor,
     resolve_version,
-    window_start,
 )
 from tracegrade.features.runtime import Runtime
 
@@ -61,10 +63,10 @@ class Plan(msgspec.Struct):
     request: RegradeRequest
     estimate: Estimate
     jobs: list[Job]
-    resumed: list[str]
+    resumed: list[str]  # ids of units with an unfinished regrade
 
 
-class Outcomes(msgspec.Struct):
+class FinishedRegrade(Estimate, kw_only=True):
     passed: int
     failed: int
     unknown: int
@@ -73,17 +75,23 @@ class Outcomes(msgspec.Struct):
 
 async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
     """What a regrade would do and cost. It makes no call and queues nothing."""
-    version = await resolve_version(runtime, request.grader)
-    grader = await grader_of_version(runtime, version.version)
-    if request.batch and not (grader.is_judge and grader.spec["provider"] == "anthropic"):
+    version = await resolve_version(runtime.db, runtime.graders, request.grader)
+    grader = await grader_of_version(runtime.db, runtime.graders, version.version)
+    if grader.outdated:
+        raise BadInput(
+            f"{version.reference} graded differently in an earlier release; regrade with {version.name}"
+        )
+    if request.batch and not (grader.is_judge and runtime.config.judge.provider == "anthropic"):
         raise BadInput(f"Message Batches need a judge of provider anthropic, which {version.name} is not")
     attributions = await units_to_regrade(
         runtime.db,
         version.name,
         version.version,
         await _monitors(runtime, version.name, request.monitor),
-        window_start(request.window),
-        judge_versions={v.version for v in await grader_versions(runtime.db) if v.spec["type"] == "judge"},
+        start_of(parse_window(request.window)),
+        judge_versions={
+            v.version for v in (await list_versions(runtime.db, runtime.graders)).versions if v.model
+        },
         errors_only=request.errors_only,
         limit=request.limit + 1,
     )
@@ -110,7 +118,7 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
     return Plan(request, estimate, jobs, resumed)
 
 
-async def start_regrade(runtime: Runtime, plan: Plan, actor: str) -> None:
+async def start_regrade(runtime: Runtime, plan: Plan, actor: Actor) -> None:
     """Queue the plan's jobs. `serve` does them, and so does `finish_regrade`."""
     estimate = plan.estimate
     if usd := estimate.estimated_cost_usd:
@@ -119,12 +127,13 @@ async def start_regrade(runtime: Runtime, plan: Plan, actor: str) -> None:
             raise BudgetSpent.today(left, usd)
     if plan.jobs:
         async with runtime.db.transaction() as tx:
+            await register_versions(tx, runtime.graders)  # for a worker whose configuration lacks this one
             await insert_jobs(tx, plan.jobs, REGRADE, UNSENT if plan.request.batch else None)
             subject = f"{estimate.grader}@{estimate.grader_version}"
             await record_change(tx, actor, "regrade", subject, units=estimate.units, calls=estimate.calls)
 
 
-async def finish_regrade(runtime: Runtime, plan: Plan) -> Outcomes:
+async def finish_regrade(runtime: Runtime, plan: Plan) -> FinishedRegrade:
     version = plan.estimate.grader_version
     pause = 0.25
     while True:
@@ -135,8 +144,12 @@ async def finish_regrade(runtime: Runtime, plan: Plan) -> Outcomes:
         await collect_batches(runtime)
         pause = min(2 * pause, _LONGEST_BATCH_POLL)
     counts = await count_outcomes(runtime.db, [*plan.resumed, *(job.unit_id for job in plan.jobs)], version)
-    return Outcomes(
-        counts.get("pass", 0), counts.get("fail", 0), counts.get("unknown", 0), counts.get("error", 0)
+    return FinishedRegrade(
+        **msgspec.structs.asdict(plan.estimate),
+        passed=counts.get("pass", 0),
+        failed=counts.get("fail", 0),
+        unknown=counts.get("unknown", 0),
+        errors=counts.get("error", 0),
     )
 
 
@@ -145,7 +158,7 @@ async def _monitors(runtime: Runtime, grader: str, asked: str | None) -> list[st
     monitors = runtime.config.monitors
     if asked is None:
         return [name for name, m in monitors.items() if grader in (*m.graders, *m.shadow)] or None
-    await require_monitor(runtime, asked)
+    await require_monitor(runtime.db, runtime.config, asked)
     return [asked]
 
 

@@ -1,9 +1,11 @@
 """How a candidate's verdicts differ from a live grader's, on the units that both graded."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 import msgspec
 
+from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.regrade import (
     Flip,
     LiveSeries,
@@ -14,10 +16,12 @@ from tracegrade.adapters.store.regrade import (
     start_of_latest,
 )
 from tracegrade.adapters.store.versions import Version
+from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.stats.paired import mcnemar
-from tracegrade.features.rubrics.versions import resolve_version, window_start
-from tracegrade.features.runtime import Runtime
+from tracegrade.core.window import parse_window, start_of
+from tracegrade.features.rubrics.versions import resolve_version
 
 _DECIDED = ("pass", "fail")
 
@@ -43,22 +47,28 @@ class ShadowReport(msgspec.Struct, kw_only=True):
     flips: list[Flip]
 
 
+class ShadowReports(msgspec.Struct):
+    reports: list[ShadowReport]
+
+
 async def shadow_reports(
-    runtime: Runtime,
+    db: Executor,
+    config: Config,
+    graders: Mapping[str, Grader],
     candidate: str | None = None,
     against: str | None = None,
     window: str | None = None,
     limit: int = 20,
     offset: int = 0,
     latest: int | None = None,
-) -> list[ShadowReport]:
+) -> ShadowReports:
     """One for each monitor, candidate and live version. A regraded version is a candidate too.
 
     `latest` narrows the window to about that many of a candidate's verdicts, which bounds the work.
     """
-    since = window_start(window)
-    live = against and (await resolve_version(runtime, against)).name
-    monitors = runtime.config.monitors.values()
+    since = None if window is None else start_of(parse_window(window))
+    live = against and (await resolve_version(db, graders, against)).name
+    monitors = config.monitors.values()
     references = (
         [candidate] if candidate else sorted({name for monitor in monitors for name in monitor.shadow})
     )
@@ -66,14 +76,14 @@ async def shadow_reports(
         raise BadInput("no monitor has a `shadow`; add one, or name a grader that was regraded")
     reports = []
     for reference in references:
-        version = await resolve_version(runtime, reference)
+        version = await resolve_version(db, graders, reference)
         pairing = Pairing(version.version, live, since)
-        if latest and (start := await start_of_latest(runtime.db, pairing, latest)):
+        if latest and (start := await start_of_latest(db, pairing, latest)):
             pairing.since = start
-        for series, counts in (await pair_counts(runtime.db, pairing)).items():
-            listed = await flips(runtime.db, pairing, series, limit, offset)
+        for series, counts in (await pair_counts(db, pairing)).items():
+            listed = await flips(db, pairing, series, limit, offset)
             reports.append(_report(version, series, pairing.since, counts, listed))
-    return reports
+    return ShadowReports(reports)
 
 
 def _report(

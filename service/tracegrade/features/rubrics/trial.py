@@ -1,6 +1,6 @@
 """Trying a grader on a few traces before it goes live: its prompts, its verdicts and what it would cost."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
@@ -8,12 +8,13 @@ from msgspec import Struct
 from tracegrade.adapters.llm.judge import price_of
 from tracegrade.core.config.model import Config
 from tracegrade.core.config.monitor import MonitorConfig
-from tracegrade.core.errors import BadInput
+from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.sampling import Sampler
 from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.traces.compiled import suggest
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.costs import likely_cost
 from tracegrade.features.judging.grading import Grading
@@ -27,6 +28,8 @@ class Tried(Struct, kw_only=True):
     prompt: str | None = None  # as sent: redacted
     verdict: str | None = None  # None when the judge was not asked
     score: float | None = None
+    value: float | None = None
+    label: str | None = None
     explanation: str = ""
     disagreement: bool = False
     cost_usd: float | None = None
@@ -53,7 +56,7 @@ class Trial(Struct, kw_only=True):
     warnings: list[str] = []
 
 
-def monitors_of(config: Config, grader: str) -> list[MonitorConfig]:
+def _monitors_of(config: Config, grader: str) -> list[MonitorConfig]:
     """The monitors that run a grader, at the scope of the first of them."""
     using = [monitor for monitor in config.monitors.values() if grader in (*monitor.graders, *monitor.shadow)]
     return [monitor for monitor in using if monitor.scope == using[0].scope]
@@ -63,7 +66,7 @@ class _Traffic:
     """One pass over the files: the units to try, and what the monitors would judge."""
 
     def __init__(self, config: Config, graders: Mapping[str, Grader], name: str, limit: int) -> None:
-        self._monitors = [(monitor, Sampler(monitor.sampling)) for monitor in monitors_of(config, name)]
+        self._monitors = [(monitor, Sampler(monitor.sampling)) for monitor in _monitors_of(config, name)]
         self._graders, self._limit = graders, limit
         self.units = 0
         self.watched: list[Trace] = []
@@ -110,7 +113,7 @@ async def try_grader(
     config: Config,
     graders: Mapping[str, Grader],
     name: str,
-    units: Iterable[Trace],
+    read_units: Callable[[str], Iterable[Trace]],
     redactor: Redactor,
     *,
     limit: int,
@@ -118,9 +121,13 @@ async def try_grader(
     dry_run: bool = False,
 ) -> Trial:
     """Grades the first `limit` units that a monitor would, and projects the cost from all of them."""
+    if name not in graders:
+        advice = suggest(name, graders) if graders else "define it under `graders`"
+        raise NotFound(f"there is no grader {name!r}; {advice}")
+    scope = next((monitor.scope for monitor in _monitors_of(config, name)), "trace")
     grader, traffic = graders[name], _Traffic(config, graders, name, limit)
     judged = calls = likely_usd = 0.0
-    for unit in units:
+    for unit in read_units(scope):
         chance = traffic.add(unit)
         if grader.is_judge and isinstance(prompt := grader.prepare(unit), Prompt):
             judged += chance
@@ -167,6 +174,7 @@ def _tried(unit: Trace, prompt: Prompt | None, verdict: Verdict | None) -> Tried
     tried = Tried(trace_id=unit.trace_id, prompt=f"{prompt.system}\n\n{prompt.user}" if prompt else None)
     if verdict:
         tried.verdict, tried.score = verdict.verdict, verdict.score
+        tried.value, tried.label = verdict.value, verdict.label
         tried.explanation, tried.disagreement = verdict.explanation, verdict.disagreement
         tried.cost_usd = sum(call.cost_usd or 0 for call in verdict.calls) or None
     return tried

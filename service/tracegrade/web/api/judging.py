@@ -1,11 +1,18 @@
 """Grader and policy versions, shadow reports, regrading and the budget."""
 
-from tracegrade.features.judging.budget import budget_status
-from tracegrade.features.rubrics.regrade import RegradeRequest, plan_regrade, start_regrade
-from tracegrade.features.rubrics.shadow import shadow_reports
-from tracegrade.features.rubrics.versions import diff_versions, list_policies, list_versions
-from tracegrade.web.results import Json, ResultRouter
-from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
+from tracegrade.features.judging.budget import BudgetStatus, budget_status
+from tracegrade.features.rubrics.regrade import Estimate, RegradeRequest, plan_regrade, start_regrade
+from tracegrade.features.rubrics.shadow import ShadowReports, shadow_reports
+from tracegrade.features.rubrics.versions import (
+    Difference,
+    GraderVersions,
+    Policies,
+    diff_versions,
+    list_policies,
+    list_versions,
+)
+from tracegrade.web.results import Json, ResultRouter, described
+from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["judging"])
 
@@ -13,15 +20,15 @@ router = ResultRouter(tags=["judging"])
 @router.get("/rubrics")
 async def rubrics(
     runtime: RuntimeDep, grader: str | None = None, limit: Limit = 100, offset: Offset = 0
-) -> Json:
+) -> GraderVersions:
     """Stored grader versions, newest first within each grader."""
-    return Json({"versions": await list_versions(runtime, grader, limit, offset)})
+    return await list_versions(runtime.db, runtime.graders, grader, limit, offset)
 
 
 @router.get("/rubrics/diff")
-async def rubric_diff(runtime: RuntimeDep, old: str, new: str | None = None) -> Json:
+async def rubric_diff(runtime: RuntimeDep, old: str, new: str | None = None) -> Difference:
     """How two grader versions differ."""
-    return Json(await diff_versions(runtime, old, new))
+    return await diff_versions(runtime.db, runtime.graders, old, new)
 
 
 @router.get("/rubrics/shadow")
@@ -32,21 +39,29 @@ async def rubric_shadow(
     window: str | None = None,
     limit: Limit = 20,
     offset: Offset = 0,
-) -> Json:
+) -> ShadowReports:
     """The verdicts that a shadow or regraded version flips. Paging applies to each report's flips."""
-    return Json({"reports": await shadow_reports(runtime, candidate, against, window, limit, offset)})
+    return await shadow_reports(
+        runtime.db, runtime.config, runtime.graders, candidate, against, window, limit, offset
+    )
 
 
 @router.get("/policies")
 async def policies(
     runtime: RuntimeDep, monitor: str | None = None, limit: Limit = 100, offset: Offset = 0
-) -> Json:
+) -> Policies:
     """Stored sampling policies with their exclusions, newest first within each monitor."""
-    return Json({"policies": await list_policies(runtime, monitor, limit, offset)})
+    return await list_policies(runtime.db, runtime.config, monitor, limit, offset)
 
 
-@router.post("/regrades", status_code=202)
-async def regrade(runtime: RuntimeDep, actor: Actor, request: RegradeRequest, dry_run: bool = False) -> Json:
+@router.post(
+    "/regrades",
+    status_code=202,
+    responses={200: described(Estimate, "A dry run."), 202: described(Estimate, "Queued.")},
+)
+async def regrade(
+    runtime: RuntimeDep, actor: ActorDep, request: RegradeRequest, dry_run: bool = False
+) -> Json:
     """Queue a regrade and return its estimate. With `dry_run`, only estimate."""
     plan = await plan_regrade(runtime, request)
     if not dry_run:
@@ -55,6 +70,6 @@ async def regrade(runtime: RuntimeDep, actor: Actor, request: RegradeRequest, dr
 
 
 @router.get("/budget")
-async def budget(runtime: RuntimeDep) -> Json:
+async def budget(runtime: RuntimeDep) -> BudgetStatus:
     """Today's judge spending, each monitor's budget factor, and the queue."""
-    return Json(await budget_status(runtime))
+    return await budget_status(runtime)

@@ -1,21 +1,22 @@
 """Graders that compare values: `exact` and `json_path`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import UNSET
 from pydantic import JsonValue
 
-from tracegrade.core.grading.base import Spec, ValueSpec, either, failing, passing
+from tracegrade.core.grading.base import CodeSpec, ValueSpec, either, failing, passing
 from tracegrade.core.grading.fields import Field, FieldName
-from tracegrade.core.grading.grader import CodeGrader, Grader
+from tracegrade.core.grading.grader import Check
+from tracegrade.core.grading.revisions import StoredSpec
 from tracegrade.core.grading.values import as_json, same
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.traces.model import Trace
 from tracegrade.core.traces.paths import JsonPath
 
 
-class _Equals(Spec):
+class _Equals(CodeSpec):
     """`equals: null` asks for null, which is not the same as leaving `equals` out."""
 
     equals: JsonValue = None
@@ -24,8 +25,8 @@ class _Equals(Spec):
     def wanted(self) -> Any:
         return self.equals if "equals" in self.model_fields_set else UNSET
 
-    def resolved(self) -> dict[str, Any]:
-        return super().resolved() | (
+    def stored(self) -> StoredSpec:
+        return super().stored() | (
             {} if self.wanted is UNSET else self.model_dump(mode="json", include={"equals"})
         )
 
@@ -35,7 +36,14 @@ class ExactSpec(_Equals):
     of: FieldName = "output"
     ignore_case: bool = False
 
-    def build(self, name: str, judging: Mapping[str, Any]) -> Grader:
+    @property
+    def needs_expected(self) -> bool:
+        return self.wanted is UNSET
+
+    def reads(self) -> list[Field]:
+        return [Field(self.of)]
+
+    def check(self) -> Check:
         field, reference, fixed = Field(self.of), Field("expected"), self.wanted
         equal = passing(f"{field.name} is as expected")
         different = failing(f"{field.name} differs from what is expected")
@@ -62,7 +70,7 @@ class ExactSpec(_Equals):
                 return actual
             return equal if self._agree(actual, expected, typed=from_object) else different
 
-        return CodeGrader(name, self.resolved(), field.details, check)
+        return check
 
     def _agree(self, actual: Any, expected: Any, typed: bool) -> bool:
         """Unless both come from objects, text stands for the JSON it spells: a CSV cell has no type."""

@@ -1,14 +1,14 @@
 """Graders of how a request ran: `range` and `no_error`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import FiniteFloat, model_validator
 
-from tracegrade.core.grading.base import Spec, ValueSpec, failing, passing
+from tracegrade.core.grading.base import CodeSpec, ValueSpec, failing, passing
 from tracegrade.core.grading.fields import Field
-from tracegrade.core.grading.grader import CodeGrader, Grader
+from tracegrade.core.grading.grader import Check
 from tracegrade.core.grading.values import as_json, as_text, is_number
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.traces.model import Trace
@@ -52,11 +52,14 @@ class RangeSpec(ValueSpec):
         return test_length if self.measure == "length" else test_each if field.is_many else test_number
 
 
-class NoErrorSpec(Spec):
+class NoErrorSpec(CodeSpec):
     type: Literal["no_error"]
     tools: bool = False  # a failed tool call counts, even if the application recovered
 
-    def build(self, name: str, judging: Mapping[str, Any]) -> Grader:
+    def reads(self) -> list[Field]:
+        return [Field("tool_calls")] if self.tools else []
+
+    def check(self) -> Check:
         clean, failed = passing("no error was recorded"), failing("the trace ended in an error")
         tool_failed, calls = failing("a tool call failed"), Field("tool_calls")
 
@@ -67,4 +70,4 @@ class NoErrorSpec(Spec):
                 return clean
             return tool_failed if any(call.error for call in trace.tool_calls) else calls.gap(trace) or clean
 
-        return CodeGrader(name, self.resolved(), calls.details if self.tools else frozenset(), check)
+        return check

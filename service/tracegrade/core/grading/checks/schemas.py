@@ -5,12 +5,13 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import pydantic
-import yaml
 from msgspec import UNSET
 from pydantic import AfterValidator, JsonValue, ValidationInfo, model_validator
 
-from tracegrade.core.grading.base import ValueSpec, failing, passing, read_beside_config
+from tracegrade.core.config.document import DocumentError, YamlDocument
+from tracegrade.core.grading.base import ValueSpec, failing, passing
 from tracegrade.core.grading.fields import Field
+from tracegrade.core.grading.host import read_named_file
 from tracegrade.core.grading.values import as_json
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.traces.patterns import Pattern
@@ -125,11 +126,11 @@ class JsonSchemaSpec(ValueSpec):
             raise ValueError("give `schema` or `schema_file`, not both")
         entry = dict(entry)
         name = entry.pop("schema_file")
-        text = read_beside_config(name, info)
+        text = read_named_file(name, info)
         try:
             schema = as_json(text)
-            return entry | {"schema": yaml.safe_load(text) if schema is UNSET else schema}
-        except yaml.YAMLError as error:
+            return entry | {"schema": YamlDocument(text.encode()).data if schema is UNSET else schema}
+        except DocumentError as error:
             raise ValueError(f"{name} is neither JSON nor YAML: {error}") from None
 
     def compile(self, field: Field) -> Callable[[Any], Verdict]:

@@ -1,12 +1,13 @@
 """Graders of text: `contains`, `regex` and `pii`."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 
 from tracegrade.core.grading.base import OneOrMore, ValueSpec, either, failing, passing
 from tracegrade.core.grading.fields import Field
+from tracegrade.core.grading.revisions import FIRST_DETECTED, detectors_revision
 from tracegrade.core.grading.values import as_text, texts_in
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.redaction.detectors import DETECTORS, Kind
@@ -64,6 +65,12 @@ class RegexSpec(ValueSpec):
 class PiiSpec(ValueSpec):
     type: Literal["pii"]
     detect: OneOrMore[Kind] = pydantic.Field(list(DETECTORS), min_length=1)
+
+    first_defaults: ClassVar = {"detect": FIRST_DETECTED}
+
+    @property
+    def revision(self) -> int:
+        return detectors_revision(self.detect)
 
     def compile(self, field: Field) -> Callable[[Any], Verdict]:
         clean = passing(f"{field.name} holds no private value")

@@ -1,15 +1,15 @@
 """The `tools` grader: which tools were called, with what, and in what order."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import pydantic
 from pydantic import JsonValue, model_validator
 
-from tracegrade.core.grading.base import OneOrMore, Spec, failing, passing
+from tracegrade.core.grading.base import CodeSpec, OneOrMore, failing, passing
 from tracegrade.core.grading.checks.schemas import JsonSchema, compile_schema
 from tracegrade.core.grading.fields import Field
-from tracegrade.core.grading.grader import CodeGrader, Grader
+from tracegrade.core.grading.grader import Check
 from tracegrade.core.grading.values import includes
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.schema import Section
@@ -46,7 +46,7 @@ class CallPattern(Section):
         )
 
 
-class ToolsSpec(Spec):
+class ToolsSpec(CodeSpec):
     type: Literal["tools"]
     required: OneOrMore[CallPattern] = []
     forbidden: OneOrMore[CallPattern] = []
@@ -58,7 +58,10 @@ class ToolsSpec(Spec):
             raise ValueError("give `required` or `forbidden` tools")
         return self
 
-    def build(self, name: str, judging: Mapping[str, Any]) -> Grader:
+    def reads(self) -> list[Field]:
+        return [Field("tool_calls")]
+
+    def check(self) -> Check:
         field = Field("tool_calls")
         required = [pattern.compile() for pattern in self.required]
         forbidden = [(pattern.compile(), failing(f"{pattern} was called")) for pattern in self.forbidden]
@@ -80,7 +83,7 @@ class ToolsSpec(Spec):
                 return failing(f"a required call is missing: {self.required[unmet]}")
             return as_asked if self._in_order(required, calls) else out_of_order
 
-        return CodeGrader(name, self.resolved(), field.details, check)
+        return check
 
     def _in_order(self, required: Sequence[Matcher], calls: Sequence[ToolCall]) -> bool:
         if self.order == "exact":

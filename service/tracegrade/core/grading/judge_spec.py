@@ -1,41 +1,46 @@
 """The `judge` entry under `graders`, and the rubrics that ship with tracegrade."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Literal
+from importlib.resources import files
+from typing import Any, ClassVar, Literal
 
 import pydantic
-import yaml
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from tracegrade.core.grading.base import OneOrMore, Spec, read_beside_config
+from tracegrade.core.config.document import YamlDocument
+from tracegrade.core.grading.base import OneOrMore, Spec
 from tracegrade.core.grading.fields import FieldName
-from tracegrade.core.grading.grader import DEFAULT_SEES, Grader, JudgeGrader
-from tracegrade.core.grading.prompt import INSTRUCTIONS
+from tracegrade.core.grading.grader import Grader, JudgeGrader
+from tracegrade.core.grading.host import GraderContext, read_named_file
+from tracegrade.core.grading.judge_settings import JudgeSettings
+from tracegrade.core.grading.revisions import StoredSpec
 from tracegrade.core.schema import Fraction
 
-_SHIPPED = Path(__file__).with_name("rubrics")
+_SHIPPED = files("tracegrade.core.grading") / "rubrics"  # part of the package, like its code
 
 
 def shipped_rubrics() -> list[str]:
-    return sorted(file.stem for file in _SHIPPED.glob("*.yaml"))
+    return sorted(
+        file.name.removesuffix(".yaml") for file in _SHIPPED.iterdir() if file.name.endswith(".yaml")
+    )
 
 
 def _shipped(name: object) -> dict[str, Any]:
     stem = str(name).replace("_", "-")
     if stem not in shipped_rubrics():
         raise ValueError(f"there is no built-in rubric {name!r}; choose from {', '.join(shipped_rubrics())}")
-    return dict(yaml.safe_load((_SHIPPED / f"{stem}.yaml").read_bytes()))
+    return dict(YamlDocument((_SHIPPED / f"{stem}.yaml").read_bytes()).data or {})
 
 
 class JudgeSpec(Spec):
+    is_judge: ClassVar[bool] = True
+
     type: Literal["judge"]
     rubric: str
     of: FieldName = "output"  # what is shown as the answer
-    sees: OneOrMore[FieldName] = pydantic.Field(list(DEFAULT_SEES), min_length=1)
+    sees: OneOrMore[FieldName] = pydantic.Field(["input", "output"], min_length=1)
     also_sees: OneOrMore[FieldName] = []  # shown when the trace has them
     threshold: Fraction | None = None
-    samples: int = pydantic.Field(1, ge=1, le=5)
+    repeats: int = pydantic.Field(1, ge=1, le=5, alias="samples")  # calls for one verdict
     model: str | None = pydantic.Field(None, min_length=1)
 
     @model_validator(mode="before")
@@ -47,7 +52,7 @@ class JudgeSpec(Spec):
             raise ValueError("give exactly one of `rubric`, `rubric_file` and `builtin`")
         entry = dict(entry)
         if "rubric_file" in entry:
-            entry["rubric"] = read_beside_config(entry.pop("rubric_file"), info)
+            entry["rubric"] = read_named_file(entry.pop("rubric_file"), info)
         elif "builtin" in entry:
             shipped = _shipped(entry.pop("builtin"))
             if entry.keys() & {"of", "sees"}:  # its examples may lack those fields
@@ -68,5 +73,12 @@ class JudgeSpec(Spec):
             raise ValueError("`of` chooses what is shown as the output, so `sees` must name output")
         return self
 
-    def build(self, name: str, judging: Mapping[str, Any]) -> Grader:
-        return JudgeGrader(name, {**judging, **self.resolved(), "instructions": INSTRUCTIONS})
+    def build(self, name: str, judging: JudgeSettings | None = None) -> JudgeGrader:
+        assert judging, "a judge is built with its settings"
+        return JudgeGrader(name, self, judging)
+
+    @classmethod
+    def build_stored(cls, name: str, stored: StoredSpec, context: GraderContext) -> Grader:
+        settings = {key: value for key, value in stored.items() if key in JudgeSettings.model_fields}
+        entry = {key: value for key, value in stored.items() if key not in settings}
+        return cls.model_validate({**cls.first_defaults, **entry}).build(name, JudgeSettings(**settings))

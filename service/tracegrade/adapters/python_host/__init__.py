@@ -1,0 +1,1 @@
+"""Finding users' Python functions, and running them in child processes."""
