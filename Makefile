@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
+FLOORS ?= $(VENV)/floors
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # Most tests wait on a server, so more workers than cores pays.
 PYTEST_ARGS ?= --numprocesses 3 --dist loadfile --durations 10
 
-.PHONY: demo test lint tools dashboards constraints
+.PHONY: demo test test-floors lint tools dashboards constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/tracegrade demo
@@ -13,11 +14,20 @@ demo: $(VENV)/.installed
 test: tools lint
 	$(BIN)/pytest $(PYTEST_ARGS)
 
+# Every dependency at the lowest version that pyproject.toml allows, in an environment of its own.
+test-floors: tools
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/pip install --quiet --disable-pip-version-check uv
+	sed -nE '/^dependencies/,/^]/s/^ *"([^[>]+)[^>]*>=([^,"]+).*/\1==\2/p' pyproject.toml > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/floors.txt --editable '.[dev]'
+	$(FLOORS)/bin/pytest $(PYTEST_ARGS)
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry service
 
 tools:
 	tests/support/install-tools.sh

@@ -57,7 +57,7 @@ def test_the_tutorial_goes_from_a_first_trace_to_a_released_fix(database_url, tm
                 [port] = [port for port in ports.values() if str(port) in command]
                 servers.enter_context(Background(command.removesuffix("&"), port, folder, env))
             elif command.startswith("export "):
-                env |= dict(pair.split("=", 1) for pair in command.split()[1:])
+                env.update(pair.split("=", 1) for pair in command.split()[1:])
             elif command.startswith(RETRIED):
                 eventually(lambda step=(command, shown): check(*step, folder, env), every=1)
             else:
