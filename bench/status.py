@@ -16,10 +16,12 @@ from pathlib import Path
 
 from tests.support.postgres import fresh_database
 from tracegrade.adapters.store.buckets import DAY, MINUTES_KEPT
-from tracegrade.adapters.store.fold import fold_deltas
+from tracegrade.adapters.store.deltas import append_deltas
+from tracegrade.core.pipeline.effects import BucketKey, Delta, Deltas
 from tracegrade.core.settings import Settings
-from tracegrade.core.stats.tally import OBSERVATION
+from tracegrade.core.stats.tally import OBSERVATION, Tally
 from tracegrade.core.window import Window
+from tracegrade.features.monitoring.fold import fold_deltas
 from tracegrade.features.monitoring.history import load_history
 from tracegrade.features.monitoring.rates import live_series
 from tracegrade.features.monitoring.retention import expire_monitoring
@@ -64,27 +66,19 @@ async def fill_buckets(runtime: Runtime) -> None:
     ]
     # Minute buckets expire, so one delta an hour leaves the same rows for the older days.
     minutes = [*range(now - 30 * DAY, now - MINUTES_KEPT, 60), *range(now - MINUTES_KEPT, now + 1)]
-    await db.execute(
-        """INSERT INTO deltas OVERRIDING USER VALUE
-           SELECT 0, monitor, grader, version, 'live', 'model-' || segment, minute,
-                  n, n, n - 1, 1, 0, 0, n - 1, 1, 0, 0, n - 1, 1, 1,
-                  ($5::bytea[])[(minute * 7 + segment) % 997 + 1]
-           FROM unnest($4::int8[]) AS minute, generate_series(1, $6::int) AS segment,
-                (SELECT $7::int) AS size (n),
-                unnest($1::text[], $2::text[], $3::text[]) AS series (monitor, grader, version)
-           ORDER BY minute""",
-        *zip(*live_series(runtime.config, runtime.graders), strict=True),
-        minutes,
-        users,
-        SEGMENTS,
-        PER_MINUTE,
-    )
-    deltas, started = await db.fetchval("SELECT count(*) FROM deltas"), time.perf_counter()
+    n = PER_MINUTE
+    tally = Tally(n, n, n - 1, 1, 0, 0, n - 1, 1, 0, 0, n - 1, 1, 1)
+    for minute in minutes:
+        deltas = Deltas()
+        for series in live_series(runtime.config, runtime.graders):
+            for segment in range(SEGMENTS):
+                key = BucketKey(*series, "live", (("model", f"model-{segment + 1}"),), minute)
+                deltas[key] = Delta(tally, bytearray(users[(minute * 7 + segment) % 997]))
+        await append_deltas(db, deltas)
     await fold_deltas(db)
-    print(f"fold: {deltas / (time.perf_counter() - started):,.0f} deltas a second")
     await expire_monitoring(runtime)
-    await db.execute("TRUNCATE unwatched")
-    await db.execute("VACUUM ANALYZE deltas, buckets, cluster_summaries, totals")
+    await db.execute("TRUNCATE detector_queue")
+    await db.execute("VACUUM ANALYZE series_deltas, series_buckets, totals")
 
 
 async def report(name: str, work: Callable[[], Awaitable[object]]) -> None:
@@ -100,7 +94,7 @@ async def measure(url: str, folder: Path, ledger: int, verdicts: int) -> None:
     (config := folder / "tracegrade.yaml").write_text(CONFIG)
     async with open_runtime(config, Settings(database_url=url, home=folder)) as runtime:
         await fill(runtime, ledger, verdicts)
-        buckets = await runtime.db.fetchval("SELECT count(*) FROM buckets")
+        buckets = await runtime.db.fetchval("SELECT count(*) FROM series_buckets")
         print(f"{ledger:,} ledger rows, {verdicts:,} verdicts, {buckets:,} buckets of 12 series")
         await report("status", lambda: status(runtime))
         await report("status --window 30d", lambda: status(runtime, Window.last(30 * 86400)))

@@ -7,7 +7,9 @@ import msgspec
 from tracegrade.adapters.store.jobs import insert_jobs
 from tracegrade.adapters.store.samples import insert_samples
 from tracegrade.adapters.store.versions import register_versions
-from tracegrade.core.pipeline.effects import Job, Sample, SeriesAttribution
+from tracegrade.core.pipeline.blocks import MINUTE_BLOCKS, unpack
+from tracegrade.core.pipeline.effects import Deltas, Job, Sample, SeriesAttribution
+from tracegrade.core.stats.tally import OUTCOMES, Tally
 from tracegrade.core.traces.model import Trace
 
 
@@ -51,11 +53,17 @@ async def outcomes(db, origin="live"):
     return dict(rows)
 
 
+async def unfolded(db, keep=lambda key: True):
+    """What the deltas add up to, of the keys that `keep` accepts."""
+    deltas = Deltas()
+    for (packed,) in await db.fetch("SELECT blocks FROM series_deltas"):
+        for block in unpack(packed, MINUTE_BLOCKS):
+            block.add_to(deltas)
+    return Tally.total(delta.tally for key, delta in deltas.items() if keep(key))
+
+
 async def counted(db, origin="live"):
-    """What the deltas add up to, without the zeros."""
-    row = await db.fetchrow(
-        """SELECT sum(passed) AS pass, sum(failed) AS fail, sum(unknown) AS unknown, sum(errors) AS error
-           FROM deltas WHERE origin = $1""",
-        origin,
-    )
-    return {outcome: count for outcome, count in row.items() if count}
+    """The verdicts in the deltas, without the zeros."""
+    tally = await unfolded(db, lambda key: key.origin == origin)
+    counts = zip(OUTCOMES, (tally.passed, tally.failed, tally.unknown, tally.errors), strict=True)
+    return {outcome: count for outcome, count in counts if count}

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.support.judging import answers, enqueue, outcomes
+from tests.support.judging import answers, enqueue, outcomes, unfolded
 from tests.support.model_server import Reply
 from tracegrade.adapters.store.jobs import JobSelection, count_jobs, database_time
 from tracegrade.core.errors import BadInput
@@ -52,9 +52,8 @@ async def test_three_replicas_keep_a_tenfold_spike_within_the_budget_all_day(jud
     last_hour = await runtime.db.fetchval(
         "SELECT count(*) FROM verdicts WHERE time >= to_timestamp($1)", midnight + DAY - 3600
     )
-    failure_rate = await runtime.db.fetchval(
-        "SELECT sum(fail_weight) / sum(pass_weight + fail_weight) FROM deltas"
-    )
+    tally = await unfolded(runtime.db)
+    failure_rate = tally.fail_weight / tally.decided_weight
     print(f"spent {spent / budget:.1%}, {last_hour} in the last hour, weighted failures {failure_rate:.1%}")
     assert spent == pytest.approx(budget, rel=0.02)
     assert await runtime.db.fetchval("SELECT sum(usd) FROM spend") == pytest.approx(spent)

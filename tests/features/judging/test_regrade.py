@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.judging import answers, outcomes
+from tests.support.judging import answers, outcomes, unfolded
 from tests.support.model_server import Reply
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput, NotFound
@@ -61,7 +61,7 @@ async def test_a_new_version_is_stored_beside_the_old_and_only_once(judged, feed
     estimate, result = await regrade(runtime)
     assert (estimate.units, estimate.calls, result) == (20, 20, (14, 6, 0, 0))
     assert await outcomes(runtime.db) == {"pass": 16, "fail": 4}
-    assert await runtime.db.fetchval("SELECT sum(failed) FROM deltas WHERE origin = 'regrade'") == 6
+    assert (await unfolded(runtime.db, lambda key: key.origin == "regrade")).failed == 6
     [report] = (await shadow_reports(runtime.db, runtime.config, runtime.graders, "good")).reports
     assert {flip.unit_id for flip in report.flips} == {"t1", "t11"}
     assert (await regrade(runtime))[0].units == 0
@@ -100,10 +100,13 @@ async def test_only_a_judges_sample_carries_weight(judged, feed):
     runtime = await judged(good=STRICT, **sections)
     assert (await regrade(runtime))[0].units == judged_units
     assert (await regrade(runtime, "right"))[0].units > judged_units
-    weights = await runtime.db.fetch(
-        "SELECT grader, sum(pass_weight + fail_weight) FROM deltas WHERE origin = 'regrade' GROUP BY 1"
-    )
-    assert dict(weights) == {"good": 4 * judged_units, "right": 4 * judged_units}
+    weights = {
+        name: (
+            await unfolded(runtime.db, lambda key, name=name: (key.grader, key.origin) == (name, "regrade"))
+        ).decided_weight
+        for name in ("good", "right")
+    }
+    assert weights == {"good": 4 * judged_units, "right": 4 * judged_units}
 
 
 async def test_a_regrade_over_the_budget_is_refused_before_any_call(judged, feed, model_server):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.judging import answers, counted, enqueue, outcomes
+from tests.support.judging import answers, counted, enqueue, outcomes, unfolded
 from tests.support.model_server import Reply
 from tests.support.process import free_port
 from tests.support.waiting import eventually_async
@@ -48,7 +48,7 @@ async def test_two_workers_judge_each_job_once(judged, model_server):
     async with serving(runtime), serving(runtime):
         await until_empty(runtime.db)
     assert await outcomes(runtime.db) == await counted(runtime.db) == {"pass": 270, "fail": 30}
-    assert await runtime.db.fetchval("SELECT sum(fail_weight) FROM deltas WHERE minute = 100") == 120
+    assert (await unfolded(runtime.db, lambda key: key.minute == 100)).fail_weight == 120
     assert len(model_server.requests) == 300
 
 

@@ -8,9 +8,11 @@ from datetime import UTC, datetime
 from prometheus_client.parser import text_string_to_metric_families
 
 from tracegrade.adapters.store.deltas import append_deltas
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Deltas, SeriesAttribution
 from tracegrade.features.intake.ingest import ingest
 from tracegrade.features.intake.replay import refuse
+from tracegrade.features.monitoring.fold import fold_deltas
 from tracegrade.features.reports.metrics import quality_metrics
 
 CONFIG = """
@@ -51,7 +53,7 @@ async def post(runtime, minutes, outcomes, grader="polite", version=None, origin
             deltas.of(attribution).tally.seen += count
             deltas.of(attribution).tally.sampled += count
             for _ in range(count):
-                deltas.post(attribution, outcome)
+                deltas.post(attribution, Verdict(outcome))
     await append_deltas(runtime.db, deltas)
 
 
@@ -89,6 +91,7 @@ class Scrape:
 
     @classmethod
     async def of(cls, runtime):
+        await fold_deltas(runtime.db)  # as the monitor role does
         return cls((await quality_metrics(runtime)).decode())
 
     def find(self, name, **labels):

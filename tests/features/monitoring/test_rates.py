@@ -6,13 +6,13 @@ import pytest
 
 from tests.features.monitoring.support import CONFIG, NOW, Scrape, post
 from tests.support.process import tool
-from tracegrade.adapters.store import fold
 from tracegrade.adapters.store.buckets import window_tallies
 from tracegrade.adapters.store.dead_letters import insert_dead_letters
 from tracegrade.adapters.store.deltas import append_deltas
 from tracegrade.core.errors import BadInput
 from tracegrade.core.pipeline.effects import BucketKey, Deltas
 from tracegrade.core.traces.model import Rejection
+from tracegrade.features.monitoring import fold
 from tracegrade.features.monitoring.history import load_history
 from tracegrade.features.monitoring.rates import load_series, parse_window
 from tracegrade.features.monitoring.retention import expire_monitoring
@@ -63,7 +63,7 @@ async def test_a_window_holds_exactly_its_minutes(runtime):
 
 
 async def test_concurrent_writers_and_folds_count_everything_once(runtime, monkeypatch):
-    monkeypatch.setattr(fold, "_BATCH", 7)
+    monkeypatch.setattr(fold, "_ROUND_BYTES", 7)
 
     async def write_and_fold(writer):
         for _ in range(5):
@@ -77,7 +77,7 @@ async def test_concurrent_writers_and_folds_count_everything_once(runtime, monke
 
 
 async def test_segments_are_capped_across_writers(runtime, monkeypatch):
-    monkeypatch.setattr(fold, "MAX_SEGMENTS", 3)
+    monkeypatch.setattr(fold, "MAX_VALUES", 3)
     for name in "abcdea":
         await post(runtime, [NOW], {"pass": 1}, segment=name)
         await fold.fold_deltas(runtime.db)
@@ -127,7 +127,7 @@ async def test_counters_never_fall(make_runtime):
     runtime = await make_runtime(CONFIG + "retention: {rates: 1d}")
     await post(runtime, [NOW - 5000, NOW], {"pass": 3, "error": 1})
     taken_back = Deltas()
-    taken_back[BucketKey("support", "polite", runtime.graders["polite"].version, "live", "", NOW)].tally.add(
+    taken_back[BucketKey("support", "polite", runtime.graders["polite"].version, "live", (), NOW)].tally.add(
         "error", 1, -1
     )
     await append_deltas(runtime.db, taken_back)

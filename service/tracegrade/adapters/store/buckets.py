@@ -1,29 +1,25 @@
-"""Rates over time: reading the minute, hour and day buckets."""
+"""Reading the minute, hour and day buckets of the series."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import product
 from typing import NamedTuple
 
-import asyncpg
-import msgspec
-
-from tracegrade.adapters.store.database import Executor, storable
+from tracegrade.adapters.store.database import Executor
+from tracegrade.adapters.store.deltas import oldest_deltas
+from tracegrade.core.pipeline.aggregates import Aggregate
+from tracegrade.core.pipeline.blocks import BLOCK, MINUTE_BLOCKS, Block, merge_blocks, unpack
+from tracegrade.core.stats.clusters import summarise
 from tracegrade.core.stats.tally import Tally
 
 MINUTE, HOUR, DAY = SPANS = 1, 60, 1440
 MINUTES_KEPT = 3 * DAY
-
-_END_OF_TIME = 2**62
-
-_FIELDS = msgspec.structs.fields(Tally)
-TALLY_COLUMNS = ", ".join(field.name for field in _FIELDS)
-TALLY_SUMS = ", ".join(
-    "max(max_weight)"
-    if field.name == "max_weight"
-    else f"sum({field.name})::{'int8' if field.type is int else 'float8'}"
-    for field in _FIELDS
-)
+END_OF_TIME = 2**40 * DAY
 SERIES = "monitor, grader, grader_version"
+
+# A read adds this much of the deltas that await the fold. With more waiting, it lags until they are folded.
+_UNFOLDED_BYTES = 4 * 2**20
+
+_Range = tuple[str, int, int, int]  # the monitor, the span, the first start and the end
 
 
 class SeriesKey(NamedTuple):
@@ -38,77 +34,104 @@ class Total(NamedTuple):
 
 
 async def load_totals(db: Executor) -> dict[SeriesKey, Total]:
-    rows = await db.fetch(f"SELECT {SERIES}, last_verdict, {TALLY_COLUMNS} FROM totals")
+    """Of all time, and of folded deltas only, so that they never fall."""
+    rows = await db.fetch(f"SELECT {SERIES}, last_verdict, {', '.join(Tally.__struct_fields__)} FROM totals")
     return {SeriesKey(*row[:3]): Total(Tally(*row[4:]), row[3]) for row in rows}
+
+
+async def window_aggregates(
+    db: Executor, since: Mapping[str, int], until: int = END_OF_TIME, grader: str | None = None
+) -> dict[SeriesKey, Aggregate]:
+    """Live verdicts from each monitor's minute in `since`, up to the minute `until`."""
+    ranges = [(monitor, *part) for monitor, minute in since.items() for part in _cover(minute, until)]
+    return {key: found for (key, _), found in (await _read(db, ranges, grader, END_OF_TIME)).items()}
 
 
 async def window_tallies(db: Executor, since: Mapping[str, int]) -> dict[SeriesKey, dict[str, Tally]]:
     """Each segment's tally from a minute on. `since` gives that minute for each monitor."""
-    tallies: dict[SeriesKey, dict[str, Tally]] = {}
-    for row in await _over_windows(db, "buckets", f"{SERIES}, segment", TALLY_SUMS, since):
-        tallies.setdefault(SeriesKey(*row[:3]), {})[row[3]] = Tally(*row[4:])
-    return tallies
+    return {
+        key: {segment: delta.tally for segment, delta in aggregate.by_segment().items()}
+        for key, aggregate in (await window_aggregates(db, since)).items()
+    }
 
 
-async def window_clusters(db: Executor, since: Mapping[str, int]) -> dict[SeriesKey, bytes]:
-    rows = await _over_windows(db, "cluster_summaries", SERIES, "string_agg(summary, '')", since)
-    return {SeriesKey(*row[:3]): row[3] for row in rows}
+async def aggregates_over_time(
+    db: Executor, monitor: str, grader: str, since: int, step: int, until: int = END_OF_TIME
+) -> list[tuple[int, str, Aggregate]]:
+    """For each `step` minutes and grader version, in order: the first minute, the version and the aggregate."""
+    span = max(span for span in SPANS if step % span == 0)
+    found = await _read(db, [(monitor, span, since // step * step, until)], grader, step)
+    steps = [(minute, key.grader_version, aggregate) for (key, minute), aggregate in found.items()]
+    return sorted(steps, key=lambda entry: entry[:2])
 
 
-async def _over_windows(
-    db: Executor, table: str, keys: str, aggregates: str, since: Mapping[str, int]
-) -> list[asyncpg.Record]:
-    ranges = [(monitor, *part) for monitor, minute in since.items() for part in _cover(minute)]
+def _cover(since: int, until: int, spans: tuple[int, ...] = SPANS) -> Iterator[tuple[int, int, int]]:
+    """The fewest buckets that hold these minutes, as (span, first start, end)."""
+    if since >= until:
+        return
+    span = spans[-1]
+    first, end = -(-since // span) * span, until // span * span
+    if first >= end:
+        yield from _cover(since, until, spans[:-1])
+    else:
+        yield from (*_cover(since, first, spans[:-1]), (span, first, end), *_cover(end, until, spans[:-1]))
+
+
+async def _read(
+    db: Executor, ranges: list[_Range], grader: str | None, step: int
+) -> dict[tuple[SeriesKey, int], Aggregate]:
     if not ranges:
-        return []
-    return await db.fetch(
-        f"""SELECT {keys}, {aggregates}
+        return {}
+    # One statement, so that a fold cannot make it see a delta twice or not at all.
+    rows = await db.fetch(
+        f"""SELECT {SERIES}, start / $6 * $6, array_agg(block), string_agg(clusters, '')
             FROM unnest($1::text[], $2::int4[], $3::int8[], $4::int8[]) AS part (name, width, low, high),
             LATERAL (
-                SELECT * FROM {table} WHERE monitor = name AND span = width AND start >= low AND start < high
+                SELECT * FROM series_buckets
+                WHERE monitor = name AND span = width AND start >= low AND start < high
+                  AND grader = coalesce($5, grader)
                 OFFSET 0) found  -- OFFSET keeps the planner on one index range for each part
-            GROUP BY {keys}""",
+            GROUP BY 1, 2, 3, 4
+            UNION ALL
+            SELECT NULL, NULL, NULL, NULL, ARRAY[blocks], NULL FROM series_deltas
+            WHERE id = ANY(ARRAY({oldest_deltas(_UNFOLDED_BYTES)}))""",
         *zip(*ranges, strict=True),
-    )
-
-
-def _cover(minute: int) -> Iterator[tuple[int, int, int]]:
-    """The fewest buckets that hold everything from `minute` on, as (span, first start, end)."""
-    hour, day = -(-minute // HOUR) * HOUR, -(-minute // DAY) * DAY
-    yield from ((MINUTE, minute, hour), (HOUR, hour, day), (DAY, day, _END_OF_TIME))
-
-
-async def tallies_over_time(
-    db: Executor, monitor: str, grader: str, since: int, step: int, segment: str | None
-) -> list[tuple[int, str, Tally, bytes]]:
-    """For each `step` minutes and grader version: the first minute, the tally and its cluster summaries."""
-    within = "monitor = $1 AND grader = $2 AND start >= $3 AND span = $5"
-    rows = await db.fetch(
-        f"""SELECT * FROM (
-                SELECT start / $4 * $4 AS minute, grader_version, {TALLY_SUMS} FROM buckets
-                WHERE {within} AND segment = coalesce($6, segment) GROUP BY 1, 2) tallies
-            LEFT JOIN (
-                SELECT start / $4 * $4 AS minute, grader_version, string_agg(summary, '')
-                FROM cluster_summaries WHERE {within} AND $6 IS NULL GROUP BY 1, 2) clusters
-            USING (minute, grader_version)
-            ORDER BY 1, 2""",
-        monitor,
         grader,
-        since // step * step,
         step,
-        max(span for span in SPANS if step % span == 0),
-        segment and storable(segment),
     )
-    return [(row[0], row[1], Tally(*row[2:-1]), row[-1] or b"") for row in rows]
+    wanted: defaultdict[str, list[range]] = defaultdict(list)
+    for monitor, _, first, end in ranges:
+        wanted[monitor].append(range(first, end))
+    blocks: defaultdict[tuple[SeriesKey, int], list[Block]] = defaultdict(list)
+    found: defaultdict[tuple[SeriesKey, int], Aggregate] = defaultdict(Aggregate)
+    for *series, start, packed, clusters in rows:
+        if start is not None:
+            key = SeriesKey(*series), start
+            blocks[key].append(merge_blocks([unpack(each, BLOCK) for each in packed]))
+            found[key].clusters += clusters
+            continue
+        for delta in unpack(packed[0], MINUTE_BLOCKS):
+            within = any(delta.minute in minutes for minutes in wanted[delta.monitor])
+            if within and delta.origin == "live" and grader in (None, delta.grader):
+                key = (
+                    SeriesKey(delta.monitor, delta.grader, delta.grader_version),
+                    delta.minute // step * step,
+                )
+                blocks[key].append(delta.block)
+                found[key].clusters += summarise(b"".join(delta.block.observations))
+                if delta.minute > (found[key].last_unfolded or 0) and delta.block.total().tally.verdicts > 0:
+                    found[key].last_unfolded = delta.minute
+    for key, parts in blocks.items():
+        found[key].block = parts[0] if len(parts) == 1 else merge_blocks(parts)
+    return dict(found)
 
 
 async def expire_buckets(db: Executor, now: int, keep: int) -> None:
     """`now` and `keep` are in minutes."""
-    for table, span in product(("buckets", "cluster_summaries"), SPANS):
+    for span in SPANS:
         await db.execute(
-            f"""DELETE FROM {table}
-                WHERE monitor = ANY(ARRAY(SELECT DISTINCT monitor FROM totals))
-                  AND span = $1 AND start < $2""",
+            """DELETE FROM series_buckets
+               WHERE monitor = ANY(ARRAY(SELECT DISTINCT monitor FROM totals)) AND span = $1 AND start < $2""",
             span,
             now - span - (min(keep, MINUTES_KEPT) if span == MINUTE else keep),
         )

@@ -1,105 +1,79 @@
-"""Moves deltas into the buckets, the totals and the detector's queue, each exactly once."""
+"""The writes of a fold: see features/monitoring/fold.py."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
-import asyncpg
+import msgspec
 
-from tracegrade.adapters.store.buckets import SERIES, SPANS, TALLY_COLUMNS, TALLY_SUMS
-from tracegrade.adapters.store.database import Database, Executor, insert_rows
-from tracegrade.core.stats.clusters import compact, summarise
+from tracegrade.adapters.store.buckets import SERIES, SeriesKey, Total
+from tracegrade.adapters.store.database import Executor, insert_rows
+from tracegrade.core.pipeline.blocks import BLOCK, Block, pack, unpack
 from tracegrade.core.stats.tally import Tally
 
-MAX_SEGMENTS = 100
-OTHER_SEGMENT = "(other)"
-
 _FOLD_LOCK = 0x7467_666F_6C64
-_BATCH = 5000
-_SUMMARY_KEY = {
-    "monitor": "text",
-    "grader": "text",
-    "grader_version": "text",
-    "span": "int4",
-    "start": "int8",
-}
-_HAS_VERDICTS = "errors >= 0 AND passed + failed + unknown + errors > 0"
+_SERIES_COLUMNS = dict.fromkeys(SeriesKey._fields, "text")
+_TALLY_COLUMNS = {f.name: "int8" if f.type is int else "float8" for f in msgspec.structs.fields(Tally)}
 _ADDITIONS = ", ".join(
-    f"{name} = greatest(old.{name}, excluded.{name})"
-    if name == "max_weight"
-    else f"{name} = old.{name} + excluded.{name}"
-    for name in Tally.__struct_fields__
+    f"{name} = greatest(totals.{name}, excluded.{name})"
+    if name in ("max_weight", "last_verdict")
+    else f"{name} = totals.{name} + excluded.{name}"
+    for name in (*_TALLY_COLUMNS, "last_verdict")
 )
 
-# A regrade takes back an error with a negative row. Rates heed it; the counters and the detector do not.
-_FOLD = f"""
-WITH taken AS (
-    DELETE FROM deltas WHERE id = ANY(ARRAY(SELECT id FROM deltas ORDER BY id LIMIT $1)) RETURNING *
-), candidates AS (
-    SELECT monitor, segment, last_seen IS NOT NULL AS known,
-           row_number() OVER (PARTITION BY monitor, last_seen IS NULL ORDER BY sum(seen) DESC) AS rank
-    FROM taken LEFT JOIN segments USING (monitor, segment) GROUP BY monitor, segment, last_seen
-), named AS (
-    INSERT INTO segments (monitor, segment)
-    SELECT monitor, segment FROM candidates c
-    WHERE known OR rank + (SELECT count(*) FROM segments WHERE monitor = c.monitor) <= $2
-    ON CONFLICT (monitor, segment) DO UPDATE SET last_seen = now()
-    RETURNING monitor, segment, segment AS name
-), merged ({SERIES}, origin, segment, minute, {TALLY_COLUMNS}, observations) AS (
-    SELECT {SERIES}, origin, coalesce(name, $3), minute, {TALLY_SUMS},
-           string_agg(observations, '' ORDER BY id)
-    FROM taken LEFT JOIN named USING (monitor, segment) GROUP BY 1, 2, 3, 4, 5, 6, errors < 0
-), to_watch AS (
-    INSERT INTO unwatched ({SERIES}, origin, segment, minute, {TALLY_COLUMNS}, observations)
-    SELECT * FROM merged WHERE {_HAS_VERDICTS}
-), to_buckets AS (
-    INSERT INTO buckets AS old ({SERIES}, segment, span, start, {TALLY_COLUMNS})
-    SELECT {SERIES}, segment, span, minute - (minute % span + span) % span, {TALLY_SUMS}
-    FROM merged, unnest($4::int4[]) AS span WHERE origin = 'live' GROUP BY 1, 2, 3, 4, 5, 6
-    ON CONFLICT (monitor, span, start, grader, grader_version, segment) DO UPDATE SET {_ADDITIONS}
-), to_totals AS (
-    INSERT INTO totals AS old ({SERIES}, {TALLY_COLUMNS}, last_verdict)
-    SELECT {SERIES}, {TALLY_SUMS}, max(minute) FILTER (WHERE {_HAS_VERDICTS})
-    FROM merged WHERE origin = 'live' AND errors >= 0 GROUP BY 1, 2, 3
-    ON CONFLICT ({SERIES}) DO UPDATE
-    SET {_ADDITIONS}, last_verdict = greatest(old.last_verdict, excluded.last_verdict)
-)
-SELECT (SELECT count(*) FROM taken) AS taken, {SERIES}, minute,
-       string_agg(observations, '') FILTER (WHERE origin = 'live') AS observations
-FROM merged GROUP BY {SERIES}, minute"""
+BucketId = tuple[str, str, str, int, int]  # the series, the span and the start
 
 
-async def fold_deltas(db: Database) -> None:
-    """On return, every delta committed before the call is in the buckets, whoever folded it."""
-    more = await db.fetchval("SELECT EXISTS (SELECT FROM deltas)")
-    while more:
-        async with db.transaction() as tx:
-            # Folds take turns, so that they neither deadlock on buckets nor overrun the segment cap.
-            await tx.execute(f"SELECT pg_advisory_xact_lock({_FOLD_LOCK}); SET LOCAL jit = off")
-            minutes = await tx.fetch(_FOLD, _BATCH, MAX_SEGMENTS, OTHER_SEGMENT, SPANS)
-            await _add_cluster_summaries(tx, minutes)
-        more = bool(minutes) and minutes[0]["taken"] == _BATCH
+class Bucket(NamedTuple):
+    block: Block
+    clusters: bytes
 
 
-async def _add_cluster_summaries(tx: Executor, minutes: Iterable[asyncpg.Record]) -> None:
-    summaries: defaultdict[tuple[object, ...], bytearray] = defaultdict(bytearray)
-    for _, *series, minute, observations in minutes:
-        if summary := observations and summarise(observations):
-            for span in SPANS:
-                summaries[*series, span, minute // span * span] += summary
-    if not summaries:
-        return
-    key = ", ".join(_SUMMARY_KEY)
-    stored = await tx.fetch(
-        f"""SELECT {key}, summary FROM unnest($1::text[], $2::text[], $3::text[], $4::int4[], $5::int8[])
-                AS wanted ({key}) JOIN cluster_summaries USING ({key})""",
-        *zip(*summaries, strict=True),
+async def lock_folding(tx: Executor) -> None:
+    """Folds take turns, so that none overwrites another's buckets."""
+    await tx.execute(f"SELECT pg_advisory_xact_lock({_FOLD_LOCK}); SET LOCAL jit = off")
+
+
+async def load_buckets(tx: Executor, ids: Collection[BucketId]) -> dict[BucketId, Bucket]:
+    if not ids:
+        return {}
+    rows = await tx.fetch(
+        f"""SELECT wanted.*, block, clusters
+            FROM unnest($1::text[], $2::text[], $3::text[], $4::int4[], $5::int8[]) AS wanted (m, g, v, s, t),
+            LATERAL (SELECT * FROM series_buckets WHERE ({SERIES}, span, start) = (m, g, v, s, t) OFFSET 0) found""",
+        *zip(*ids, strict=True),
     )
-    for row in stored:
-        summaries[row[:-1]] += row["summary"]
+    return {row[:5]: Bucket(unpack(row["block"], BLOCK), row["clusters"]) for row in rows}
+
+
+async def save_buckets(tx: Executor, buckets: Mapping[BucketId, Bucket]) -> None:
     await insert_rows(
         tx,
-        "cluster_summaries",
-        _SUMMARY_KEY | {"summary": "bytea"},
-        ((*bucket, compact(bytes(joined))) for bucket, joined in summaries.items()),
-        f"ON CONFLICT ({key}) DO UPDATE SET summary = excluded.summary",
+        "series_buckets",
+        _SERIES_COLUMNS | {"span": "int4", "start": "int8", "block": "bytea", "clusters": "bytea"},
+        ((*key, pack(bucket.block), bucket.clusters) for key, bucket in buckets.items()),
+        f"ON CONFLICT ({SERIES}, span, start) DO UPDATE SET block = excluded.block, clusters = excluded.clusters",
     )
+
+
+async def add_totals(tx: Executor, totals: Mapping[SeriesKey, Total]) -> None:
+    await insert_rows(
+        tx,
+        "totals",
+        _SERIES_COLUMNS | _TALLY_COLUMNS | {"last_verdict": "int8"},
+        ((*key, *msgspec.structs.astuple(tally), last) for key, (tally, last) in totals.items()),
+        f"ON CONFLICT ({SERIES}) DO UPDATE SET {_ADDITIONS}",
+    )
+
+
+async def named_values(tx: Executor) -> dict[tuple[str, str, str], bool]:
+    """Each (monitor, field, value) with a name of its own, and whether it was marked as used today."""
+    rows = await tx.fetch(
+        "SELECT monitor, field, segment, last_seen > now() - interval '1 day' FROM segments"
+    )
+    return {row[:3]: row[3] for row in rows}
+
+
+async def mark_values_used(tx: Executor, values: Iterable[tuple[str, str, str]]) -> None:
+    columns = dict.fromkeys(("monitor", "field", "segment"), "text")
+    tail = "ON CONFLICT (monitor, field, segment) DO UPDATE SET last_seen = now()"
+    await insert_rows(tx, "segments", columns, values, tail)

@@ -8,6 +8,7 @@ import msgspec
 
 from tracegrade.adapters.store.database import Executor
 from tracegrade.core.grading.verdict import Outcome
+from tracegrade.core.pipeline.dimensions import decode_dimensions
 from tracegrade.core.pipeline.effects import SeriesAttribution
 
 VerdictKey = tuple[str, str, str, str, str]  # unit, monitor, grader, version and origin
@@ -71,7 +72,7 @@ async def units_to_regrade(
     rows = await db.fetch(
         """WITH sources AS (
                SELECT DISTINCT ON (unit_id, monitor) unit_id, monitor, grader, origin, policy_version, time,
-                      segment, weight, cluster, verdict, grader_version = $2 AS own,
+                      segment, dimensions, weight, cluster, verdict, grader_version = $2 AS own,
                       grader_version = ANY($5::text[]) AS judged
                FROM verdicts
                WHERE ($3::text[] IS NULL OR monitor = ANY($3)) AND ($4::timestamptz IS NULL OR time >= $4)
@@ -79,7 +80,7 @@ async def units_to_regrade(
                ORDER BY unit_id, monitor, own DESC, verdict = 'error' AND origin = 'live' DESC, judged DESC
            )
            SELECT unit_id, monitor, CASE WHEN own THEN grader ELSE $1 END AS grader, policy_version, time,
-                  segment, CASE WHEN own OR judged THEN weight ELSE 0 END AS weight, cluster,
+                  segment, dimensions, CASE WHEN own OR judged THEN weight ELSE 0 END AS weight, cluster,
                   CASE WHEN own THEN origin ELSE 'regrade' END AS origin
            FROM (SELECT *, bool_or(judged AND origin <> 'regrade') OVER (PARTITION BY monitor) AS has_judged
                  FROM sources) AS sources
@@ -100,6 +101,7 @@ async def units_to_regrade(
     attributions = []
     for row in rows:
         fields: dict[str, Any] = dict(row) | {"grader_version": version, "time": row["time"].timestamp()}
+        fields["dimensions"] = decode_dimensions(row["dimensions"])
         attributions.append((fields.pop("unit_id"), SeriesAttribution(**fields)))
     return attributions
 

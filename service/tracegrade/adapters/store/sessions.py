@@ -1,10 +1,12 @@
 """The turns of monitored sessions."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import msgspec
 
 from tracegrade.adapters.store.database import Executor, insert_rows
+from tracegrade.core.pipeline.dimensions import decode_dimensions, encode_dimensions, segment_of, unnamed
 from tracegrade.core.pipeline.outcome import SessionTurn
 from tracegrade.core.pipeline.sessions import MAX_EPISODE_SECONDS, Episode
 
@@ -17,6 +19,7 @@ _COLUMNS = {
     "draw": "float8",
     "policy_version": "text",
     "segment": "text",
+    "dimensions": "json",
     "cluster": "int8",
     "incomplete": "bool",
 }
@@ -33,9 +36,7 @@ class TurnState(msgspec.Struct):
 
 async def insert_turns(db: Executor, turns: Sequence[SessionTurn]) -> set[tuple[str, str]]:
     """Returns the (monitor, session key) pairs whose content must be kept."""
-    await insert_rows(
-        db, "session_turns", _COLUMNS, map(msgspec.structs.astuple, turns), "ON CONFLICT DO NOTHING"
-    )
+    await insert_rows(db, "session_turns", _COLUMNS, map(_row, turns), "ON CONFLICT DO NOTHING")
     rows = await db.fetch(
         """SELECT DISTINCT monitor, session_key FROM session_turns
            WHERE unit_id IS NULL AND draw < probability
@@ -79,7 +80,19 @@ async def lock_open_turns(tx: Executor, monitor: str, session_keys: Collection[s
         monitor,
         list(session_keys),
     )
-    return [SessionTurn(**row) for row in rows]
+    return [_turn(dict(row)) for row in rows]
+
+
+def _row(turn: SessionTurn) -> list[object]:
+    values = msgspec.structs.asdict(turn)
+    values |= {"segment": segment_of(turn.dimensions), "dimensions": encode_dimensions(turn.dimensions)}
+    return [values[name] for name in _COLUMNS]
+
+
+def _turn(values: dict[str, Any]) -> SessionTurn:
+    segment = values.pop("segment")
+    values["dimensions"] = decode_dimensions(values["dimensions"]) or unnamed(segment)
+    return SessionTurn(**values)
 
 
 async def close_turns(tx: Executor, monitor: str, episodes: Iterable[tuple[Episode, bool]]) -> None:

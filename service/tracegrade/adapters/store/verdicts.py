@@ -9,6 +9,7 @@ import msgspec
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable, timestamp, to_json
 from tracegrade.core.grading.verdict import JudgeCall, Outcome
+from tracegrade.core.pipeline.dimensions import decode_dimensions, encode_dimensions
 from tracegrade.core.pipeline.effects import KeptVerdict, Origin
 
 _COLUMNS = {
@@ -28,6 +29,10 @@ _COLUMNS = {
     "judge_model": "text",
     "calls": "json",
     "disagreement": "bool",
+    "value": "float8",
+    "label": "text",
+    "dimensions": "json",
+    "keep_chance": "float8",
 }
 
 
@@ -48,12 +53,79 @@ class StoredVerdict(msgspec.Struct):
     judge_model: str | None
     calls: list[JudgeCall]
     disagreement: bool
+    value: float | None = None
+    label: str | None = None
+    dimensions: dict[str, str] = {}
+    # Weight by its inverse for shares of the traffic. 0 if no random draw kept it; None if that is not known.
+    keep_chance: float | None = None
 
     @classmethod
     def from_row(cls, row: asyncpg.Record) -> "StoredVerdict":
         values: dict[str, Any] = {name: row[name] for name in _COLUMNS}
         values["calls"] = msgspec.json.decode(row["calls"], type=list[JudgeCall])
+        values["dimensions"] = dict(decode_dimensions(row["dimensions"]))
         return cls(**values)
+
+
+class VerdictFilter(msgspec.Struct, kw_only=True):
+    """Whatever is left out matches everything."""
+
+    monitor: str | None = None
+    grader: str | None = None
+    grader_version: str | None = None
+    verdict: Outcome | None = None
+    label: str | None = None
+    origin: Origin | None = "live"
+    dimensions: dict[str, str] = {}
+    since: datetime | None = None
+    until: datetime | None = None  # not included
+
+
+class VerdictCursor(msgspec.Struct, array_like=True, frozen=True):
+    """A verdict's place in the order of pages. Later writes and expiry do not move it."""
+
+    time: datetime
+    unit_id: str
+    monitor: str
+    grader: str
+    grader_version: str
+    origin: str
+
+    @classmethod
+    def of(cls, verdict: StoredVerdict) -> "VerdictCursor":
+        return cls(*(getattr(verdict, name) for name in cls.__struct_fields__))
+
+
+async def find_verdicts(
+    db: Executor, wanted: VerdictFilter, limit: int, after: VerdictCursor | None = None
+) -> list[StoredVerdict]:
+    """A page, newest first. `after` is the cursor of the last verdict on the page before."""
+    arguments: list[object] = []
+
+    def bind(value: object) -> str:
+        arguments.append(storable(value) if isinstance(value, str) else value)
+        return f"${len(arguments)}"
+
+    # Only the conditions asked for are written, so that the planner can choose an index by them.
+    equal = ("monitor", "grader", "grader_version", "verdict", "label", "origin")
+    conditions = [f"{name} = {bind(value)}" for name in equal if (value := getattr(wanted, name)) is not None]
+    conditions += (
+        f"dimensions ->> {bind(name)}::text = {bind(value)}" for name, value in wanted.dimensions.items()
+    )
+    if wanted.since:
+        conditions.append(f"time >= {bind(wanted.since)}")
+    if wanted.until:
+        conditions.append(f"time < {bind(wanted.until)}")
+    order = VerdictCursor.__struct_fields__
+    if after:
+        place = ", ".join(map(bind, msgspec.structs.astuple(after)))
+        conditions.append(f"time <= {bind(after.time)} AND ({', '.join(order)}) < ({place})")
+    rows = await db.fetch(
+        f"""SELECT * FROM verdicts WHERE {" AND ".join(conditions) or "true"}
+            ORDER BY {" DESC, ".join(order)} DESC LIMIT {bind(limit)}""",
+        *arguments,
+    )
+    return [StoredVerdict.from_row(row) for row in rows]
 
 
 async def insert_verdicts(db: Executor, verdicts: Iterable[KeptVerdict]) -> None:
@@ -73,7 +145,9 @@ async def verdicts_of(db: Executor, unit_ids: Iterable[str]) -> list[StoredVerdi
 
 
 def _row(kept: KeptVerdict) -> tuple[object, ...]:
-    attribution, judgement = kept.attribution, kept.judgement
+    attribution, verdict, keep_chance = kept.attribution, kept.verdict, kept.keep_chance
+    if keep_chance is None:
+        keep_chance = 1 / attribution.weight if attribution.weight else 0.0
     return (
         kept.unit_id,
         attribution.monitor,
@@ -85,10 +159,14 @@ def _row(kept: KeptVerdict) -> tuple[object, ...]:
         attribution.segment,
         attribution.weight,
         attribution.cluster,
-        judgement.verdict,
-        judgement.score,
-        storable(judgement.explanation),
-        judgement.judge_model,
-        to_json(judgement.calls),
-        judgement.disagreement,
+        verdict.verdict,
+        verdict.score,
+        storable(verdict.explanation),
+        verdict.judge_model,
+        to_json(verdict.calls),
+        verdict.disagreement,
+        verdict.value,
+        verdict.label and storable(verdict.label),
+        encode_dimensions(attribution.dimensions),
+        keep_chance,
     )

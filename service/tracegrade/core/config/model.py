@@ -79,7 +79,7 @@ class Config(Section):
             for boost in monitor.sampling.boost:
                 if boost.rate is None and monitor.sampling.rate == 0:
                     raise ValueError(f"monitors.{name}.sampling.boost: at rate 0, give each boost a `rate`")
-            if monitor.sampling.segment_floor and monitor.segment_by is None:
+            if monitor.sampling.segment_floor and not monitor.segment_by:
                 raise ValueError(f"monitors.{name}.sampling.segment_floor: set `segment_by` too")
         return self
 

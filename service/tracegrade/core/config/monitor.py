@@ -12,6 +12,7 @@ from tracegrade.core.schema import Duration, Name
 from tracegrade.core.traces.filters import FieldPath, Filter
 
 _CONTENT = {"input", "output", "expected", "error_message", "messages", "documents", "user_id", "session_id"}
+MAX_DIMENSIONS = 5
 
 
 class MonitorConfig(AlertingKeys):
@@ -22,17 +23,29 @@ class MonitorConfig(AlertingKeys):
     graders: list[Name] = Field(min_length=1)
     shadow: dict[Name, Name] = {}  # a candidate grader -> the live grader it may replace
     sampling: SamplingConfig = SamplingConfig()
-    segment_by: FieldPath | None = None
+    segment_by: list[FieldPath] = Field([], max_length=MAX_DIMENSIONS)
     keep_per_minute: int = Field(60, ge=0)  # unjudged failures to keep, for each consumer; passes get a sixth
     feedback: bool = False  # end users' feedback on its traces is a series too
     harvest: HarvestConfig | None = None
 
+    @field_validator("segment_by", mode="before")
+    @classmethod
+    def _one_field_or_several(cls, fields: object) -> object:
+        return [] if fields is None else fields if isinstance(fields, list) else [fields]
+
     @field_validator("segment_by")
     @classmethod
-    def _segments_are_not_content(cls, path: FieldPath | None) -> FieldPath | None:
-        if path and (first := re.search(r"\w+", path.source)) and first[0] in _CONTENT:
-            raise ValueError(f"segments become metric labels, so `{first[0]}` cannot be one; try `model`")
-        return path
+    def _segments_are_not_content(cls, paths: list[FieldPath]) -> list[FieldPath]:
+        for path in paths:
+            if (first := re.search(r"\w+", path.source)) and first[0] in _CONTENT:
+                raise ValueError(f"segments become metric labels, so `{first[0]}` cannot be one; try `model`")
+            if paths.count(path) > 1:
+                raise ValueError(f"`{path}` is named twice")
+        return paths
+
+    @property
+    def dimension_fields(self) -> list[str]:
+        return [path.source for path in self.segment_by]
 
     @model_validator(mode="after")
     def _names_its_own_graders(self) -> Self:

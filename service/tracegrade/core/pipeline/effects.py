@@ -4,7 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.grading.verdict import Outcome, Verdict
+from tracegrade.core.pipeline.dimensions import Dimensions, segment_of, unnamed
+from tracegrade.core.stats.measures import Measures
 from tracegrade.core.stats.tally import OBSERVATION, OUTCOMES, Tally
 
 # Only live verdicts enter the reported rates.
@@ -21,19 +23,44 @@ class Subject(Struct, array_like=True, gc=False):
     span_id: str | None = None
 
 
-class SeriesAttribution(Struct, kw_only=True):
-    """Where a verdict counts, and how much. Fixed when the unit is sampled."""
+class Profile(Struct, array_like=True, gc=False):
+    """A unit that was drawn for the sample of attributes: see profiles.py."""
+
+    chance: float
+    attributes: dict[str, str]
+
+
+class SeriesAttribution(Struct, kw_only=True, omit_defaults=True):
+    """Where a verdict counts, and how much. Fixed when the unit is sampled, and stored with its job."""
 
     monitor: str
     grader: str
     grader_version: str
     policy_version: str
     time: float
-    segment: str = ""
+    segment: str = ""  # the first dimension's value; jobs from before schema 9 have only this
+    dimensions: Dimensions = ()
     weight: float = 1.0
     cluster: int | None = None  # a 32-bit hash of the user, else of the session
     origin: Origin = "live"
     subject: Subject | None = None  # left out while no events are wanted
+    rated: bool = True  # False if the grader only measures or sorts
+    profile: Profile | None = None
+
+
+class ProfiledVerdict(Struct, array_like=True, gc=False):
+    """A live verdict beside its unit's attributes. A stored format: add fields at the end, with defaults."""
+
+    monitor: str
+    grader: str
+    grader_version: str
+    time: float
+    weight: float  # how many units of the traffic it stands for
+    cluster: int | None
+    verdict: Outcome
+    number: float | None  # the measurement, or a judge's score
+    label: str | None
+    attributes: dict[str, str]
 
 
 class Sample(Struct, kw_only=True):
@@ -61,7 +88,10 @@ class KeptVerdict(Struct):
 
     unit_id: str
     attribution: SeriesAttribution
-    judgement: Verdict
+    verdict: Verdict
+    # That a random draw kept the unit with this verdict; 0 if it was kept for another reason.
+    # None stands for one over the attribution's weight, since every verdict of a queued job is kept.
+    keep_chance: float | None = None
 
 
 class BucketKey(NamedTuple):
@@ -69,32 +99,62 @@ class BucketKey(NamedTuple):
     grader: str
     grader_version: str
     origin: Origin
-    segment: str
+    dimensions: Dimensions
     minute: int  # minutes since the epoch
 
+    @property
+    def segment(self) -> str:
+        return segment_of(self.dimensions)
 
-class Delta(Struct):
+
+class Delta(Struct, gc=False):
     tally: Tally = field(default_factory=Tally)
     observations: bytearray = field(default_factory=bytearray)  # those of the tally that have a cluster
+    measures: Measures | None = None
 
-    def add(self, outcome: str, weight: float, cluster: int | None) -> None:
-        self.tally.add(outcome, weight)
-        if cluster is not None:
-            self.observations += OBSERVATION.pack(cluster, weight, OUTCOMES.index(outcome))
+    def merge(self, other: "Delta") -> None:
+        self.tally.merge(other.tally)
+        self.observations += other.observations
+        if other.measures:
+            self.measures = self.measures or Measures()
+            self.measures.merge(other.measures)
 
 
 class Deltas(dict[BucketKey, Delta]):
-    """Additions to the minute buckets."""
+    """Additions to the minute buckets, and to the sample of profiles."""
+
+    def __init__(self, *entries: Any) -> None:
+        super().__init__(*entries)
+        self.profiled: list[ProfiledVerdict] = []
 
     def __missing__(self, key: BucketKey) -> Delta:
         delta = self[BucketKey(*key)] = Delta()
         return delta
 
     def of(self, attribution: SeriesAttribution) -> Delta:
-        p = attribution
+        to = attribution
+        dimensions = to.dimensions or (unnamed(to.segment) if to.segment else ())
         # A plain tuple finds the same entry as a BucketKey, and is much quicker to make.
-        key: Any = p.monitor, p.grader, p.grader_version, p.origin, p.segment, int(p.time // 60)
+        key: Any = to.monitor, to.grader, to.grader_version, to.origin, dimensions, int(to.time // 60)
         return self[key]
 
-    def post(self, attribution: SeriesAttribution, outcome: str) -> None:
-        self.of(attribution).add(outcome, attribution.weight, attribution.cluster)
+    def post(self, attribution: SeriesAttribution, verdict: Verdict, delta: Delta | None = None) -> None:
+        """Counts a verdict. `delta` spares looking up `of(attribution)` again."""
+        to, outcome, delta = attribution, verdict.verdict, delta or self.of(attribution)
+        delta.tally.add(outcome, to.weight)
+        if to.cluster is not None:
+            delta.observations += OBSERVATION.pack(to.cluster, to.weight, OUTCOMES.index(outcome))
+        number, label = verdict.value, verdict.label
+        if number is None and verdict.judge_model:
+            number = verdict.score
+        if number is not None or label is not None or not to.rated:
+            delta.measures = delta.measures or Measures(unrated=not to.rated)
+            if outcome in ("pass", "fail"):
+                delta.measures.add(number, label, to.weight)
+        if to.profile and to.origin == "live":
+            series, weight = (to.monitor, to.grader, to.grader_version), to.weight / to.profile.chance
+            self.profiled.append(
+                ProfiledVerdict(
+                    *series, to.time, weight, to.cluster, outcome, number, label, to.profile.attributes
+                )
+            )

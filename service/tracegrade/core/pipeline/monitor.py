@@ -1,19 +1,26 @@
 """What one monitor does with one closed trace: filter, grade with code, sample, keep."""
 
+from functools import lru_cache
+
+from msgspec import structs
+
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import INCOMPLETE
-from tracegrade.core.pipeline.effects import KeptVerdict
-from tracegrade.core.pipeline.keeping import Reservoir
+from tracegrade.core.pipeline.dimensions import Dimensions, segment_of
+from tracegrade.core.pipeline.effects import KeptVerdict, Profile
+from tracegrade.core.pipeline.keeping import Keeper, Pace
 from tracegrade.core.pipeline.ledger import Decision, LedgerEntry, LedgerVerdict
 from tracegrade.core.pipeline.outcome import Count, SessionTurn, TraceOutcome
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.pipeline.profiles import Profiler
 from tracegrade.core.pipeline.sampling import Sampler, draw
-from tracegrade.core.pipeline.segments import Segments
+from tracegrade.core.pipeline.segments import DimensionReader
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
 
 _PASSES_KEPT_PER_FAILURE = 1 / 6
+_PROFILES_PER_MINUTE, _PROFILE_BURST_MINUTES = 60, 5
 
 
 class Monitor:
@@ -23,13 +30,18 @@ class Monitor:
         self.budget_factor = 1.0
         self._config = config
         self._redactor = redactor
+        self._redact_label = lru_cache(maxsize=256)(redactor.text)
         self._sampler = Sampler(config.sampling)
-        self._segments = Segments(config.segment_by, redactor)
+        self._dimensions = DimensionReader(config.segment_by, redactor)
+        self._profiler = Profiler(redactor)
+        # Judged units are few, so they are drawn at a pace of their own.
+        self._profile_pace = Pace(_PROFILES_PER_MINUTE, _PROFILE_BURST_MINUTES)
+        self._judged_profile_pace = Pace(_PROFILES_PER_MINUTE, _PROFILE_BURST_MINUTES)
         self._keep_every_failure = keep_every_failure and config.harvest is not None
-        self._failures = Reservoir(config.keep_per_minute)
-        self._passes = Reservoir(config.keep_per_minute * _PASSES_KEPT_PER_FAILURE)
+        self._failures = Keeper(config.keep_per_minute)
+        self._passes = Keeper(config.keep_per_minute * _PASSES_KEPT_PER_FAILURE)
         inline = [] if config.scope == "session" else [grader for _, _, grader in policy.code]
-        readers = (config.where, config.exclude, config.segment_by, self._sampler, *inline)
+        readers = (config.where, config.exclude, *config.segment_by, self._sampler, *inline)
         self.details = frozenset().union(*(reader.details for reader in readers if reader is not None))
 
     def evaluate(self, reading: ParsedTrace, outcome: TraceOutcome) -> bool:
@@ -55,7 +67,7 @@ class Monitor:
 
     def give_up(self, outcome: TraceOutcome, verdict: Verdict) -> None:
         """Nobody knows whether an unreadable trace matches, so count it where it will be noticed."""
-        self._abstain(outcome, verdict, "", 1.0, None, None)
+        self._abstain(outcome, verdict, (), 1.0, None, None)
 
     def _turns_away(self, trace: Trace) -> str:
         where, exclude = self._config.where, self._config.exclude
@@ -75,17 +87,23 @@ class Monitor:
         self, unit: Trace, span_id: str | None, reading: ParsedTrace, outcome: TraceOutcome
     ) -> None:
         policy, time = self.policy, reading.time
-        segment, cluster = self._segments.of(unit, time), reading.cluster(span_id)
+        dimensions, cluster = self._dimensions.of(unit, time), reading.cluster(span_id)
         weight = 1 / reading.trace.upstream_probability
+        drawn = reading.keep_draw(span_id)
+        profile = None
+        if drawn < (chance := self._profile_pace.chance(time)):
+            profile = Profile(chance, self._profiler.of(reading.whole(span_id), dimensions, time))
         if outcome.assembly.closed in INCOMPLETE:
             verdict = Verdict("unknown", None, f"the trace is incomplete: {outcome.assembly.closed}")
-            self._abstain(outcome, verdict, segment, weight, cluster, span_id)
+            self._abstain(outcome, verdict, dimensions, weight, cluster, span_id, profile)
             return
 
         counts, recorded, failed = [], [], []
         for name, origin, grader in policy.code:
             verdict = grader.grade(unit)
-            attribution = policy.attribution(name, origin, grader, time, segment, weight, cluster)
+            if verdict.label:
+                verdict = self._with_safe_label(verdict, verdict.label, unit)
+            attribution = policy.attribution(name, origin, grader, time, dimensions, weight, cluster, profile)
             counts.append(Count(attribution, True, verdict, weight, span_id))
             if origin == "live":
                 # The ledger cannot be searched for a person's content, so none may enter it.
@@ -98,12 +116,21 @@ class Monitor:
         probability, judged = 1.0, False
         decision: Decision = "graded"
         if policy.judges:
-            probability = self._sampler.probability(unit, failed, segment, self.budget_factor)
+            probability = self._sampler.probability(unit, failed, segment_of(dimensions), self.budget_factor)
             judged = draw(unit.trace_id) < probability
             max_weight = weight * self._sampler.max_weight(self.budget_factor)
+            if judged and drawn < (chance := self._judged_profile_pace.chance(time)):
+                known = profile.attributes if profile else None
+                profile = Profile(
+                    chance, known or self._profiler.of(reading.whole(span_id), dimensions, time)
+                )
+            else:
+                profile = None
             for name, origin, judge in policy.judges:
                 judge_weight = weight / probability if judged else 0.0
-                attribution = policy.attribution(name, origin, judge, time, segment, judge_weight, cluster)
+                attribution = policy.attribution(
+                    name, origin, judge, time, dimensions, judge_weight, cluster, profile
+                )
                 outcome.counts.append(Count(attribution, judged, None, max_weight, span_id))
                 if judged:
                     outcome.ask(reading.keep(span_id), attribution)
@@ -111,39 +138,50 @@ class Monitor:
                     decision = "pending" if judged else "not_sampled"
                     if judged:
                         recorded.append(LedgerVerdict(name, judge.version, None))
+        judged_chance = probability if policy.judges else 0.0
         if decision == "graded":
             probability = 1.0
         outcome.entries.append(
             LedgerEntry(policy.monitor, policy.version, decision, probability, recorded, "", span_id)
         )
-        if counts and (judged or self._worth_keeping(unit, time, bool(failed))):
-            unit_id = reading.keep(span_id)
-            outcome.verdicts += (self._kept(unit_id, count) for count in counts)
+        if not counts:
+            return
+        keeper = self._failures if failed else self._passes
+        chance = 1.0 if failed and self._keep_every_failure else keeper.chance(time)
+        if judged or drawn < chance:
+            keep_chance = (chance + judged_chance - chance * judged_chance) / weight
+        elif keeper.adds_variety(time, unit.input):
+            keep_chance = 0.0
+        else:
+            return
+        unit_id = reading.keep(span_id)
+        outcome.verdicts += (self._kept(unit_id, count, keep_chance) for count in counts)
 
-    def _worth_keeping(self, unit: Trace, time: float, failed: bool) -> bool:
-        if failed:
-            return self._keep_every_failure or self._failures.admits(time, unit.input)
-        return self._passes.admits(time, unit.input)
-
-    def _kept(self, unit_id: str, count: Count) -> KeptVerdict:
+    def _kept(self, unit_id: str, count: Count, keep_chance: float) -> KeptVerdict:
         assert count.verdict is not None
-        explanation = self._redactor.text(count.verdict.explanation)
-        judgement = Verdict(verdict=count.verdict.verdict, score=count.verdict.score, explanation=explanation)
-        return KeptVerdict(unit_id, count.attribution, judgement)
+        verdict = structs.replace(count.verdict, explanation=self._redactor.text(count.verdict.explanation))
+        return KeptVerdict(unit_id, count.attribution, verdict, keep_chance)
+
+    def _with_safe_label(self, verdict: Verdict, label: str, unit: Trace) -> Verdict:
+        """A label may be read from the trace, and it reaches metrics and outlives the content."""
+        personal = label in (unit.user_id, unit.session_id)
+        safe = self._redactor.pseudonym(label) if personal else self._redact_label(label)
+        return verdict if safe == label else structs.replace(verdict, label=safe)
 
     def _abstain(
         self,
         outcome: TraceOutcome,
         verdict: Verdict,
-        segment: str,
+        dimensions: Dimensions,
         weight: float,
         cluster: int | None,
         span_id: str | None,
+        profile: Profile | None = None,
     ) -> None:
         policy, recorded = self.policy, []
         for name, origin, grader in policy.graders:
             attribution = policy.attribution(
-                name, origin, grader, outcome.assembly.time, segment, weight, cluster
+                name, origin, grader, outcome.assembly.time, dimensions, weight, cluster, profile
             )
             outcome.counts.append(Count(attribution, True, verdict, weight, span_id))
             if origin == "live":
@@ -156,9 +194,9 @@ class Monitor:
 
     def _add_turn(self, session_id: str, reading: ParsedTrace, outcome: TraceOutcome) -> None:
         policy, trace = self.policy, reading.trace
-        segment = self._segments.of(trace, reading.time)
+        dimensions = self._dimensions.of(trace, reading.time)
         probability = self._sampler.probability(
-            trace, (), segment, self.budget_factor if policy.judges else 1.0
+            trace, (), segment_of(dimensions), self.budget_factor if policy.judges else 1.0
         )
         outcome.entries.append(LedgerEntry(policy.monitor, policy.version, "pending", probability))
         outcome.turns.append(
@@ -170,7 +208,7 @@ class Monitor:
                 probability=probability,
                 draw=draw(session_id),
                 policy_version=policy.version,
-                segment=segment,
+                dimensions=dimensions,
                 cluster=reading.cluster(None),
                 # An upstream sampler drops single turns, and nothing shows which.
                 incomplete=outcome.assembly.closed in INCOMPLETE or trace.upstream_probability < 1,

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import Assembly
+from tracegrade.core.pipeline.dimensions import Dimensions
 from tracegrade.core.pipeline.effects import Deltas, Job, KeptVerdict, Sample, SeriesAttribution, Subject
 from tracegrade.core.pipeline.events import VerdictEvent
 from tracegrade.core.pipeline.ledger import LedgerEntry
@@ -32,7 +33,7 @@ class SessionTurn(Struct, kw_only=True):
     probability: float
     draw: float
     policy_version: str
-    segment: str
+    dimensions: Dimensions
     cluster: int | None
     incomplete: bool
 
@@ -96,6 +97,6 @@ class Effects(Struct):
             if count.max_weight > tally.max_weight:
                 tally.max_weight = count.max_weight
             if count.verdict is not None:
-                delta.add(count.verdict.verdict, attribution.weight, attribution.cluster)
+                self.deltas.post(attribution, count.verdict, delta)
                 if attribution.subject is not None and attribution.origin == "live":
                     self.events.append(VerdictEvent.of(attribution.subject, attribution, count.verdict))

@@ -4,6 +4,7 @@ import msgspec
 
 from tracegrade.core.pipeline.assembly import Assembly
 from tracegrade.core.pipeline.effects import Sample
+from tracegrade.core.pipeline.sampling import draw
 from tracegrade.core.reading.reader import read_spans, read_trace
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import DETAILS, Trace
@@ -16,13 +17,26 @@ def span_unit_id(trace_id: str, span_id: str | None) -> str:
 class ParsedTrace:
     """`trace` and `spans` hold only the details that filters and code graders need; samples hold them all."""
 
-    __slots__ = ("_details", "_fragments", "_redactor", "_spans", "_whole_spans", "samples", "time", "trace")
+    __slots__ = (
+        "_details",
+        "_draw",
+        "_fragments",
+        "_redactor",
+        "_spans",
+        "_whole",
+        "_whole_spans",
+        "samples",
+        "time",
+        "trace",
+    )
 
     def __init__(self, assembly: Assembly, details: frozenset[str], redactor: Redactor) -> None:
         self._fragments = list(assembly.fragments.values())
         self._details = details
         self._redactor = redactor
         self._spans: list[Trace] | None = None
+        self._draw: float | None = None
+        self._whole: Trace | None = None
         self._whole_spans: dict[object, Trace] | None = None
         self.time = assembly.time
         self.trace = read_trace(self._fragments, details)
@@ -40,12 +54,20 @@ class ParsedTrace:
         member_of = trace.user_id or trace.session_id or (span_id and trace.trace_id)
         return self._redactor.cluster(member_of) if member_of else None
 
+    def keep_draw(self, span_id: str | None) -> float:
+        """Independent of the draw for judging. Monitors share it, and so tend to keep the same units."""
+        if span_id:
+            return draw(f"keep/{self.trace.trace_id}/{span_id}")
+        if self._draw is None:
+            self._draw = draw(f"keep/{self.trace.trace_id}")
+        return self._draw
+
     def keep(self, span_id: str | None = None) -> str:
         """Redact the trace, or one of its spans, into `samples`. Returns its unit id."""
         trace_id = self.trace.trace_id
         unit_id = span_unit_id(trace_id, span_id)
         if unit_id not in self.samples:
-            redacted = self._redactor.trace(self._whole(span_id))
+            redacted = self._redactor.trace(self.whole(span_id))
             self.samples[unit_id] = Sample(
                 unit_id=unit_id,
                 trace_id=trace_id,
@@ -57,9 +79,12 @@ class ParsedTrace:
             )
         return unit_id
 
-    def _whole(self, span_id: str | None) -> Trace:
+    def whole(self, span_id: str | None) -> Trace:
+        """The trace, or one of its spans, with every detail. It is not redacted."""
         if span_id is None:
-            return self.trace if self._details == DETAILS else read_trace(self._fragments)
+            if self._whole is None:
+                self._whole = self.trace if self._details == DETAILS else read_trace(self._fragments)
+            return self._whole
         if self._whole_spans is None:
             self._whole_spans = {span.span_id: span for span in read_spans(self._fragments)}
         return self._whole_spans[span_id]

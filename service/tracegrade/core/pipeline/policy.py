@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.grading.grader import CodeGrader, Grader
-from tracegrade.core.pipeline.effects import Origin, SeriesAttribution
+from tracegrade.core.pipeline.dimensions import Dimensions
+from tracegrade.core.pipeline.effects import Origin, Profile, SeriesAttribution
 from tracegrade.core.versions import content_version
 
 _POLICY_KEYS = {"where", "exclude", "scope", "session_idle", "sampling"}
@@ -32,9 +33,10 @@ class Policy:
         origin: Origin,
         grader: Grader,
         time: float,
-        segment: str,
+        dimensions: Dimensions,
         weight: float,
         cluster: int | None,
+        profile: Profile | None = None,
     ) -> SeriesAttribution:
         return SeriesAttribution(
             monitor=self.monitor,
@@ -42,8 +44,11 @@ class Policy:
             grader_version=grader.version,
             policy_version=self.version,
             time=time,
-            segment=segment,
+            segment=dimensions[0][1] if dimensions else "",
+            dimensions=dimensions,
             weight=weight,
             cluster=cluster,
             origin=origin,
+            rated=grader.yields == "pass_fail",
+            profile=profile,
         )

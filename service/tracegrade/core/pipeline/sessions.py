@@ -7,7 +7,7 @@ from itertools import groupby
 import msgspec
 
 from tracegrade.core.grading.verdict import Verdict
-from tracegrade.core.pipeline.effects import Job, Sample, Subject
+from tracegrade.core.pipeline.effects import Job, Profile, Sample, Subject
 from tracegrade.core.pipeline.outcome import Count, Effects, SessionTurn
 from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.traces.model import Message, Trace
@@ -53,8 +53,11 @@ def add_episode(effects: Effects, episode: Episode, policy: Policy, kept: Mappin
     """Count the episode and, if it is sampled and whole, queue its graders. False if it is not whole."""
     first, turns = episode.turns[0], episode.turns
     weight = 1 / first.probability if episode.sampled else 0.0
+    profile = Profile(1.0, dict(first.dimensions)) if episode.sampled else None
     attributions = [
-        policy.attribution(name, origin, grader, episode.closed, first.segment, weight, first.cluster)
+        policy.attribution(
+            name, origin, grader, episode.closed, first.dimensions, weight, first.cluster, profile
+        )
         for name, origin, grader in policy.graders
     ]
     for attribution in attributions:

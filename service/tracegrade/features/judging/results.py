@@ -73,7 +73,7 @@ async def _store_verdicts(
                 verdicts.append(kept)
             if attribution.weight == 0 or previous == verdict.verdict:
                 continue
-            deltas.post(attribution, verdict.verdict)
+            deltas.post(attribution, verdict)
             counted.append(kept)
             if previous:
                 retractions.of(attribution).tally.add("error", attribution.weight, count=-1)
@@ -90,7 +90,7 @@ async def _events(tx: Executor, counted: list[KeptVerdict]) -> list[VerdictEvent
     # A regrade's posting has no subject, nor has one from before events were turned on.
     subjects = await sample_subjects(tx, {each.unit_id for each in live if not each.attribution.subject})
     return [
-        VerdictEvent.of(subject, each.attribution, each.judgement)
+        VerdictEvent.of(subject, each.attribution, each.verdict)
         for each in live
         if (subject := each.attribution.subject or subjects.get(each.unit_id))
     ]

@@ -24,7 +24,8 @@ def by_minute(deltas: Deltas) -> Minutes:
     """The deltas must all be of one series."""
     minutes: Minutes = {}
     for key in sorted(deltas, key=lambda key: (key.minute, key.segment)):
-        minutes.setdefault(key.minute, {}).setdefault(key.grader_version, {})[key.segment] = deltas[key]
+        segments = minutes.setdefault(key.minute, {}).setdefault(key.grader_version, {})
+        segments.setdefault(key.segment, Delta()).merge(deltas[key])
     return minutes
 
 
@@ -43,6 +44,7 @@ class SeriesWatch(Struct):
     may_seed: bool = True
     opened: int = 0
     open: dict[str, Incident] = {}
+    format: int = 1  # of the saved state
 
     def should_follow(self, version: str, minute: int, configured: str) -> bool:
         """In a rollout two versions report at once, and the watch must not flap between them."""

@@ -85,7 +85,7 @@ async def _attach(runtime: Runtime, tx: Executor, batch: list[tuple[Feedback, bo
     monitors, deltas, verdicts = runtime.config.monitors, Deltas(), []
     for feedback, counted in batch:
         outcome: Outcome = "pass" if feedback.good else "fail"
-        judgement = Verdict(verdict=outcome, score=feedback.score, explanation=feedback.comment)
+        verdict = Verdict(verdict=outcome, score=feedback.score, explanation=feedback.comment)
         for (monitor, policy_version), unit_ids in watchers[feedback.trace_id].items():
             attribution = SeriesAttribution(
                 monitor=monitor,
@@ -94,14 +94,14 @@ async def _attach(runtime: Runtime, tx: Executor, batch: list[tuple[Feedback, bo
                 policy_version=policy_version,
                 time=time.time(),  # the detector has long left the trace's own minute
             )
-            verdicts += [KeptVerdict(unit_id, attribution, judgement) for unit_id in unit_ids]
+            verdicts += [KeptVerdict(unit_id, attribution, verdict, 0.0) for unit_id in unit_ids]
             if not counted and monitor in monitors and monitors[monitor].feedback:
                 tally = deltas.of(attribution).tally
                 tally.seen += 1
                 tally.sampled += 1
                 tally.max_weight = 1.0
-                deltas.post(attribution, outcome)
-    await withdraw_verdicts(tx, FEEDBACK, [(kept.unit_id, kept.judgement.verdict) for kept in verdicts])
+                deltas.post(attribution, verdict)
+    await withdraw_verdicts(tx, FEEDBACK, [(kept.unit_id, kept.verdict.verdict) for kept in verdicts])
     await insert_verdicts(tx, verdicts)
     await append_deltas(tx, deltas)
 

@@ -6,12 +6,12 @@ from typing import Self
 
 from msgspec import Struct, structs
 
-from tracegrade.adapters.store.buckets import DAY, HOUR, load_totals, tallies_over_time
-from tracegrade.adapters.store.database import timestamp
-from tracegrade.adapters.store.fold import fold_deltas
+from tracegrade.adapters.store.buckets import DAY, HOUR, aggregates_over_time, load_totals
+from tracegrade.adapters.store.database import storable, timestamp
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.core.errors import NotFound
-from tracegrade.core.stats.tally import Tally
+from tracegrade.core.pipeline.dimensions import UNNAMED
+from tracegrade.core.pipeline.effects import Delta
 from tracegrade.features.monitoring.rates import Figures, figures
 from tracegrade.features.runtime import Runtime
 
@@ -58,10 +58,9 @@ def step_for(minutes: int, max_points: int = _MAX_POINTS) -> int:
     return next((step for step in _STEPS if minutes <= step * max_points), days * DAY)
 
 
-def point(minute: int, version: str, tally: Tally, clusters: bytes) -> Point:
-    return Point(
-        **structs.asdict(figures(tally, clusters)), time=timestamp(minute * 60), grader_version=version
-    )
+def point(minute: int, version: str, counted: Delta, clusters: bytes = b"") -> Point:
+    found = figures(counted.tally, clusters, measures=counted.measures)
+    return Point(**structs.asdict(found), time=timestamp(minute * 60), grader_version=version)
 
 
 async def load_history(
@@ -71,18 +70,24 @@ async def load_history(
     window: float | None = None,
     segment: str | None = None,
     max_points: int = _MAX_POINTS,
+    field: str | None = None,
 ) -> History:
+    """`segment` is a value of `field`, which by default is the first of `segment_by`."""
     db, settings, now = runtime.db, runtime.config.monitors.get(monitor), time.time()
-    await fold_deltas(db)
-    if not (settings and grader in settings.graders) and all(
-        key[:2] != (monitor, grader) for key in await load_totals(db)
-    ):
-        raise NotFound(f"no monitor {monitor!r} has a grader {grader!r}")
     minutes = int((window or (settings.window if settings else 86400)) // 60)
     end = int(now // 60) + 1
     step = step_for(minutes, max_points)
-    rows = await tallies_over_time(db, monitor, grader, end - minutes, step, segment)
+    steps = await aggregates_over_time(db, storable(monitor), storable(grader), end - minutes, step)
+    known = steps or (settings and grader in settings.graders)
+    if not known and all(key[:2] != (monitor, grader) for key in await load_totals(db)):
+        raise NotFound(f"no monitor {monitor!r} has a grader {grader!r}")
+    first = settings.dimension_fields[0] if settings and settings.segment_by else UNNAMED
+    points = []
+    for minute, version, aggregate in steps:
+        if minute < end and segment is None:
+            points.append(point(minute, version, aggregate.total(), aggregate.clusters))
+        elif minute < end and (part := aggregate.by(field or first, unnamed=first).get((segment or "",))):
+            points.append(point(minute, version, part))
     incidents = await find_incidents(db, monitor, grader, since=timestamp((end - minutes) * 60))
     objective = settings.objective if settings else None
-    points = [point(*row) for row in rows if row[0] < end]
     return History.of(monitor, grader, end - minutes, end, step, objective, points, incidents)

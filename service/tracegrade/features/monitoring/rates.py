@@ -1,31 +1,26 @@
 """Each series' pass rate over a window, and whether it can be believed."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct, structs
 
-from tracegrade.adapters.store.buckets import (
-    HOUR,
-    MINUTES_KEPT,
-    SeriesKey,
-    load_totals,
-    window_clusters,
-    window_tallies,
-)
+from tracegrade.adapters.store.buckets import HOUR, MINUTES_KEPT, SeriesKey, load_totals, window_aggregates
 from tracegrade.adapters.store.database import timestamp
-from tracegrade.adapters.store.fold import fold_deltas
 from tracegrade.adapters.store.incidents import find_incidents
 from tracegrade.adapters.store.watches import WatchSummary, watch_summaries
 from tracegrade.core.config.alerting import AlertingKeys
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
+from tracegrade.core.pipeline.aggregates import Aggregate
+from tracegrade.core.pipeline.dimensions import UNNAMED
 from tracegrade.core.pipeline.effects import FEEDBACK, FEEDBACK_VERSION
 from tracegrade.core.schema import parse_duration
 from tracegrade.core.stats.intervals import Interval
+from tracegrade.core.stats.measures import Measures
 from tracegrade.core.stats.rates import MAX_MISSING_SHARE, estimate_rate
 from tracegrade.core.stats.tally import Tally
 from tracegrade.features.runtime import Runtime
@@ -35,6 +30,14 @@ State = Literal["pass", "fail", "unknown"]
 # Unless `freshness` is set, evidence is stale after a silence in which this many verdicts would usually come.
 _SILENT_VERDICTS = 2000
 _MIN_FRESHNESS = 3600
+
+
+class Values(Struct):
+    """Weighted. The quantiles are within 1% of a true value."""
+
+    mean: float
+    p50: float
+    p95: float
 
 
 class Figures(Struct, kw_only=True):
@@ -52,6 +55,8 @@ class Figures(Struct, kw_only=True):
     error_share: float | None
     bounds: Interval | None  # the pass rate if every unknown and error had failed, or passed
     design_effect: float
+    values: Values | None = None  # of measurements, or of a judge's scores
+    shares: dict[str, float] | None = None  # of labels, largest first
 
     @property
     def missing_share(self) -> float:
@@ -71,7 +76,8 @@ class Series(Figures, kw_only=True):
     warming_up: bool
     baseline: float | None
     detectable_drop: float | None  # the smallest fall in the pass rate that drift catches within a day
-    segments: dict[str, Figures]
+    segments: dict[str, Figures]  # by the first field of `segment_by`
+    dimensions: dict[str, dict[str, Figures]]  # by each further field, then its value
 
 
 def parse_window(text: str | None) -> float | None:
@@ -103,7 +109,9 @@ def first_minute(now: float, window: float) -> int:
     return minute if window <= MINUTES_KEPT * 60 else minute // HOUR * HOUR
 
 
-def figures(tally: Tally, clusters: bytes = b"", design_effect: float = 1.0) -> Figures:
+def figures(
+    tally: Tally, clusters: bytes = b"", design_effect: float = 1.0, measures: Measures | None = None
+) -> Figures:
     """`design_effect` stands in where no cluster summaries are kept."""
     widened = structs.replace(
         tally,
@@ -116,14 +124,35 @@ def figures(tally: Tally, clusters: bytes = b"", design_effect: float = 1.0) -> 
     rate = structs.asdict(estimate_rate(widened, clusters))
     rate["design_effect"] *= design_effect
     counts = ("seen", "sampled", "passed", "failed", "unknown", "errors")
-    return Figures(**{name: getattr(tally, name) for name in counts}, **rate)
+    found = Figures(**{name: getattr(tally, name) for name in counts}, **rate)
+    if measures:
+        if numbers := measures.numbers:
+            found.values = Values(numbers.mean, numbers.quantile(0.5), numbers.quantile(0.95))
+        found.shares = measures.shares() or None
+        if measures.unrated:
+            found.pass_rate = found.interval = found.bounds = None
+    return found
+
+
+def _split(
+    aggregate: Aggregate, fields: Sequence[str], design_effect: float
+) -> dict[str, dict[str, Figures]]:
+    """By field, then by value, busiest first."""
+    split = {}
+    for field in fields:
+        parts = aggregate.by(field, unnamed=fields[0])
+        split[field] = {
+            value: figures(part.tally, b"", design_effect, part.measures)
+            for (value,), part in sorted(parts.items(), key=lambda entry: (-entry[1].tally.seen, entry[0]))
+        }
+    return split
 
 
 def build_series(
     key: SeriesKey,
     settings: AlertingKeys,
-    segments: Mapping[str, Tally],
-    clusters: bytes,
+    aggregate: Aggregate,
+    fields: Sequence[str],
     watch: WatchSummary | None,
     firing: Iterable[str],
     *,
@@ -132,8 +161,8 @@ def build_series(
     now: float,
     window: float,
 ) -> Series:
-    total = Tally.total(segments.values())
-    whole = figures(total, clusters)
+    summed = aggregate.total()
+    total, whole = summed.tally, figures(summed.tally, aggregate.clusters, measures=summed.measures)
     usual = max(_MIN_FRESHNESS, _SILENT_VERDICTS * window / max(total.verdicts, 1))
     freshness = settings.freshness or min(usual, settings.window)
     fresh = last_verdict is not None and now - (last_verdict + 1) * 60 <= freshness
@@ -146,7 +175,9 @@ def build_series(
             "unknown",
             "most verdicts fail, and there is no objective or baseline to judge that by",
         )
-    busiest = sorted(segments, key=lambda name: (-segments[name].seen, name))
+    dimensions = _split(aggregate, fields, whole.design_effect)
+    if summed.measures and summed.measures.unrated:
+        watch = WatchSummary(warming_up=watch.warming_up)
     return Series(
         **structs.asdict(whole),
         **key._asdict(),
@@ -159,12 +190,13 @@ def build_series(
         warming_up=watch.warming_up,
         baseline=watch.baseline,
         detectable_drop=watch.detectable_drop,
-        segments={name: figures(segments[name], b"", whole.design_effect) for name in busiest if name},
+        segments=dimensions.pop(fields[0]) if fields else {},
+        dimensions=dimensions,
     )
 
 
 def _state(whole: Figures, fresh: bool, firing: set[str]) -> tuple[State, str]:
-    if whole.bounds is None:
+    if whole.unknown_share is None:
         return "unknown", "no verdicts in the window"
     if not fresh:
         return "unknown", "no fresh verdicts"
@@ -181,25 +213,30 @@ async def load_series(runtime: Runtime, window: float | None = None) -> list[Ser
     """The configured series, then any others with traffic. Without `window`, each monitor has its own."""
     db, config, now = runtime.db, runtime.config, time.time()
     live = live_series(config, runtime.graders)
-    await fold_deltas(db)
     totals = await load_totals(db)
     settings = {key.monitor: AlertingKeys() for key in totals} | config.monitors
+    fields = {name: monitor.dimension_fields for name, monitor in config.monitors.items()}
     windows = {monitor: window or keys.window for monitor, keys in settings.items()}
     since = {monitor: first_minute(now, seconds) for monitor, seconds in windows.items()}
-    tallies, clusters = await window_tallies(db, since), await window_clusters(db, since)
+    aggregates = await window_aggregates(db, since)
+    # Read again: a fold may have moved deltas into the totals while the aggregates were read.
+    last_verdicts = {key: total.last_verdict for key, total in (await load_totals(db)).items()}
+    for key, aggregate in aggregates.items():
+        if aggregate.last_unfolded:
+            last_verdicts[key] = max(aggregate.last_unfolded, last_verdicts.get(key) or 0)
     watches, incidents = await watch_summaries(db), await find_incidents(db, open_only=True)
     return [
         build_series(
             key,
             settings[key.monitor],
-            tallies.get(key, {}),
-            clusters.get(key, b""),
+            aggregates.get(key) or Aggregate(),
+            fields.get(key.monitor, [UNNAMED]),
             watches.get(key[:2]),
             (incident.kind for incident in incidents if (incident.monitor, incident.grader) == key[:2]),
             current=key in live,
-            last_verdict=totals[key].last_verdict if key in totals else None,
+            last_verdict=last_verdicts.get(key),
             now=now,
             window=windows[key.monitor],
         )
-        for key in dict.fromkeys([*live, *sorted(tallies)])
+        for key in dict.fromkeys([*live, *sorted(aggregates)])
     ]

@@ -11,8 +11,8 @@ from prometheus_client import Counter
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.buckets import SeriesKey
 from tracegrade.adapters.store.checkpoints import pipeline_clock
-from tracegrade.adapters.store.database import Executor, timestamp
-from tracegrade.adapters.store.fold import fold_deltas
+from tracegrade.adapters.store.database import Database, Executor, timestamp
+from tracegrade.adapters.store.deltas import newest_delta, unfolded_through
 from tracegrade.adapters.store.incidents import Incident, example_traces, save_incidents
 from tracegrade.adapters.store.jobs import unfinished_since
 from tracegrade.adapters.store.watches import (
@@ -28,6 +28,7 @@ from tracegrade.core.pipeline.effects import FEEDBACK, Deltas
 from tracegrade.core.stats.tally import Tally
 from tracegrade.features.calibration.judge_drift import accept_judge
 from tracegrade.features.monitoring.detection import EXAMPLES, SeriesWatch, by_minute, example_outcomes
+from tracegrade.features.monitoring.fold import fold_oldest
 from tracegrade.features.monitoring.rates import live_series
 from tracegrade.features.runtime import Runtime
 
@@ -39,7 +40,7 @@ LATE = Counter(
     ["monitor"],
 )
 
-_BATCH = 2000
+_BATCH = 500
 _LATEST_MINUTES = 60  # verdicts that come later than this are history, and say nothing of the present
 
 
@@ -50,21 +51,33 @@ async def watch(runtime: Runtime) -> None:
     # In this order: whatever the clock has passed is by then a job or a delta, and a finished job a delta.
     clock, now = await pipeline_clock(db), time.time()
     unfinished = await unfinished_since(db)
-    await fold_deltas(db)
-    waiting = await oldest_unwatched(db)
+    newest = await newest_delta(db)
     # With no consumer running, nothing more is coming for the present minute either.
     closed = now + 60 if clock is None else clock
+    ends = {}
     for series in configured:
         limit = now if series.grader == FEEDBACK and clock is not None else closed
-        before = int(min(limit, unfinished.get(series.grader_version, limit)) // 60)
-        more = waiting.get(series[:2], before) < before
-        while more:
-            async with db.transaction() as tx, _locked(tx, series.monitor, series.grader) as state:
-                deltas = await take_unwatched(tx, series.monitor, series.grader, before, _BATCH)
-                await _advance(
-                    tx, state, deltas, series.grader_version, config.monitors[series.monitor].objective
-                )
-            more = bool(deltas) and max(key.minute for key in deltas) < before - 1
+        ends[series] = int(min(limit, unfinished.get(series.grader_version, limit)) // 60)
+    # Deltas that come meanwhile wait for the next call, and the detectors run after each bounded fold.
+    folding = True
+    while folding:
+        if newest is not None:
+            await fold_oldest(db)
+        folding, unfolded = await unfolded_through(db, newest)
+        waiting = await oldest_unwatched(db)
+        for series, end in ends.items():
+            before = end if unfolded is None else min(end, unfolded)
+            if waiting.get(series[:2], before) < before:
+                await _catch_up(db, series, before, config.monitors[series.monitor].objective)
+
+
+async def _catch_up(db: Database, series: SeriesKey, before: int, objective: float | None) -> None:
+    more = True
+    while more:
+        async with db.transaction() as tx, _locked(tx, series.monitor, series.grader) as state:
+            deltas = await take_unwatched(tx, series.monitor, series.grader, before, _BATCH)
+            await _advance(tx, state, deltas, series.grader_version, objective)
+        more = bool(deltas) and max(key.minute for key in deltas) < before - 1
 
 
 @asynccontextmanager

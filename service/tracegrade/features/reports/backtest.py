@@ -7,26 +7,24 @@ from heapq import nlargest
 
 import msgspec
 
-from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.store.buckets import SeriesKey
 from tracegrade.adapters.store.incidents import Incident
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.grader import CodeGrader, Grader, JudgeGrader
-from tracegrade.core.grading.verdict import Outcome
-from tracegrade.core.pipeline.effects import FEEDBACK, Delta, Deltas, Job, SeriesAttribution
+from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.pipeline.aggregates import Aggregate
+from tracegrade.core.pipeline.effects import FEEDBACK, Deltas, Job, SeriesAttribution
 from tracegrade.core.pipeline.outcome import Effects
 from tracegrade.core.redaction.redactor import Redactor
-from tracegrade.core.stats.clusters import summarise
-from tracegrade.core.stats.tally import Tally
 from tracegrade.core.traces.model import Trace
-from tracegrade.features.judging.costs import charge
-from tracegrade.features.judging.unqueued import grade_all
+from tracegrade.features.judging.budget import BudgetSpent
+from tracegrade.features.judging.grading import Grading
 from tracegrade.features.monitoring.detection import EXAMPLES, SeriesWatch, by_minute, example_outcomes
 from tracegrade.features.monitoring.history import History, point, step_for
 from tracegrade.features.monitoring.rates import Series, build_series, live_series
 
-_JOBS_BETWEEN_BUDGET_CHECKS = 200
+_JOBS_AT_ONCE = 200
 
 _decode_trace = msgspec.json.Decoder(Trace).decode
 
@@ -44,7 +42,7 @@ class ReplayRedactor(Redactor):
     def __init__(self, config: Config, graders: Mapping[str, Grader], key: bytes | None) -> None:
         super().__init__(config.redaction, key or secrets.token_bytes())
         self._grouping = Redactor(config.redaction, key or b"")  # its hashes never leave the process
-        self._samples_are_graded = any(isinstance(each, JudgeGrader) for each in graders.values()) or any(
+        self._samples_are_graded = any(each.is_judge for each in graders.values()) or any(
             monitor.scope == "session" for monitor in config.monitors.values()
         )
 
@@ -59,7 +57,7 @@ class _Replayed:
     """What the database would hold of one series."""
 
     def __init__(self) -> None:
-        self.deltas = Deltas()
+        self.deltas = Deltas()  # with the sample of profiles
         # By minute, outcome and segment: the times and ids of a few kept traces.
         self.examples: defaultdict[tuple[int, str, str], list[tuple[float, str]]] = defaultdict(list)
 
@@ -98,16 +96,13 @@ async def backtest(
                 if incident.resolved_at is None:
                     incident.trace_ids = one.example_traces(incident)
                     alerts.append(incident)
-        segments: defaultdict[str, Tally] = defaultdict(Tally)
-        for bucket, delta in one.deltas.items():
-            segments[bucket.segment].merge(delta.tally)
         report.alerts += alerts
         report.series.append(
             build_series(
                 key,
                 settings,
-                segments,
-                _clusters(judged.values()),
+                Aggregate.of(one.deltas),
+                settings.dimension_fields,
                 watch.summary(),
                 watch.open,
                 current=True,
@@ -128,52 +123,46 @@ async def _collect(
     graders: Mapping[str, Grader],
 ) -> tuple[float, int]:
     """Returns what the judges cost, and how many traces state no time."""
-    judges = {grader.version: grader for grader in graders.values() if isinstance(grader, JudgeGrader)}
-    coded = {grader.version: grader for grader in graders.values() if isinstance(grader, CodeGrader)}
-    cost, undated, probed = 0.0, 0, set[str]()
-    async with Judge(config.judge) as judge:
+    by_version = {grader.version: grader for grader in graders.values()}
+    undated, probed = 0, set[str]()
+    async with Grading(config.judge, ReplayRedactor(config, graders, None), None) as grading:
         for effects in replayed:
             undated += effects.undated
             for key, delta in effects.deltas.items():
                 if key.origin == "live":
-                    merged = series[SeriesKey(*key[:3])].deltas[key]
-                    merged.tally.merge(delta.tally)
-                    merged.observations += delta.observations
+                    series[SeriesKey(*key[:3])].deltas[key].merge(delta)
+            for drawn in effects.deltas.profiled:
+                series[SeriesKey(drawn.monitor, drawn.grader, drawn.grader_version)].deltas.profiled.append(
+                    drawn
+                )
             samples = {sample.unit_id: sample for sample in effects.samples}
             for kept in effects.verdicts:
                 if one := _live(series, kept.attribution):
-                    one.keep(kept.attribution, kept.judgement.verdict, samples[kept.unit_id].trace_id)
-            jobs = [
-                job
-                for job in effects.jobs
-                if any(attribution.origin == "live" for attribution in job.attributions)
-            ]
+                    one.keep(kept.attribution, kept.verdict.verdict, samples[kept.unit_id].trace_id)
+            jobs = [job for job in effects.jobs if any(_live(series, each) for each in job.attributions)]
             jobs.sort(key=lambda job: (job.attributions[0].time, samples[job.unit_id].trace_id))
-            for job in jobs:
-                if grader := coded.get(job.grader_version):  # a session's code graders are queued too
-                    sample = samples[job.unit_id]
-                    _post(series, job, grader.grade(_decode_trace(sample.content)).verdict, sample.trace_id)
-            jobs = [job for job in jobs if job.grader_version in judges]
-            for model in {judges[job.grader_version].model for job in jobs} - probed:
-                await judge.probe(model)  # or a missing key would be waited out call by call
+            for model in {model for job in jobs if (model := by_version[job.grader_version].model)} - probed:
+                await grading.judge.probe(model)  # or a missing key would be waited out call by call
                 probed.add(model)
-            for start in range(0, len(jobs), _JOBS_BETWEEN_BUDGET_CHECKS):
-                _require_budget(config, cost)
-                batch = jobs[start : start + _JOBS_BETWEEN_BUDGET_CHECKS]
+            for start in range(0, len(jobs), _JOBS_AT_ONCE):
+                batch = jobs[start : start + _JOBS_AT_ONCE]
                 work = [
-                    (judges[job.grader_version], _decode_trace(samples[job.unit_id].content)) for job in batch
+                    (by_version[j.grader_version], _decode_trace(samples[j.unit_id].content)) for j in batch
                 ]
-                for job, judgement in zip(batch, await grade_all(judge, work), strict=True):
-                    cost += sum(map(charge, judgement.calls))
-                    _post(series, job, judgement.verdict, samples[job.unit_id].trace_id)
-    return cost, undated
+                try:
+                    verdicts = await grading.grade(work, redacted=True)
+                except BudgetSpent:
+                    raise _over_budget(grading.spent_usd) from None
+                for job, verdict in zip(batch, verdicts, strict=True):
+                    _post(series, job, verdict, samples[job.unit_id].trace_id)
+        return grading.spent_usd, undated
 
 
-def _post(series: Mapping[SeriesKey, _Replayed], job: Job, outcome: Outcome, trace_id: str) -> None:
+def _post(series: Mapping[SeriesKey, _Replayed], job: Job, verdict: Verdict, trace_id: str) -> None:
     for attribution in job.attributions:
         if one := _live(series, attribution):
-            one.deltas.post(attribution, outcome)
-            one.keep(attribution, outcome, trace_id)
+            one.deltas.post(attribution, verdict)
+            one.keep(attribution, verdict.verdict, trace_id)
 
 
 def _live(series: Mapping[SeriesKey, _Replayed], attribution: SeriesAttribution) -> _Replayed | None:
@@ -181,27 +170,20 @@ def _live(series: Mapping[SeriesKey, _Replayed], attribution: SeriesAttribution)
     return series[key] if attribution.origin == "live" else None
 
 
-def _require_budget(config: Config, spent: float) -> None:
-    if spent >= config.judge.budget.usd_per_day:
-        raise BadInput(
-            f"the backtest has spent ${spent:.4g} on judges, a whole day's budget, and has more to grade; "
-            "raise judge.budget.usd_per_day, lower the sampling rate, or give it fewer traces"
-        )
-
-
-def _clusters(deltas: Iterable[Delta]) -> bytes:
-    return summarise(b"".join(delta.observations for delta in deltas))
+def _over_budget(spent: float) -> BadInput:
+    return BadInput(
+        f"the backtest has spent ${spent:.4g} on judges, a whole day's budget, and has more to grade; "
+        "raise judge.budget.usd_per_day, lower the sampling rate, or give it fewer traces"
+    )
 
 
 def _history(
     key: SeriesKey, deltas: Deltas, start: int, end: int, objective: float | None, alerts: list[Incident]
 ) -> History:
     step = step_for(end - start)
-    steps: defaultdict[int, list[Delta]] = defaultdict(list)
+    steps: defaultdict[int, Deltas] = defaultdict(Deltas)
     for bucket, delta in deltas.items():
-        steps[bucket.minute // step * step].append(delta)
-    points = [
-        point(minute, key.grader_version, Tally.total(delta.tally for delta in own), _clusters(own))
-        for minute, own in sorted(steps.items())
-    ]
+        steps[bucket.minute // step * step][bucket] = delta
+    sums = {minute: Aggregate.of(steps[minute]) for minute in sorted(steps)}
+    points = [point(minute, key.grader_version, each.total(), each.clusters) for minute, each in sums.items()]
     return History.of(key.monitor, key.grader, start, end, step, objective, points, alerts)

@@ -97,7 +97,7 @@ class _Traffic:
             for name in boosting & self._graders.keys()
             if isinstance(verdict := self._graders[name].prepare(unit), Verdict) and verdict.verdict == "fail"
         ]
-        segment = str(monitor.segment_by.value(unit)) if monitor.segment_by else ""
+        segment = str(monitor.segment_by[0].value(unit)) if monitor.segment_by else ""
         return sampler.probability(unit, failed, segment, 1.0)
 
     def per_day(self, given: float | None) -> tuple[float, str]:

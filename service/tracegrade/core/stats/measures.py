@@ -1,0 +1,98 @@
+"""Weighted numbers and labels that merge by addition."""
+
+from math import copysign, exp, isfinite, log
+
+from msgspec import Struct
+
+MAX_LABELS = 50
+OTHER_LABEL = "(other)"
+_MAX_LABEL_LENGTH = 80
+
+# Bins grow by a fixed ratio, as in DDSketch, so a quantile is within 1% of a true value.
+_LOG_RATIO = log(1.01 / 0.99)
+_SMALLEST, _LARGEST = 1e-12, 1e100  # smaller sizes count as zero; larger ones would overflow when squared
+
+
+class Distribution(Struct, array_like=True, gc=False):
+    """A stored format: add fields only at the end, with defaults."""
+
+    count: int = 0
+    weight: float = 0.0
+    weight_squared: float = 0.0
+    total: float = 0.0  # the sum of weight times value
+    squares: float = 0.0  # the sum of weight times value squared
+    lowest: float = _LARGEST
+    highest: float = -_LARGEST
+    bins: dict[int, float] = {}  # weights; the keys sort as the values do
+
+    def add(self, value: float, weight: float) -> None:
+        value = max(-_LARGEST, min(value, _LARGEST))
+        self.count += 1
+        self.weight += weight
+        self.weight_squared += weight * weight
+        self.total += weight * value
+        self.squares += weight * value * value
+        self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
+        size = abs(value)
+        key = 0 if size < _SMALLEST else int(copysign(1 + log(size / _SMALLEST) // _LOG_RATIO, value))
+        self.bins[key] = self.bins.get(key, 0.0) + weight
+
+    def merge(self, other: "Distribution") -> None:
+        self.count += other.count
+        self.weight += other.weight
+        self.weight_squared += other.weight_squared
+        self.total += other.total
+        self.squares += other.squares
+        self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        bins = self.bins
+        for key, weight in other.bins.items():
+            bins[key] = bins.get(key, 0.0) + weight
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.weight
+
+    def quantile(self, share: float) -> float:
+        below = 0.0
+        for key in sorted(self.bins):
+            below += self.bins[key]
+            if below >= share * self.weight:
+                middle = copysign(_SMALLEST * exp((abs(key) - 0.5) * _LOG_RATIO), key) if key else 0.0
+                return max(self.lowest, min(middle, self.highest))
+        return self.highest
+
+
+class Measures(Struct, array_like=True, gc=False):
+    """What verdicts say besides pass or fail. A stored format: add fields only at the end, with defaults."""
+
+    numbers: Distribution | None = None
+    labels: dict[str, float] = {}  # weights
+    unrated: bool = False  # the grader only measures or sorts, so its `pass` means only that it could
+
+    def add(self, number: float | None, label: str | None, weight: float) -> None:
+        if weight <= 0:
+            return
+        if number is not None and isfinite(number):
+            self.numbers = self.numbers or Distribution()
+            self.numbers.add(number, weight)
+        if label is not None:
+            self._add_label(label[:_MAX_LABEL_LENGTH], weight)
+
+    def merge(self, other: "Measures") -> None:
+        self.unrated |= other.unrated
+        if other.numbers:
+            self.numbers = self.numbers or Distribution()
+            self.numbers.merge(other.numbers)
+        for label, weight in other.labels.items():
+            self._add_label(label, weight)
+
+    def shares(self) -> dict[str, float]:
+        """Largest first."""
+        total = sum(self.labels.values())
+        ranked = sorted(self.labels.items(), key=lambda item: (-item[1], item[0]))
+        return {label: weight / total for label, weight in ranked}
+
+    def _add_label(self, label: str, weight: float) -> None:
+        if label not in self.labels and len(self.labels) >= MAX_LABELS:
+            label = OTHER_LABEL
+        self.labels[label] = self.labels.get(label, 0.0) + weight
