@@ -139,6 +139,9 @@ def _add_rates(page: _Page, labels: dict[str, str], series: Series) -> None:
     page.add("detectable_drop_ratio", labels, series.detectable_drop)
     for segment, figures in islice(series.segments.items(), _MAX_SEGMENTS):
         _add_pass_rate(page, "segment_pass_rate", labels | {"segment": segment}, figures)
+    for field, values in series.dimensions.items():
+        for segment, figures in islice(values.items(), _MAX_SEGMENTS):
+            _add_pass_rate(page, "segment_pass_rate", labels | {"field": field, "segment": segment}, figures)
 
 
 def _add_pass_rate(page: _Page, name: str, labels: dict[str, str], figures: Figures) -> None:
