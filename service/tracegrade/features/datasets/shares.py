@@ -9,6 +9,7 @@ import msgspec
 from tracegrade.adapters.store import datasets as store
 from tracegrade.adapters.store.buckets import DAY, window_tallies
 from tracegrade.adapters.store.datasets import Case, Dataset, DatasetVersion
+from tracegrade.adapters.store.fold import fold_deltas
 from tracegrade.core.errors import BadInput
 from tracegrade.core.pipeline.sampling import draw
 from tracegrade.features.runtime import Runtime
@@ -50,6 +51,7 @@ async def production_shares(runtime: Runtime, name: str) -> dict[str, float]:
         for key, monitor in runtime.config.monitors.items()
         if monitor.harvest and monitor.harvest.dataset == name
     ]
+    await fold_deltas(runtime.db)
     seen: Counter[str] = Counter()
     for series, segments in (await window_tallies(runtime.db, dict.fromkeys(feeding, since))).items():
         if series.grader == runtime.config.monitors[series.monitor].graders[0]:  # each grader sees every unit
