@@ -148,7 +148,7 @@ async def fill(url: str, text: str, scale: float) -> None:
             await db.execute("VACUUM ANALYZE")
             await fill_work(runtime)
             await db.execute("ANALYZE labels, review_queue, cases, run_results")
-            for table in ("ledger", "verdicts", "samples", "series_buckets"):
+            for table in ("ledger", "verdicts", "samples", "buckets"):
                 print(f"{table}: {await db.fetchval(f'SELECT count(*) FROM {table}'):,} rows")
             await db.close()
 

@@ -26,8 +26,11 @@ _PRIVATE_WORDS = re.compile(
 )
 # `prompt.version` and `customer.tier` name a kind of thing, whatever comes before.
 _KIND_ENDINGS = {"version", "variant", "tier", "plan", "type", "kind", "locale", "language", "model"}
-# One short word. Prose has spaces, and ids have long runs of digits; a date in a model's name is let through.
-_PLAIN = re.compile(r"(?!.*(?:\d{9}|[0-9a-fA-F]{16}|[0-9a-f]{8}-[0-9a-f]{4}-))[A-Za-z0-9_.:/+-]{1,64}")
+# Long runs of digits, UUIDs and network addresses. A date in a model's name is let through.
+_IDENTIFIER = r"\d{9}|[0-9a-f]{16}|[0-9a-f]{8}-[0-9a-f]{4}-|\d+\.\d+\.\d+\.\d|:[0-9a-f]*:"
+_PLAIN = re.compile(
+    rf"(?!.*(?:{_IDENTIFIER}))[\w.:/+-]{{1,64}}", re.ASCII | re.IGNORECASE
+)  # prose has spaces
 
 
 class Profiler:
