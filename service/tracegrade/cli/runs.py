@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from tracegrade.cli.shell import EXIT_UNKNOWN, print_json, print_table, printable
+from tracegrade.core.formats import dollars
 
 if TYPE_CHECKING:
-    from tracegrade.features.runs.client import Server
-    from tracegrade.features.runs.summary import Report
+    from tracegrade.core.runs.summary import RunReport
+    from tracegrade.features.runs.remote import Server
 
 Result = TypeVar("Result")
 
@@ -34,10 +35,10 @@ _LOG_PROGRESS_EVERY = 10  # seconds
 def with_server(url: str, work: Callable[["Server"], Awaitable[Result]]) -> Result:
     import uvloop
 
-    from tracegrade.features.runs.client import open_server
+    from tracegrade.features.runs.remote import connect
 
     async def run() -> Result:
-        async with open_server(url) as server:
+        async with connect(url) as server:
             return await until_terminated(work(server))
 
     return uvloop.run(run())
@@ -84,8 +85,8 @@ class ProgressLine:
             print(line, file=sys.stderr)
 
 
-def print_report(report: "Report", as_json: bool) -> None:
-    from tracegrade.features.runs.reports import figures
+def print_report(report: "RunReport", as_json: bool) -> None:
+    from tracegrade.core.runs.reports import figures
 
     if as_json:
         return print_json(report)
@@ -98,14 +99,13 @@ def print_report(report: "Report", as_json: bool) -> None:
     for problem, cases in report.problems.items():
         print(printable(f"{cases} undecided: {problem}"))
     if manifest.judge_calls:
-        cost = "no known price" if manifest.judge_cost_usd is None else f"${manifest.judge_cost_usd:.4f}"
-        print(f"{manifest.judge_calls} judge calls, {cost}")
+        print(f"{manifest.judge_calls} judge calls, {dollars(manifest.judge_cost_usd)}")
     if report.status != "completed":
         print(f"{report.status} after {report.graded} of {report.cases} cases")
     return None
 
 
-def exit_unless_completed(report: "Report") -> None:
+def exit_unless_completed(report: "RunReport") -> None:
     if report.status != "completed":
         why = f": {report.problem}" if report.problem else ""
         print(

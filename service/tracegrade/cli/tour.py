@@ -36,7 +36,7 @@ def give_tour(folder: Path, *, judge: bool, serve: bool, port: int) -> None:
         _run("status")
         _say("The failures were redacted, merged where alike, and harvested:")
         _run("dataset list")
-        cases = with_runtime(None, lambda runtime: export_cases(runtime, _DATASET))
+        cases = with_runtime(None, lambda runtime: export_cases(runtime.db, runtime.config, _DATASET))
         for version, story in (("v2", "The gate would have stopped v2:"), ("v3", "The fix, v3, passes:")):
             _say(story)
             _write(

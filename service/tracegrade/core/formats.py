@@ -26,3 +26,7 @@ def dollars(amount: float | None) -> str:
         return "no known price"
     digits = 6 if 0 < amount < 0.001 else 4 if 0 < amount < 0.1 else 2
     return f"${amount:,.{digits}f}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

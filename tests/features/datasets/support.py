@@ -3,13 +3,14 @@
 import io
 import json
 
-from tracegrade.adapters.store.datasets import select
-from tracegrade.features.datasets.files import file_rows, read_cases
-from tracegrade.features.datasets.library import import_cases
-from tracegrade.features.runs.lifecycle import create_run
-from tracegrade.features.runs.runner import execute
-from tracegrade.features.runs.summary import report_of
+from tracegrade.core.actor import Actor
+from tracegrade.core.cases.files import file_rows, read_cases
+from tracegrade.core.runs.plan import RunPlan
+from tracegrade.features.datasets.library import edit_cases, export_cases, import_cases
+from tracegrade.features.runs.execution import execute
+from tracegrade.features.runs.lifecycle import create_run, start_run
 
+TESTER = Actor("tester")
 GRADERS = """
 graders:
   right: {type: exact}
@@ -35,12 +36,23 @@ def answers(*outputs):
 
 
 async def load(runtime, cases, name="golden", replace=False):
-    return await import_cases(runtime, name, parse(lines(cases)), "tester", replace)
+    return await import_cases(runtime.db, runtime.redactor, name, parse(lines(cases)), TESTER, replace)
 
 
-async def start(runtime, source, version="v1", graders=("right",), dataset="golden", category=None):
-    selection = await select(runtime.db, dataset, category=category)
-    return await create_run(runtime, runtime.db, selection, version, graders, source, "tester")
+async def export(runtime, name, version=None, **options):
+    return await export_cases(runtime.db, runtime.config, name, version, **options)
+
+
+async def edit(runtime, name, ids, changes, unset=()):
+    return await edit_cases(runtime.db, runtime.redactor, name, ids, changes, TESTER, unset)
+
+
+def plan(source, version="v1", graders=("right",), dataset="golden", category=None):
+    return RunPlan(dataset, version, source, graders, category=category)
+
+
+async def start(runtime, source, *args, **options):
+    return await create_run(runtime, runtime.db, plan(source, *args, **options), TESTER)
 
 
 async def run(runtime, source, *args, **options):
@@ -49,7 +61,7 @@ async def run(runtime, source, *args, **options):
 
 
 async def report(runtime, source, *args, **options):
-    return await report_of(runtime.db, await run(runtime, source, *args, **options))
+    return await start_run(runtime, plan(source, *args, **options), TESTER)
 
 
 async def everything_stored(db):

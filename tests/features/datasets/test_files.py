@@ -8,19 +8,21 @@ from hypothesis import strategies as st
 
 from tests.features.datasets.support import (
     GRADERS,
+    TESTER,
     answers,
+    edit,
     everything_stored,
+    export,
     lines,
     load,
     numbered,
     parse,
     run,
 )
-from tracegrade.adapters.store.runs import find_run
+from tracegrade.core.cases.files import write_file
 from tracegrade.core.errors import BadInput, NotFound
-from tracegrade.features.datasets.files import write_file
-from tracegrade.features.datasets.library import delete_dataset, edit_cases, export_cases
-from tracegrade.features.runs.lifecycle import open_case
+from tracegrade.features.datasets.library import delete_dataset
+from tracegrade.features.runs.history import open_case
 
 AWKWARD = [
     "=1+1",
@@ -102,23 +104,21 @@ def test_a_bad_file_is_refused_with_its_cause(text, message):
 async def test_versions_never_change_and_store_only_what_they_change(make_runtime):
     runtime = await make_runtime()
     await load(runtime, numbered(3))
-    first = await export_cases(runtime, "golden")
+    first = await export(runtime, "golden")
     assert (await load(runtime, numbered(3))).version == 1
 
-    await edit_cases(
-        runtime, "golden", ["c1"], {"enabled": False, "note": "nul \x00"}, "tester", ["expected"]
-    )
+    await edit(runtime, "golden", ["c1"], {"enabled": False, "note": "nul \x00"}, ["expected"])
     await load(runtime, [{"id": "new", "input": "x"}])
     assert (await load(runtime, numbered(1), replace=True)).version == 4
 
-    assert await export_cases(runtime, "golden", 1) == first
-    third = await export_cases(runtime, "golden", 3)
+    assert await export(runtime, "golden", 1) == first
+    third = await export(runtime, "golden", 3)
     assert [case["id"] for case in third] == ["c0", "c1", "c2", "new"]
     assert third[1] == {"id": "c1", "input": "question 1", "enabled": False, "note": "nul \x00"}
-    assert await export_cases(runtime, "golden") == first[:1]
+    assert await export(runtime, "golden") == first[:1]
     assert await runtime.db.fetchval("SELECT count(*) FROM cases") == 5
     with pytest.raises(NotFound, match="no version 5"):
-        await export_cases(runtime, "golden", 5)
+        await export(runtime, "golden", 5)
 
 
 async def test_deleting_a_dataset_takes_its_runs_and_nothing_else(make_runtime):
@@ -126,9 +126,7 @@ async def test_deleting_a_dataset_takes_its_runs_and_nothing_else(make_runtime):
     for name in ("zebra", "kept"):
         await load(runtime, numbered(1, note=name), name)
         await run(runtime, answers(name), dataset=name)
-    await delete_dataset(runtime, "zebra", "tester")
+    await delete_dataset(runtime.db, "zebra", TESTER)
     await runtime.db.execute("DELETE FROM audit")
     assert "zebra" not in await everything_stored(runtime.db)
-    assert (await open_case(runtime.db, await find_run(runtime.db, "v1"), "c0")).result.answer == {
-        "output": "kept"
-    }
+    assert (await open_case(runtime.db, "v1", "c0")).result.answer == {"output": "kept"}

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from tests.features.datasets.support import everything_stored, lines, load, run
-from tests.features.datasets.test_similarity import TEMPLATES, filled
+from tests.core.cases.test_similarity import TEMPLATES, filled
+from tests.features.datasets.support import TESTER, edit, everything_stored, export, lines, load, run
 from tests.support.model_server import Reply
 from tracegrade.adapters.store.datasets import list_datasets
 from tracegrade.adapters.store.erasure import erase
@@ -14,8 +14,8 @@ from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.features.calibration.labels import add_label
 from tracegrade.features.datasets.harvest import harvest
-from tracegrade.features.datasets.library import edit_cases, export_cases, save_unit
-from tracegrade.features.datasets.shares import describe_dataset, mirror, production_shares
+from tracegrade.features.datasets.library import save_unit
+from tracegrade.features.datasets.shares import describe_dataset
 from tracegrade.features.intake.ingest import ingest
 from tracegrade.features.monitoring.feedback import accept_feedback
 
@@ -45,7 +45,7 @@ def feed(tmp_path):
     async def feed(runtime, records):
         (tmp_path / "traces.jsonl").write_text(lines(records))
         await ingest(runtime, [tmp_path / "traces.jsonl"], pytest.fail, own_time=False)
-        return await export_cases(runtime, "hard")
+        return await export(runtime, "hard")
 
     return feed
 
@@ -88,7 +88,7 @@ async def test_duplicates_collapse_across_batches_without_new_versions(make_runt
     cases = await feed(runtime, records)
     await asyncio.gather(harvest(runtime), harvest(runtime))
     assert [case["count"] for case in cases] == [55] * 20
-    assert await export_cases(runtime, "hard") == cases
+    assert await export(runtime, "hard") == cases
     assert (await list_datasets(runtime.db))[0].version == 1
 
 
@@ -105,8 +105,8 @@ async def test_a_cap_keeps_the_commonest_and_counts_the_rest(make_runtime, feed,
 async def test_cases_wait_for_review_and_a_rejected_one_does_not_return(make_runtime, feed):
     runtime = await make_runtime(CONFIG % "review: true")
     assert [case["enabled"] for case in await feed(runtime, [trace(1), trace(2)])] == [False, False]
-    await edit_cases(runtime, "hard", ["t1"], {"enabled": True, "expected": "42"}, "tester")
-    await edit_cases(runtime, "hard", ["t2"], {"enabled": False}, "tester")
+    await edit(runtime, "hard", ["t1"], {"enabled": True, "expected": "42"})
+    await edit(runtime, "hard", ["t2"], {"enabled": False})
     cases = await feed(runtime, [trace(2) | {"trace_id": "again"}])
     assert [(c["id"], c["enabled"], c.get("pending"), c["count"]) for c in cases] == [
         ("t1", True, None, 1),
@@ -122,10 +122,10 @@ async def test_controls_are_marked_and_shares_stand_beside_production(make_runti
 
     shares = {
         s.category: (s.cases, s.production_share)
-        for s in (await describe_dataset(runtime, "hard")).categories
+        for s in (await describe_dataset(runtime.db, runtime.config, "hard")).categories
     }
     assert shares == {"big": (12, 0.8), "small": (6, 0.2)}
-    drawn = mirror(cases, await production_shares(runtime, "hard"))
+    drawn = await export(runtime, "hard", mirrored=True)
     assert Counter(case["category"] for case in drawn) == {"big": 12, "small": 3}
 
 
@@ -138,7 +138,7 @@ async def test_bad_feedback_and_overrules_are_harvested_once(make_runtime, feed)
     await accept_feedback(runtime, lines(thumbs).encode())
     await add_label(runtime, "t2", "fail", "no-shrug", Actor("tester"))
     await harvest(runtime)
-    found = {c["id"]: (c["source"]["reason"], c["count"]) for c in await export_cases(runtime, "hard")}
+    found = {c["id"]: (c["source"]["reason"], c["count"]) for c in await export(runtime, "hard")}
     assert found == {"t1": ("feedback", 1), "t2": ("overrule", 1), "t4": ("failure", 1)}
 
 
@@ -165,22 +165,22 @@ async def test_unsure_judgements_are_harvested_when_asked_for(make_runtime, feed
 async def test_any_kept_trace_can_be_saved(make_runtime, feed):
     runtime = await make_runtime(CONFIG % "")
     await feed(runtime, [trace(1, "fine")])
-    case = await save_unit(runtime, "mine", "t1", {"expected": "fine"}, "tester")
-    assert await export_cases(runtime, "mine") == [case]
+    case = await save_unit(runtime, "mine", "t1", {"expected": "fine"}, TESTER)
+    assert await export(runtime, "mine") == [case]
     assert (case["expected"], case["source"]["reason"]) == ("fine", "saved")
     with pytest.raises(BadInput, match="already has"):
-        await save_unit(runtime, "mine", "t1", {}, "tester")
+        await save_unit(runtime, "mine", "t1", {}, TESTER)
     with pytest.raises(NotFound, match="not kept"):
-        await save_unit(runtime, "mine", "t9", {}, "tester")
+        await save_unit(runtime, "mine", "t9", {}, TESTER)
 
 
 async def test_erasure_reaches_every_version_copy_and_run(make_runtime, feed):
     runtime = await make_runtime(CONFIG % "")
     cases = await feed(runtime, [trace(1, input="my zebra is ill", user_id="u-1"), trace(2, user_id="u-2")])
     await load(runtime, cases, "copy")
-    await edit_cases(runtime, "hard", ["t1"], {"expected": "zebra care"}, "tester")
+    await edit(runtime, "hard", ["t1"], {"expected": "zebra care"})
     await run(runtime, {"t1": {"output": "poor zebra"}, "t2": {"output": "ok"}}, graders=(), dataset="hard")
 
     await erase(runtime.db, "user", runtime.redactor.pseudonym("u-1"), Actor("tester"))
     assert "zebra" not in await everything_stored(runtime.db)
-    assert [case["id"] for case in await export_cases(runtime, "hard", 1)] == ["t2"]
+    assert [case["id"] for case in await export(runtime, "hard", 1)] == ["t2"]

@@ -6,11 +6,12 @@ import pytest
 
 from tests.features.datasets.support import GRADERS, answers, load, numbered, run, start
 from tracegrade.adapters.store.releases import active_version, list_releases
+from tracegrade.core.actor import Actor
 from tracegrade.core.config.datasets import Limits
 from tracegrade.core.errors import BadInput
 from tracegrade.features.lanes.states import evaluate_lanes
-from tracegrade.features.runs.compare import compare
-from tracegrade.features.runs.gate import gate
+from tracegrade.features.runs.gate import gate_run
+from tracegrade.features.runs.history import compare_runs
 from tracegrade.features.runs.releases import activate
 
 TAU2 = Path(__file__).parents[4] / "shared/public/tau2-model-pair/trajectories.jsonl.gz"
@@ -29,7 +30,7 @@ def scoring(passed, failed=0):
 
 
 async def state(runtime, version, baseline=None, **limits):
-    return (await gate(runtime, version, baseline, Limits(**limits))).state
+    return (await gate_run(runtime, version, baseline, Limits(**limits))).state
 
 
 @pytest.mark.skipif(not TAU2.exists(), reason="the public tau2 data is absent")
@@ -39,7 +40,8 @@ async def test_rolling_back_the_tau2_fine_tune_breaks_40_and_fixes_11(make_runti
         task = f"{row['suite']}/{row['task_id']}"
         outputs[row["model"].startswith("ft:")][task] = {"output": row["reward_info"]["reward"]}
     await load(runtime, [{"id": task, "expected": 1} for task in outputs[True]])
-    result = await compare(runtime.db, await run(runtime, outputs[True]), await run(runtime, outputs[False]))
+    before, after = await run(runtime, outputs[True]), await run(runtime, outputs[False])
+    result = await compare_runs(runtime.db, before.id, after.id)
     assert (len(result.broke), len(result.fixed), round(result.p_value, 6)) == (40, 11, 0.000057)
 
 
@@ -49,7 +51,7 @@ async def test_added_removed_and_undecided_cases_are_not_flips(runtime):
     cases[0]["note"] = "edited"
     await load(runtime, cases, replace=True)
     after = await run(runtime, answers("yes", "no", "yes") | {"new": {"output": "no"}})
-    result = await compare(runtime.db, before, after)
+    result = await compare_runs(runtime.db, before.id, after.id)
     assert (result.broke, result.fixed, result.lost, result.added) == (["c1"], ["c2"], ["c3"], ["new"])
     assert (len(result.removed), result.edited, result.paired, result.p_value) == (16, ["c0"], 3, 1.0)
 
@@ -59,10 +61,10 @@ async def test_runs_graded_differently_are_not_compared_silently(runtime, make_r
     changed = await make_runtime("graders: {right: {type: exact, ignore_case: true}}")
     after = await run(changed, scoring(20), "new")
     with pytest.raises(BadInput, match="different versions of right"):
-        await compare(runtime.db, before, after)
-    assert (await compare(runtime.db, before, after, True)).changed_graders == ["right"]
+        await compare_runs(runtime.db, before.id, after.id)
+    assert (await compare_runs(runtime.db, before.id, after.id, True)).changed_graders == ["right"]
     assert await state(changed, "new", "old") == "unknown"
-    assert "the grader right has changed" in (await gate(changed, "old")).findings[0]
+    assert "the grader right has changed" in (await gate_run(changed, "old")).findings[0]
 
 
 async def test_the_rate_decides_and_not_its_interval(runtime):
@@ -82,7 +84,7 @@ async def test_a_gain_on_one_grader_cannot_hide_a_loss_on_another(make_runtime):
     await run(runtime, answers(*["no"] * 6), "old", BOTH)
     await run(runtime, answers(*["yes"] * 5, "rude"), "new", BOTH)
     await run(runtime, answers(*["yes"] * 5, "rude"), "narrow", ["right"])
-    decision = await gate(runtime, "new", "old")
+    decision = await gate_run(runtime, "new", "old")
     assert (decision.state, decision.findings[1]) == ("fail", "polite: 1 broke (limit 0), 0 fixed since old")
     assert await state(runtime, "new", "old", max_broke=1) == "pass"
     assert await state(runtime, "narrow", "old") == "unknown"
@@ -111,7 +113,7 @@ async def test_a_run_goes_stale_with_time_and_as_its_dataset_moves_on(runtime):
     await load(runtime, numbered(21))
     assert await state(runtime, "v1") == "pass"
     await load(runtime, numbered(22))
-    assert "2 of the dataset's 22 cases" in (await gate(runtime, "v1")).findings[0]
+    assert "2 of the dataset's 22 cases" in (await gate_run(runtime, "v1")).findings[0]
     await run(runtime, scoring(22))
     assert await state(runtime, "v1") == "pass"
     await runtime.db.execute("UPDATE runs SET finished_at = now() - interval '8 days'")
@@ -120,7 +122,7 @@ async def test_a_run_goes_stale_with_time_and_as_its_dataset_moves_on(runtime):
 
 async def test_a_declared_approval_is_needed_whatever_the_score(runtime, make_runtime):
     await run(runtime, scoring(20))
-    decision = await gate(await make_runtime(GRADERS + "lanes: {authority: {release: }}"), "v1")
+    decision = await gate_run(await make_runtime(GRADERS + "lanes: {authority: {release: }}"), "v1")
     assert {lane.lane: lane.state for lane in decision.lanes if lane.expected} == {
         "offline_quality": "pass",
         "authority": "unknown",
@@ -137,16 +139,18 @@ async def test_another_versions_comparison_is_no_evidence(runtime, make_runtime)
 async def test_a_version_below_the_bar_needs_an_owners_override(runtime, make_runtime):
     runtime = await make_runtime(GRADERS + "gate: {min_pass_rate: 0.9, owners: [release-lead]}")
     await run(runtime, scoring(20), "good")
-    await run(runtime, scoring(19, 1), "worse")
-    assert (await activate(runtime, "good", "anyone")).release
-    assert (await activate(runtime, "worse", "anyone")).gate.state == "fail"  # against the active version
-    assert (await activate(runtime, "never run", "anyone")).release is None
+    worse = await run(runtime, scoring(19, 1), "worse")
+    assert (await activate(runtime, "good", Actor("anyone"))).release
+    assert (
+        await activate(runtime, "worse", Actor("anyone"))
+    ).gate.state == "fail"  # against the active version
+    assert (await activate(runtime, "never run", Actor("anyone"))).release is None
     for actor, reason in (("anyone", "urgent"), ("release-lead", " ")):
         with pytest.raises(BadInput, match="override"):
-            await activate(runtime, "worse", actor, reason)
+            await activate(runtime, "worse", Actor(actor), reason)
     assert await active_version(runtime.db) == "good"
 
-    await activate(runtime, "worse", "release-lead", "urgent fix")
+    await activate(runtime, "worse", Actor("release-lead"), "urgent fix")
     [active] = await list_releases(runtime.db, 1)
     assert (active.version, active.actor, active.gate, active.override_reason) == (
         "worse",
@@ -154,16 +158,19 @@ async def test_a_version_below_the_bar_needs_an_owners_override(runtime, make_ru
         "fail",
         "urgent fix",
     )
+    await run(runtime, scoring(20), "worse")
+    assert await list_releases(runtime.db, 1) == [active]
+    assert active.runs == [worse.id] and "right: 1 broke (limit 0), 0 fixed since good" in active.findings
 
 
 async def test_an_easier_run_cannot_stand_in_for_a_failed_one(runtime):
     await load(runtime, numbered(1, category="easy"))
     await load(runtime, numbered(1), "other")
     await run(runtime, scoring(1), category="easy")
-    assert (await activate(runtime, "v1", "tester")).gate.state == "unknown"
+    assert (await activate(runtime, "v1", Actor("tester"))).gate.state == "unknown"
     await run(runtime, scoring(1, 19))
     await run(runtime, scoring(1), category="easy")
     await run(runtime, scoring(1), dataset="other")
-    assert (await activate(runtime, "v1", "tester")).gate.state == "fail"
+    assert (await activate(runtime, "v1", Actor("tester"))).gate.state == "fail"
     await run(runtime, scoring(20))
-    assert (await activate(runtime, "v1", "tester")).release
+    assert (await activate(runtime, "v1", Actor("tester"))).release

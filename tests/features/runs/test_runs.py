@@ -10,10 +10,13 @@ from aiohttp.test_utils import TestServer
 
 from tests.features.datasets.support import (
     GRADERS,
+    TESTER,
     answers,
     everything_stored,
+    lines,
     load,
     numbered,
+    parse,
     report,
     run,
     start,
@@ -22,13 +25,18 @@ from tests.support.model_server import Reply
 from tests.support.waiting import eventually_async
 from tracegrade.adapters.store.run_results import count_results
 from tracegrade.adapters.store.runs import find_run, list_runs, queue_run, take_queued_run
+from tracegrade.core.cases.datasets import case_row
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.errors import BadInput
+from tracegrade.core.runs.case_grading import CaseGrader
+from tracegrade.core.runs.summary import summarise
 from tracegrade.core.stats.intervals import wilson
+from tracegrade.features.judging.grading import Grading
 from tracegrade.features.runs.background import run_due
-from tracegrade.features.runs.lifecycle import cancel, check_resumable, open_case, resume_in_background
-from tracegrade.features.runs.reports import render
-from tracegrade.features.runs.runner import execute
+from tracegrade.features.runs.execution import execute
+from tracegrade.features.runs.history import open_case, render_run
+from tracegrade.features.runs.lifecycle import cancel_run, resume_run
+from tracegrade.features.runs.runner import Runner
 
 
 def python(source, **options):
@@ -147,9 +155,10 @@ if case["id"] == "c2": sys.exit("no mail for bo@corp.io")
 if case["id"] == "c3": print(json.dumps({"output": "yes", "tool_calls": 3}))
 """)
     done = await run(runtime, target, graders=["right", "looked"])
-    opened = [(await open_case(runtime.db, done, f"c{n}")).result for n in range(4)]
+    opened = [(await open_case(runtime.db, done.id, f"c{n}")).result for n in range(4)]
     assert [result.outcome for result in opened] == ["unknown", "pass", "error", "error"]
     assert opened[0].answer == {"output": "yes"} and opened[1].answer["tool_calls"][0]["name"] == "lookup"
+    assert all(result.latency_ms > 0 for result in opened)
     assert opened[2].answer["error_message"].startswith("no mail for") and "bo@" not in str(opened[2])
 
 
@@ -223,11 +232,11 @@ async def test_a_cancelled_run_resumes_with_its_frozen_settings(runtime, make_ru
     started = await start(runtime, TargetConfig(url=application.address, concurrency=1))
     working = asyncio.create_task(execute(runtime, started))
     await eventually_async(two_are_stored)
-    await cancel(runtime, started, "tester")
+    await cancel_run(runtime.db, started.id, TESTER)
     stopped = await working
     assert stopped.status == "cancelled"
     with pytest.raises(BadInput, match="only the targets in its configuration"):
-        await resume_in_background(runtime, stopped, "tester")
+        await resume_run(runtime, stopped.id, TESTER, background=True)
 
     go_on.set()
     changed = await make_runtime("graders: {right: {type: contains, text: never}}")
@@ -242,12 +251,30 @@ async def test_recorded_outputs_are_judged_later_from_what_was_stored(judged):
     outputs = answers("fine", "WRONG")
     started = await start(judged, outputs, graders=["good"])
     with pytest.raises(BadInput, match="give them again"):
-        await check_resumable(judged.db, started)
+        await resume_run(judged, started.id, TESTER)
     with pytest.raises(BadInput, match="not the outputs"):
-        await check_resumable(judged.db, started, answers("other"))
+        await resume_run(judged, started.id, TESTER, answers("other"))
     assert (await execute(judged, started, outputs, judge_later=True)).status == "queued"
     await run_due(judged)
     assert (await find_run(judged.db, started.id)).summary.overall.caption.startswith("1/2 passed")
+
+
+async def test_the_runner_needs_no_database(judged):
+    rows = [case_row(case, judged.redactor) for case in parse(lines(numbered(3)))]
+    graders = {name: judged.graders[name] for name in ("polite", "good")}
+    answered, finished = [], []
+
+    async def keep_answered(batch):
+        answered.extend(result for result, _ in batch)
+
+    async def keep_finished(batch):
+        finished.extend(batch)
+
+    async with Grading(judged.config.judge, judged.redactor) as grading:
+        runner = Runner(CaseGrader(graders, True, judged.redactor), grading)
+        await runner.answer(rows, answers("fine", "WRONG", "rude"), keep_answered)
+        await runner.judge(rows, answered, keep_finished)
+    assert summarise(finished).overall.caption.startswith("1/3 passed")
 
 
 async def test_a_spent_budget_interrupts_a_run(judged, make_runtime, model_server):
@@ -285,9 +312,9 @@ schedules: {{nightly: {{cron: "0 3 * * *", dataset: golden, target: app, graders
     assert await list_runs(runtime.db) == []
     await runtime.db.execute("UPDATE schedules SET fired_at = now() - interval '5 days'")
     await asyncio.gather(run_due(runtime), run_due(runtime))
-    assert [(each.version, each.summary.overall.passed) for each in await list_runs(runtime.db)] == [
-        ("nightly", 2)
-    ]
+    assert [
+        (each.version, each.schedule, each.summary.overall.passed) for each in await list_runs(runtime.db)
+    ] == [("nightly", "nightly", 2)]
 
     orphan = await start(runtime, runtime.config.targets["app"])
     await queue_run(runtime.db, orphan)
@@ -303,10 +330,10 @@ async def test_reports_keep_users_text_as_text(runtime):
     odd = "a|<b>[x](y)\x01\n&"
     await load(runtime, [*numbered(2), {"id": odd, "input": "", "expected": "yes", "category": "|c"}])
     done = await run(runtime, answers("yes") | {odd: {"output": "no"}})
-    suite = ElementTree.fromstring(await render(runtime.db, done, "junit"))[0]
+    suite = ElementTree.fromstring(await render_run(runtime.db, done.id, "junit"))[0]
     assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["3", "1", "1"]
     assert suite.find("testcase[failure]").get("name") == odd.replace("\x01", "\ufffd")
-    summary = await render(runtime.db, done, "markdown")
+    summary = await render_run(runtime.db, done.id, "markdown")
     assert "1/2 passed" in summary and "| a\\|\\<b\\>\\[x\\](y)\ufffd \\& | fail |" in summary
 
 

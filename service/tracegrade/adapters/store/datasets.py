@@ -1,18 +1,13 @@
 """Datasets, their versions and their cases."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
-from typing import Any, Literal, NamedTuple
-
-import msgspec
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable
+from tracegrade.core.cases.datasets import CaseRow, CaseSelection, Dataset, DatasetVersion
+from tracegrade.core.cases.model import CaseState
 from tracegrade.core.errors import NotFound
 
-Case = dict[str, Any]
-CaseState = Literal["enabled", "disabled", "pending"]
-
-_CURRENT = "until = 2147483647"
+_CURRENT = "until = 2147483647"  # no later version has replaced or removed it
 _ROW_COLUMNS = {
     "id": "text",
     "digest": "text",
@@ -31,46 +26,6 @@ _STATES = {
     "pending": "pending",
 }
 _SELECTED = "dataset = $1 AND since <= $2 AND until > $2 AND ($3::text IS NULL OR category = $3)"
-
-
-class CaseRow(NamedTuple):
-    id: str
-    digest: str
-    category: str | None
-    enabled: bool
-    pending: bool
-    trace_id: str | None
-    user_key: str | None
-    session_key: str | None
-    content: str
-
-    def case(self) -> Case:
-        case: Case = msgspec.json.decode(self.content)
-        return case
-
-
-class CaseSelection(NamedTuple):
-    dataset: str
-    version: int
-    category: str | None = None
-
-
-class Dataset(msgspec.Struct):
-    name: str
-    version: int
-    cases: int
-    enabled: int
-    pending: int
-    turned_away: int
-    updated_at: datetime | None
-
-
-class DatasetVersion(msgspec.Struct):
-    version: int
-    time: datetime
-    actor: str
-    written: int
-    removed: int
 
 
 async def dataset_names(db: Executor) -> list[str]:
@@ -93,7 +48,7 @@ async def list_datasets(
     return [Dataset(*row) for row in rows]
 
 
-async def select(
+async def select_cases(
     db: Executor, name: str, version: int | None = None, category: str | None = None
 ) -> CaseSelection:
     """By default, the latest version."""

@@ -1,11 +1,11 @@
 """What harvesting reads from live grading, and what it remembers."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
 import msgspec
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable
+from tracegrade.core.cases.harvesting import HarvestedCase, KeptUnit
 from tracegrade.core.traces.model import Trace
 
 _HARVEST_LOCK = 0x6861_7276_6573
@@ -18,25 +18,6 @@ _CASE_COLUMNS = {
     "template": "bool",
     "count": "int8",
 }
-
-
-class KeptUnit(NamedTuple):
-    unit_id: str
-    trace_id: str
-    user_key: str | None
-    session_key: str | None
-    trace: Trace
-
-
-class HarvestedCase(msgspec.Struct):
-    case_id: str
-    monitor: str
-    control: bool
-    wording: str
-    template: bool
-    count: int
-    recent: bool = True  # added within the last hour
-    active: bool = True  # enabled, or waiting for review
 
 
 async def reopen_overruled(db: Executor) -> None:

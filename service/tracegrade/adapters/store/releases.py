@@ -1,40 +1,44 @@
-"""Which version of the application is active, and who made it so."""
+"""Which version of the application is active, who made it so, and on what evidence."""
 
-from datetime import datetime
-
-import msgspec
+from collections.abc import Sequence
 
 from tracegrade.adapters.store.database import Executor, storable
-
-_COLUMNS = "version, time, actor, gate, override_reason"
-
-
-class Release(msgspec.Struct):
-    version: str
-    time: datetime
-    actor: str
-    gate: str  # what the gate said: pass, fail or unknown
-    override_reason: str | None
+from tracegrade.core.runs.model import GateState, Release, Run
 
 
 async def insert_release(
-    db: Executor, version: str, actor: str, gate: str, override_reason: str | None
+    db: Executor,
+    version: str,
+    actor: str,
+    gate: GateState,
+    override_reason: str | None,
+    runs: Sequence[Run],
+    findings: Sequence[str],
 ) -> Release:
-    [row] = await db.fetch(
-        f"""INSERT INTO releases (version, actor, gate, override_reason) VALUES ($1, $2, $3, $4)
-            RETURNING {_COLUMNS}""",
+    time = await db.fetchval(
+        """WITH made AS (INSERT INTO releases (version, actor, gate, override_reason, findings)
+                         VALUES ($1, $2, $3, $4, $5) RETURNING number, time),
+                linked AS (INSERT INTO release_runs SELECT number, unnest($6::int8[]) FROM made)
+           SELECT time FROM made""",
         storable(version),
         storable(actor),
         gate,
         override_reason and storable(override_reason),
+        [storable(finding) for finding in findings],
+        [run.number for run in runs],
     )
-    return Release(*row)
+    return Release(version, time, actor, gate, override_reason, [run.id for run in runs], list(findings))
 
 
 async def list_releases(db: Executor, limit: int, offset: int = 0) -> list[Release]:
     """Newest first, so the first is the active one."""
     rows = await db.fetch(
-        f"SELECT {_COLUMNS} FROM releases ORDER BY number DESC LIMIT $1 OFFSET $2", limit, offset
+        """SELECT version, time, actor, gate, override_reason,
+                  ARRAY(SELECT id FROM release_runs JOIN runs ON runs.number = run
+                        WHERE release = releases.number ORDER BY run DESC), findings
+           FROM releases ORDER BY number DESC LIMIT $1 OFFSET $2""",
+        limit,
+        offset,
     )
     return [Release(*row) for row in rows]
 

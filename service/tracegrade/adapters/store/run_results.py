@@ -1,14 +1,13 @@
 """What each case of a run came to."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import astuple
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable, to_json
-from tracegrade.adapters.store.runs import Run
-from tracegrade.core.grading.verdict import JudgeCall, Outcome
+from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.runs.model import CaseResult, ErasureKeys, ResultFilter, Run
 
 _COLUMNS = {
     "run": "int8",
@@ -19,40 +18,26 @@ _COLUMNS = {
     "marks": "json",
     "cost_usd": "float8",
     "answer": "json",
+    "trial": "int2",
+    "latency_ms": "float8",
     "trace_id": "text",
     "user_key": "text",
     "session_key": "text",
 }
 
 
-class Mark(Struct, omit_defaults=True, gc=False):
-    """One grader's verdict on one case."""
-
-    verdict: Outcome
-    score: float | None = None
-    explanation: str = ""
-    calls: tuple[JudgeCall, ...] = ()
-    votes: tuple[int, int] | None = None  # of a judge's samples: those that passed, and those that decided
+class _CompactVerdict(Verdict, frozen=True, omit_defaults=True, gc=False):
+    """Most verdicts are a bare pass, and a run can hold millions."""
 
 
-class Result(Struct, gc=False):
-    case_id: str
-    digest: str
-    category: str | None
-    outcome: Outcome | None  # None until the judges have answered
-    marks: dict[str, Mark]
-    cost_usd: float | None
-    answer: dict[str, Any] | None = None
+_decode_marks = msgspec.json.Decoder(dict[str, Verdict]).decode
 
 
-Owner = tuple[
-    str | None, str | None, str | None
-]  # what erasure looks for: a trace id, user key and session key
-
-_decode_marks = msgspec.json.Decoder(dict[str, Mark]).decode
+def _encode_marks(result: CaseResult) -> str:
+    return to_json({name: _CompactVerdict(*astuple(verdict)) for name, verdict in result.marks.items()})
 
 
-async def insert_results(db: Executor, run: Run, results: Iterable[tuple[Result, Owner]]) -> None:
+async def insert_results(db: Executor, run: Run, results: Iterable[tuple[CaseResult, ErasureKeys]]) -> None:
     rows = (
         (
             run.number,
@@ -60,25 +45,28 @@ async def insert_results(db: Executor, run: Run, results: Iterable[tuple[Result,
             r.digest,
             r.category,
             r.outcome,
-            to_json(r.marks),
+            _encode_marks(r),
             r.cost_usd,
             to_json(r.answer),
-            *owner,
+            r.trial,
+            r.latency_ms,
+            *keys,
         )
-        for r, owner in results
+        for r, keys in results
     )
     await insert_rows(db, "run_results", _COLUMNS, rows, "ON CONFLICT DO NOTHING")
 
 
-async def update_marks(db: Executor, run: Run, results: Sequence[Result]) -> None:
+async def save_judged(db: Executor, run: Run, results: Sequence[CaseResult]) -> None:
     await db.execute(
         """UPDATE run_results r SET outcome = new.outcome, marks = new.marks
-           FROM unnest($2::text[], $3::text[], $4::json[]) AS new (case_id, outcome, marks)
-           WHERE run = $1 AND r.case_id = new.case_id AND r.outcome IS NULL""",
+           FROM unnest($2::text[], $3::int2[], $4::text[], $5::json[]) AS new (case_id, trial, outcome, marks)
+           WHERE run = $1 AND (r.case_id, r.trial) = (new.case_id, new.trial) AND r.outcome IS NULL""",
         run.number,
         [result.case_id for result in results],
+        [result.trial for result in results],
         [result.outcome for result in results],
-        [to_json(result.marks) for result in results],
+        [_encode_marks(result) for result in results],
     )
 
 
@@ -99,32 +87,28 @@ async def load_results(
     run: Run,
     *,
     answers: bool = False,
-    outcome: str | None = None,
+    outcome: ResultFilter | None = None,
     case_ids: Sequence[str] | None = None,
     limit: int | None = None,
     offset: int = 0,
-) -> list[Result]:
-    """In order of id. The outcome `pending` picks those that wait for a judge."""
+) -> list[CaseResult]:
+    """In order of id."""
     rows = await db.fetch(
-        f"""SELECT case_id, digest, category, outcome, marks, cost_usd, {"answer" if answers else "NULL"}
+        f"""SELECT case_id, digest, category, outcome, marks, cost_usd, {"answer" if answers else "NULL"},
+                   trial, latency_ms
             FROM run_results WHERE run = $1 AND ($2::text IS NULL OR coalesce(outcome, 'pending') = $2)
                                             AND ($3::text[] IS NULL OR case_id = ANY($3))
-            ORDER BY case_id LIMIT $4 OFFSET $5""",
+            ORDER BY case_id, trial LIMIT $4 OFFSET $5""",
         run.number,
         outcome,
         None if case_ids is None else [storable(case_id) for case_id in case_ids],
         limit,
         offset,
     )
+    decode = msgspec.json.decode
     return [
-        Result(
-            name,
-            digest,
-            category,
-            overall,
-            _decode_marks(marks),
-            cost,
-            answer and msgspec.json.decode(answer),
+        CaseResult(
+            name, digest, category, overall, _decode_marks(marks), cost, answer and decode(answer), trial, ms
         )
-        for name, digest, category, overall, marks, cost, answer in rows
+        for name, digest, category, overall, marks, cost, answer, trial, ms in rows
     ]

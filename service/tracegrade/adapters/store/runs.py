@@ -1,89 +1,25 @@
 """Runs, and the schedules that start them."""
 
 from datetime import datetime
-from typing import Any, Literal
 
 import asyncpg
 import msgspec
-from msgspec import Struct
 
 from tracegrade.adapters.store.database import Executor, storable, to_json
-from tracegrade.adapters.store.datasets import CaseSelection
+from tracegrade.core.cases.datasets import CaseSelection
+from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.errors import NotFound
+from tracegrade.core.runs.model import Run, RunSettings, RunStatus, Summary
 
-Status = Literal["queued", "running", "completed", "cancelled", "interrupted"]
-
+# A process holds the run that it executes, and renews the hold as it works.
 _HOLD = "now() + interval '20 seconds'"
-# Nothing takes up a foreground run whose process died.
+# A foreground run whose hold has lapsed reads as interrupted, since no other process will take it up.
 _COLUMNS = """number, id, dataset, dataset_version, category, version, cases, settings, actor,
     CASE WHEN status = 'running' AND NOT background AND held_until < now() THEN 'interrupted' ELSE status END,
-    background, started_at, finished_at, problem, summary"""
+    background, started_at, finished_at, problem, summary, schedule"""
 
-
-class FrozenGrader(Struct):
-    version: str
-    spec: dict[str, Any]
-
-
-class RunSettings(Struct, kw_only=True):
-    """Fixed when the run starts."""
-
-    graders: dict[str, FrozenGrader]
-    for_all_cases: bool  # otherwise each case names its own graders
-    target: dict[str, Any] | None = None  # None for recorded outputs
-    directory: str | None = None  # of a command
-    outputs_version: str | None = None
-
-
-class Figure(Struct, kw_only=True):
-    """Only passes and failures enter `total` and the rate."""
-
-    passed: int
-    total: int
-    failed: int
-    unknown: int
-    errors: int
-    pass_rate: float | None
-    interval: tuple[float, float] | None
-    disagreements: int  # cases on which repeated judge samples differed
-    caption: str
-
-
-class Category(Struct):
-    overall: Figure
-    graders: dict[str, Figure]
-
-
-class Summary(Struct, kw_only=True):
-    overall: Figure
-    graders: dict[str, Figure]
-    categories: dict[str, Category]
-    problems: dict[str, int]  # the commonest reasons for `error` and `unknown`
-    judge_calls: int
-    judge_cost_usd: float | None  # None when a price is not known
-    target_cost_usd: float | None
-
-
-class Run(Struct):
-    number: int
-    id: str
-    dataset: str
-    dataset_version: int
-    category: str | None
-    version: str
-    cases: int
-    settings: RunSettings
-    actor: str
-    status: Status
-    background: bool
-    started_at: datetime
-    finished_at: datetime | None
-    problem: str | None
-    summary: Summary | None
-
-    @property
-    def selection(self) -> CaseSelection:
-        return CaseSelection(self.dataset, self.dataset_version, self.category)
+_encode_settings = msgspec.json.Encoder(enc_hook=lambda target: target.model_dump(exclude_none=True)).encode
+_decode_settings = msgspec.json.Decoder(RunSettings, dec_hook=lambda _, keys: TargetConfig(**keys)).decode
 
 
 async def insert_run(
@@ -94,18 +30,20 @@ async def insert_run(
     cases: int,
     settings: RunSettings,
     actor: str,
+    schedule: str | None,
 ) -> Run:
     """It waits for `take_run` or `queue_run`."""
     [row] = await db.fetch(
         f"""INSERT INTO runs (id, dataset, dataset_version, category, version, cases, settings, actor,
-                              status, background, held_until)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'running', false, {_HOLD}) RETURNING {_COLUMNS}""",
+                              schedule, status, background, held_until)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'running', false, {_HOLD}) RETURNING {_COLUMNS}""",
         run_id,
         *selection,
         storable(version),
         cases,
-        to_json(settings),
+        _encode_settings(settings).decode(),
         storable(actor),
+        schedule,
     )
     return _run(row)
 
@@ -186,7 +124,7 @@ async def release_run(
     db: Executor,
     run: Run,
     holder: str,
-    status: Status,
+    status: RunStatus,
     problem: str | None = None,
     summary: Summary | None = None,
 ) -> None:
@@ -224,6 +162,6 @@ async def mark_fired(tx: Executor, name: str) -> None:
 
 def _run(row: asyncpg.Record) -> Run:
     values = dict(zip(Run.__struct_fields__, row, strict=True))
-    values["settings"] = msgspec.json.decode(row["settings"], type=RunSettings)
+    values["settings"] = _decode_settings(row["settings"])
     values["summary"] = msgspec.json.decode(row["summary"] or "null", type=Summary | None)
     return Run(**values)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tracegrade.cli.shell import ActorOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
+from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
+from tracegrade.core.actor import Actor
+from tracegrade.core.formats import moment
 
 if TYPE_CHECKING:
-    from tracegrade.adapters.store.datasets import Dataset
-    from tracegrade.features.runtime import Runtime
+    from tracegrade.core.cases.datasets import Dataset
 
 app = typer.Typer(
     name="dataset", help="Regression datasets: list, import, export, edit and review.", no_args_is_help=True
@@ -29,7 +30,7 @@ SetOption = Annotated[
 @app.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the datasets."""
-    from tracegrade.adapters.store.datasets import list_datasets
+    from tracegrade.features.datasets.library import list_datasets
 
     datasets = with_runtime(config, lambda runtime: list_datasets(runtime.db))
     print_json(datasets) if as_json else _print_datasets(datasets)
@@ -41,17 +42,20 @@ def import_(
     file: Annotated[
         Path, typer.Argument(help="JSON Lines, a JSON array or CSV.", exists=True, dir_okay=False)
     ],
-    actor: ActorOption,
+    actor: ByOption,
     replace: Annotated[bool, typer.Option("--replace", help="Drop the cases that the file lacks.")] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Add a file's cases to a dataset, or revise them by id, as one new version."""
-    from tracegrade.features.datasets.files import read_cases, rows_at
+    from tracegrade.core.cases.files import read_cases
+    from tracegrade.features.datasets.files import rows_at
     from tracegrade.features.datasets.library import import_cases
 
     cases = read_cases(rows_at(file))
-    dataset = with_runtime(config, lambda runtime: import_cases(runtime, name, cases, actor, replace))
+    dataset = with_runtime(
+        config, lambda runtime: import_cases(runtime.db, runtime.redactor, name, cases, actor, replace)
+    )
     print_json(dataset) if as_json else _print_datasets([dataset])
 
 
@@ -71,15 +75,16 @@ def export(
     config: ConfigOption = None,
 ) -> None:
     """Print a dataset's cases."""
-    from tracegrade.features.datasets.files import write_file
+    from tracegrade.core.cases.files import write_file
     from tracegrade.features.datasets.library import export_cases
-    from tracegrade.features.datasets.shares import mirror, production_shares
 
-    async def work(runtime: "Runtime") -> list[dict[str, Any]]:
-        cases = await export_cases(runtime, name, version, category, state)
-        return mirror(cases, await production_shares(runtime, name)) if mirrored else cases
-
-    sys.stdout.buffer.write(write_file(with_runtime(config, work), format))
+    cases = with_runtime(
+        config,
+        lambda runtime: export_cases(
+            runtime.db, runtime.config, name, version, category, state, mirrored=mirrored
+        ),
+    )
+    sys.stdout.buffer.write(write_file(cases, format))
 
 
 @app.command()
@@ -87,7 +92,7 @@ def show(name: str, as_json: JsonOption = False, config: ConfigOption = None) ->
     """Show a dataset's categories beside their shares of production, and its latest versions."""
     from tracegrade.features.datasets.shares import describe_dataset
 
-    described = with_runtime(config, lambda runtime: describe_dataset(runtime, name))
+    described = with_runtime(config, lambda runtime: describe_dataset(runtime.db, runtime.config, name))
     if as_json:
         return print_json(described)
     _print_datasets([described.dataset])
@@ -107,13 +112,13 @@ def show(name: str, as_json: JsonOption = False, config: ConfigOption = None) ->
     print()
     return print_table(
         ["version", "time", "by", "written", "removed"],
-        [(v.version, f"{v.time:%F %R}", v.actor, v.written, v.removed) for v in described.versions],
+        [(v.version, moment(v.time), v.actor, v.written, v.removed) for v in described.versions],
     )
 
 
 @app.command()
 def add(
-    name: str, trace_id: str, actor: ActorOption, fields: SetOption = None, config: ConfigOption = None
+    name: str, trace_id: str, actor: ByOption, fields: SetOption = None, config: ConfigOption = None
 ) -> None:
     """Save a kept trace as a case, and print it."""
     from tracegrade.features.datasets.library import save_unit
@@ -126,7 +131,7 @@ def add(
 def edit(
     name: str,
     ids: Ids,
-    actor: ActorOption,
+    actor: ByOption,
     fields: SetOption = None,
     unset: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A field to remove.")] = None,
     config: ConfigOption = None,
@@ -136,13 +141,13 @@ def edit(
 
 
 @app.command()
-def enable(name: str, ids: Ids, actor: ActorOption, config: ConfigOption = None) -> None:
+def enable(name: str, ids: Ids, actor: ByOption, config: ConfigOption = None) -> None:
     """Put cases into runs. This accepts those that wait for review."""
     _edit(config, name, ids, {"enabled": True}, actor)
 
 
 @app.command()
-def disable(name: str, ids: Ids, actor: ActorOption, config: ConfigOption = None) -> None:
+def disable(name: str, ids: Ids, actor: ByOption, config: ConfigOption = None) -> None:
     """Leave cases out of runs. Their duplicates are not harvested again."""
     _edit(config, name, ids, {"enabled": False}, actor)
 
@@ -150,7 +155,7 @@ def disable(name: str, ids: Ids, actor: ActorOption, config: ConfigOption = None
 @app.command()
 def delete(
     name: str,
-    actor: ActorOption,
+    actor: ByOption,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     config: ConfigOption = None,
 ) -> None:
@@ -158,7 +163,7 @@ def delete(
     from tracegrade.features.datasets.library import delete_dataset
 
     if yes or typer.confirm(f"Delete {name!r}, with every version and run?", abort=True):
-        with_runtime(config, lambda runtime: delete_dataset(runtime, name, actor))
+        with_runtime(config, lambda runtime: delete_dataset(runtime.db, name, actor))
 
 
 def _edit(
@@ -166,12 +171,14 @@ def _edit(
     name: str,
     ids: list[str],
     changes: dict[str, Any],
-    actor: str,
+    actor: Actor,
     unset: Sequence[str] = (),
 ) -> None:
     from tracegrade.features.datasets.library import edit_cases
 
-    for case in with_runtime(config, lambda runtime: edit_cases(runtime, name, ids, changes, actor, unset)):
+    for case in with_runtime(
+        config, lambda runtime: edit_cases(runtime.db, runtime.redactor, name, ids, changes, actor, unset)
+    ):
         print_json(case)
 
 
@@ -194,15 +201,7 @@ def _print_datasets(datasets: Sequence["Dataset"]) -> None:
     print_table(
         ["dataset", "version", "cases", "enabled", "pending", "turned away", "updated"],
         [
-            (
-                d.name,
-                d.version,
-                d.cases,
-                d.enabled,
-                d.pending,
-                d.turned_away,
-                d.updated_at and f"{d.updated_at:%F %R}",
-            )
+            (d.name, d.version, d.cases, d.enabled, d.pending, d.turned_away, moment(d.updated_at))
             for d in datasets
         ],
     )

@@ -9,7 +9,7 @@ from tracegrade.cli.runs import RunArgument, ServerOption, with_server
 from tracegrade.cli.shell import (
     EXIT_FAILED,
     EXIT_UNKNOWN,
-    ActorOption,
+    ByOption,
     ConfigOption,
     JsonOption,
     print_json,
@@ -17,11 +17,11 @@ from tracegrade.cli.shell import (
     printable,
     with_runtime,
 )
+from tracegrade.core.formats import moment
 
 if TYPE_CHECKING:
-    from tracegrade.features.runs.compare import Comparison
-    from tracegrade.features.runs.gate import Decision
-    from tracegrade.features.runtime import Runtime
+    from tracegrade.core.runs.comparison import Comparison
+    from tracegrade.features.runs.gate import GateDecision
 
 app = typer.Typer()
 release = typer.Typer(
@@ -45,20 +45,13 @@ def compare(
     config: ConfigOption = None,
 ) -> None:
     """Compare two runs, case by case."""
-    from tracegrade.adapters.store.runs import find_run
-    from tracegrade.features.runs import compare as comparing
+    from tracegrade.features.runs import history, remote
 
-    async def here(runtime: "Runtime") -> "Comparison":
-        db = runtime.db
-        return await comparing.compare(
-            db, await find_run(db, before), await find_run(db, after), allow_changed_graders
-        )
-
+    asked = before, after, allow_changed_graders
     if server:
-        query = {"before": before, "after": after, "allow_changed_graders": allow_changed_graders}
-        comparison = with_server(server, lambda api: api.call(comparing.Comparison, "/compare", **query))
+        comparison = with_server(server, lambda api: remote.compare_runs(api, *asked))
     else:
-        comparison = with_runtime(config, here)
+        comparison = with_runtime(config, lambda runtime: history.compare_runs(runtime.db, *asked))
     print_json(comparison) if as_json else _print_comparison(comparison)
 
 
@@ -78,16 +71,16 @@ def gate(
 ) -> None:
     """May this version go live? Exits with 0 for yes, 1 for no, and 3 when the evidence is missing."""
     from tracegrade.core.config.datasets import Limits
-    from tracegrade.features.runs import gate as gating
+    from tracegrade.features.runs import remote
+    from tracegrade.features.runs.gate import gate_run
 
     if min_pass_rate is not None and not 0 <= min_pass_rate <= 1:
         raise typer.BadParameter("write a fraction from 0 to 1, such as 0.95", param_hint="--min-pass-rate")
     limits = Limits(min_pass_rate=min_pass_rate, max_broke=max_broke)
     if server:
-        body = {"run": run, "baseline": baseline} | limits.model_dump()
-        decision = with_server(server, lambda api: api.call(gating.Decision, "/gate", body))
+        decision = with_server(server, lambda api: remote.gate_run(api, run, baseline, limits))
     else:
-        decision = with_runtime(config, lambda runtime: gating.gate(runtime, run, baseline, limits))
+        decision = with_runtime(config, lambda runtime: gate_run(runtime, run, baseline, limits))
     print_json(decision) if as_json else _print_decision(decision)
     raise typer.Exit(_EXIT_CODES[decision.state])
 
@@ -95,7 +88,7 @@ def gate(
 @release.command()
 def activate(
     version: str,
-    actor: ActorOption,
+    actor: ByOption,
     override: Annotated[
         str | None, typer.Option(metavar="REASON", help="Go ahead though the gate refuses.")
     ] = None,
@@ -115,7 +108,7 @@ def activate(
         print(
             printable(
                 f"\n{version} {outcome}"
-                + (f", overridden by {actor}" if made and made.override_reason else "")
+                + (f", overridden by {actor.name}" if made and made.override_reason else "")
             )
         )
     raise typer.Exit(0 if made else _EXIT_CODES[activation.gate.state])
@@ -124,16 +117,16 @@ def activate(
 @release.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the active version, then those before it."""
-    from tracegrade.adapters.store.releases import list_releases
+    from tracegrade.features.runs.releases import list_releases
 
     releases = with_runtime(config, lambda runtime: list_releases(runtime.db, _MAX_LISTED))
     rows = (
-        (each.version, f"{each.time:%F %R}", each.actor, each.gate, each.override_reason) for each in releases
+        (each.version, moment(each.time), each.actor, each.gate, each.override_reason) for each in releases
     )
     print_json(releases) if as_json else print_table(["version", "since", "by", "gate", "override"], rows)
 
 
-def _print_decision(decision: "Decision") -> None:
+def _print_decision(decision: "GateDecision") -> None:
     print(printable("\n  ".join([f"{decision.version}: {decision.state}", *decision.findings])), end="\n\n")
     print_lanes(decision.lanes)
 

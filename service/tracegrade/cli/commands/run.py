@@ -2,9 +2,10 @@
 
 import re
 import shlex
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,14 +18,15 @@ from tracegrade.cli.runs import (
     until_terminated,
     with_server,
 )
-from tracegrade.cli.shell import ActorOption, ConfigOption, JsonOption, with_runtime
+from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, with_runtime
 from tracegrade.core.errors import BadInput
 
 if TYPE_CHECKING:
     from tracegrade.core.config.datasets import TargetConfig
-    from tracegrade.features.runs.client import Server
-    from tracegrade.features.runs.lifecycle import RunRequest
-    from tracegrade.features.runs.summary import Report
+    from tracegrade.core.runs.plan import Source
+    from tracegrade.core.runs.reports import ReportFormat
+    from tracegrade.core.runs.summary import RunReport
+    from tracegrade.features.runs.remote import Server
     from tracegrade.features.runtime import Runtime
 
 app = typer.Typer()
@@ -32,15 +34,13 @@ app = typer.Typer()
 _FILE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".gz")
 _SHELL_SYNTAX = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}
 
-ReportFiles = dict[Literal["junit", "markdown"], Path]
-
 
 @app.command(context_settings={"allow_extra_args": True})  # for `--grader a b`
 def run(
     context: typer.Context,
     dataset: Annotated[str, typer.Argument(help="A dataset's name, or a file of cases.")],
     version: Annotated[str, typer.Option(help="The version of your application that is tested.")],
-    actor: ActorOption,
+    actor: ByOption,
     grader: Annotated[
         list[str] | None, typer.Option(help="May be repeated [default: each case's own].")
     ] = None,
@@ -72,8 +72,10 @@ def run(
     config: ConfigOption = None,
 ) -> None:
     """Send a dataset's cases to a version of your application, and grade the answers."""
-    from tracegrade.features.datasets.files import read_cases, read_outputs, rows_at
-    from tracegrade.features.runs.lifecycle import RunRequest
+    from tracegrade.core.cases.files import read_cases, read_outputs
+    from tracegrade.core.runs.plan import RunPlan, named_target
+    from tracegrade.features.datasets.files import rows_at
+    from tracegrade.features.runs import history, lifecycle, remote
 
     if sum(given is not None for given in (outputs, command, url, model or None, target)) != 1:
         raise BadInput("give exactly one of --outputs, --command, --url, --model and --target")
@@ -94,90 +96,57 @@ def run(
         "concurrency": concurrency,
     }
     keys = {key: value for key, value in options.items() if value is not None}
-    files: ReportFiles = {"junit": junit} if junit else {}
-    if markdown:
-        files["markdown"] = markdown
+    asked_for: dict[ReportFormat, Path | None] = {"junit": junit, "markdown": markdown}
 
-    request = RunRequest.model_construct(
-        dataset=name,
-        version=version,
-        cases=cases,
-        dataset_version=dataset_version,
-        category=category,
-        graders=graders,
-        target=target,
-    )
-    plan = _Plan(request, recorded, keys, files, actor)
-    for each in [plan.on_model(one, several=len(model) > 1) for one in model] if model else [plan]:
-        report = with_server(server, each.run_there) if server else with_runtime(config, each.run_here)
+    def plan(source: "Source", model_in_version: str | None) -> RunPlan:
+        label = f"{version}+{model_in_version}" if model_in_version else version
+        return RunPlan(name, label, source, graders, cases, dataset_version, category, str(Path.cwd()))
+
+    def files(model_in_name: str | None) -> "dict[ReportFormat, Path]":
+        suffix = "-" + re.sub(r"[^\w.-]", "_", model_in_name) if model_in_name else ""
+        return {format: path.with_stem(path.stem + suffix) for format, path in asked_for.items() if path}
+
+    async def here(one_model: str | None, apart: str | None, runtime: "Runtime") -> "RunReport":
+        configured = named_target(runtime.config.targets, target).model_dump() if target else {}
+        source = recorded or _target(configured | keys, one_model)
+        report = await until_terminated(
+            lifecycle.start_run(runtime, plan(source, apart), actor, progress=ProgressLine())
+        )
+        for format, path in files(apart).items():
+            _write(path, await history.render_run(runtime.db, report.run_id, format))
+        return report
+
+    async def there(one_model: str | None, apart: str | None, api: "Server") -> "RunReport":
+        source = recorded or target or _target(keys, one_model)
+        report = await remote.start_run(api, plan(source, apart), ProgressLine())
+        for format, path in files(apart).items():
+            _write(path, await remote.render_run(api, report.run_id, format))
+        return report
+
+    models: list[str | None] = [*model] if model else [None]
+    for each in models:
+        # Each of several models is a version of its own, with its own report files.
+        apart = each if len(models) > 1 else None
+        report = (
+            with_server(server, partial(there, each, apart))
+            if server
+            else with_runtime(config, partial(here, each, apart))
+        )
         print_report(report, as_json)
         exit_unless_completed(report)
 
 
-@dataclass
-class _Plan:
-    request: "RunRequest"
-    recorded: dict[str, dict[str, Any]] | None
-    target_keys: dict[str, Any]
-    files: ReportFiles
-    actor: str
+def _target(keys: Mapping[str, object], model: str | None) -> "TargetConfig":
+    from pydantic import ValidationError
 
-    def on_model(self, model: str, several: bool) -> "_Plan":
-        """Each of several models is a version of its own, with its own report files."""
-        plan = replace(self, target_keys=self.target_keys | {"model": model})
-        if several:
-            plan.request = self.request.model_copy(update={"version": f"{self.request.version}+{model}"})
-            suffix = re.sub(r"[^\w.-]", "_", model)
-            plan.files = {
-                format: path.with_stem(f"{path.stem}-{suffix}") for format, path in self.files.items()
-            }
-        return plan
+    from tracegrade.core.config.datasets import TargetConfig
 
-    async def run_here(self, runtime: "Runtime") -> "Report":
-        from tracegrade.features.datasets.library import cases_to_run
-        from tracegrade.features.runs.lifecycle import create_run, named_target
-        from tracegrade.features.runs.reports import render
-        from tracegrade.features.runs.runner import execute
-        from tracegrade.features.runs.summary import report_of
-
-        asked, db = self.request, runtime.db
-        source = self.recorded or self._target(named_target(runtime, asked.target) if asked.target else None)
-        chosen = await cases_to_run(
-            runtime, asked.dataset, asked.cases, asked.dataset_version, asked.category, self.actor
-        )
-        run = await create_run(
-            runtime, db, chosen, asked.version, asked.graders, source, self.actor, str(Path.cwd())
-        )
-        run = await until_terminated(execute(runtime, run, self.recorded, ProgressLine()))
-        for format, path in self.files.items():
-            _write(path, (await render(db, run, format)).encode())
-        return await report_of(db, run, so_far=True)
-
-    async def run_there(self, server: "Server") -> "Report":
-        keys = self.target_keys
-        sent = {key: keys.get(key) for key in ("model", "prompt")} | {
-            "outputs": self.recorded and [*self.recorded.values()]
-        }
-        own_target = self._target() if "command" in keys or "url" in keys else None
-        report = await server.run(self.request.model_copy(update=sent), own_target, ProgressLine())
-        for format, path in self.files.items():
-            _write(path, await server.fetch(f"/runs/{report.run_id}/report", format=format))
-        return report
-
-    def _target(self, configured: "TargetConfig | None" = None) -> "TargetConfig":
-        from pydantic import ValidationError
-
-        from tracegrade.core.config.datasets import TargetConfig
-        from tracegrade.features.runs.targets import check_target
-
-        try:
-            target = TargetConfig(**(configured.model_dump() if configured else {}) | self.target_keys)
-        except ValidationError as error:
-            [first, *_] = error.errors()
-            option = f"--{first['loc'][0]}: " if first["loc"] else ""
-            raise BadInput(option + first["msg"].removeprefix("Value error, ")) from None
-        check_target(target)
-        return target
+    try:
+        return TargetConfig.model_validate({**keys, "model": model} if model else keys)
+    except ValidationError as error:
+        [first, *_] = error.errors()
+        option = f"--{first['loc'][0]}: " if first["loc"] else ""
+        raise BadInput(option + first["msg"].removeprefix("Value error, ")) from None
 
 
 def _words(command: str) -> list[str]:
@@ -197,9 +166,9 @@ def _text(path: Path) -> str:
         raise BadInput(f"{path}: not UTF-8 text") from None
 
 
-def _write(path: Path, content: bytes) -> None:
+def _write(path: Path, content: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        path.write_bytes(content.encode())
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None

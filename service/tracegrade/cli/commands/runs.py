@@ -1,6 +1,6 @@
 """`tracegrade runs ...`"""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,7 +13,7 @@ from tracegrade.cli.runs import (
     until_terminated,
 )
 from tracegrade.cli.shell import (
-    ActorOption,
+    ByOption,
     ConfigOption,
     JsonOption,
     print_json,
@@ -21,12 +21,7 @@ from tracegrade.cli.shell import (
     printable,
     with_runtime,
 )
-
-if TYPE_CHECKING:
-    from tracegrade.adapters.store.run_results import Result
-    from tracegrade.features.runs.lifecycle import OpenedCase
-    from tracegrade.features.runs.summary import Report
-    from tracegrade.features.runtime import Runtime
+from tracegrade.core.formats import moment
 
 app = typer.Typer(
     name="runs", help="Past and present runs: list, open, cancel and resume.", no_args_is_help=True
@@ -44,19 +39,13 @@ def list_(
     config: ConfigOption = None,
 ) -> None:
     """List runs, newest first."""
-    from tracegrade.adapters.store.runs import list_runs
-    from tracegrade.features.runs.summary import report_of
+    from tracegrade.features.runs.history import list_runs
 
-    async def work(runtime: "Runtime") -> list["Report"]:
-        return [
-            await report_of(runtime.db, run) for run in await list_runs(runtime.db, dataset, version, limit)
-        ]
-
-    reports = with_runtime(config, work)
+    reports = with_runtime(config, lambda runtime: list_runs(runtime.db, dataset, version, limit))
     rows = (
         (
             report.run_id,
-            f"{report.manifest.started_at:%F %R}",
+            moment(report.manifest.started_at),
             report.version,
             report.manifest.dataset,
             report.caption
@@ -71,13 +60,9 @@ def list_(
 @app.command()
 def show(run: RunArgument, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show a run's figures. The JSON holds its manifest."""
-    from tracegrade.adapters.store.runs import find_run
-    from tracegrade.features.runs.summary import report_of
+    from tracegrade.features.runs.history import show_run
 
-    async def work(runtime: "Runtime") -> "Report":
-        return await report_of(runtime.db, await find_run(runtime.db, run), so_far=True)
-
-    print_report(with_runtime(config, work), as_json)
+    print_report(with_runtime(config, lambda runtime: show_run(runtime.db, run, so_far=True)), as_json)
 
 
 @app.command()
@@ -89,16 +74,10 @@ def cases(
     config: ConfigOption = None,
 ) -> None:
     """List a run's results."""
-    from tracegrade.adapters.store.run_results import load_results
-    from tracegrade.adapters.store.runs import find_run
-    from tracegrade.features.runs.reports import reasons
+    from tracegrade.core.runs.reports import reasons
+    from tracegrade.features.runs.history import list_results
 
-    async def work(runtime: "Runtime") -> list["Result"]:
-        return await load_results(
-            runtime.db, await find_run(runtime.db, run), answers=True, outcome=outcome, limit=limit
-        )
-
-    results = with_runtime(config, work)
+    results = with_runtime(config, lambda runtime: list_results(runtime.db, run, outcome, limit))
     rows = (
         (result.case_id, result.category, result.outcome or "pending", reasons(result)) for result in results
     )
@@ -108,18 +87,14 @@ def cases(
 @app.command()
 def case(run: RunArgument, case_id: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Open one case: what was asked, the output and steps, and each verdict."""
-    from tracegrade.adapters.store.runs import find_run
     from tracegrade.core.grading.values import as_text
-    from tracegrade.features.runs.lifecycle import open_case
+    from tracegrade.features.runs.history import open_case
 
-    async def work(runtime: "Runtime") -> "OpenedCase":
-        return await open_case(runtime.db, await find_run(runtime.db, run), case_id)
-
-    opened = with_runtime(config, work)
+    opened = with_runtime(config, lambda runtime: open_case(runtime.db, run, case_id))
     if as_json:
         return print_json(opened)
-    asked = {key: opened.case[key] for key in ("input", "expected") if key in opened.case}
-    for key, value in (asked | (opened.result.answer or {})).items():
+    asked = {key: value for key, value in opened.case.items() if key in ("input", "expected")}
+    for key, value in {**asked, **(opened.result.answer or {})}.items():
         print(printable(f"{key}: {as_text(value)}"))
     print()
     marks = [(name, mark.verdict, mark.score, mark.explanation) for name, mark in opened.result.marks.items()]
@@ -127,38 +102,31 @@ def case(run: RunArgument, case_id: str, as_json: JsonOption = False, config: Co
 
 
 @app.command()
-def cancel(run: RunArgument, actor: ActorOption, config: ConfigOption = None) -> None:
+def cancel(run: RunArgument, actor: ByOption, config: ConfigOption = None) -> None:
     """Stop a run, keeping what it has done."""
-    from tracegrade.adapters.store.runs import find_run
-    from tracegrade.features.runs import lifecycle as runs
+    from tracegrade.features.runs.lifecycle import cancel_run
 
-    async def work(runtime: "Runtime") -> None:
-        found = await find_run(runtime.db, run)
-        await runs.cancel(runtime, found, actor)
-        print(f"{found.id} is cancelled")
-
-    with_runtime(config, work)
+    report = with_runtime(config, lambda runtime: cancel_run(runtime.db, run, actor))
+    print(f"{report.run_id} is cancelled")
 
 
 @app.command()
 def resume(
-    run: RunArgument, outputs: OutputsOption = None, as_json: JsonOption = False, config: ConfigOption = None
+    run: RunArgument,
+    actor: ByOption,
+    outputs: OutputsOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
 ) -> None:
     """Do what is left of a run, with the settings that it started with."""
-    from tracegrade.adapters.store.runs import find_run
-    from tracegrade.features.datasets.files import read_outputs, rows_at
-    from tracegrade.features.runs.lifecycle import check_resumable
-    from tracegrade.features.runs.runner import execute
-    from tracegrade.features.runs.summary import report_of
+    from tracegrade.core.cases.files import read_outputs
+    from tracegrade.features.datasets.files import rows_at
+    from tracegrade.features.runs.lifecycle import resume_run
 
     recorded = read_outputs(rows_at(outputs)) if outputs else None
-
-    async def work(runtime: "Runtime") -> "Report":
-        found = await find_run(runtime.db, run)
-        await check_resumable(runtime.db, found, recorded)
-        resumed = await until_terminated(execute(runtime, found, recorded, ProgressLine()))
-        return await report_of(runtime.db, resumed, so_far=True)
-
-    report = with_runtime(config, work)
+    report = with_runtime(
+        config,
+        lambda runtime: until_terminated(resume_run(runtime, run, actor, recorded, progress=ProgressLine())),
+    )
     print_report(report, as_json)
     exit_unless_completed(report)

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from tracegrade.adapters.store.incidents import Incident, incident_verdicts
 from tracegrade.adapters.store.samples import load_samples
+from tracegrade.core.cases.similarity import group_similar, request_text
 from tracegrade.core.grading.verdict import Outcome
-from tracegrade.features.datasets.similarity import group_similar, request_text
 from tracegrade.features.monitoring.detection import example_outcomes
 from tracegrade.features.runtime import Runtime
 

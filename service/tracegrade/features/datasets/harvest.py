@@ -5,40 +5,45 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import msgspec
 from prometheus_client import Counter
 
 from tracegrade.adapters.store import datasets
 from tracegrade.adapters.store import harvest as store
 from tracegrade.adapters.store.database import Executor
-from tracegrade.adapters.store.harvest import HarvestedCase, KeptUnit
 from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
+from tracegrade.core.cases.datasets import CaseRow, CaseSelection, case_row
+from tracegrade.core.cases.harvesting import KeptUnit, merge_duplicates, room_left
+from tracegrade.core.cases.model import Case
 from tracegrade.core.config.datasets import HarvestConfig
 from tracegrade.core.pipeline.effects import FEEDBACK
-from tracegrade.features.datasets.cases import case_from_unit, case_row
-from tracegrade.features.datasets.similarity import (
-    Variant,
-    group_variants,
-    request_text,
-    resembles_any,
-    wording,
-)
 from tracegrade.features.runtime import Runtime
 
 ACTOR = "harvest"
 _BATCH = 2000
-_CONTROL = "control"
+_CONTROL = "control"  # the reason given for a unit that passed
+_VERDICT_KEYS = (
+    "grader",
+    "grader_version",
+    "verdict",
+    "score",
+    "explanation",
+    "judge_model",
+    "policy_version",
+)
 
 _UNITS = Counter("tracegrade_harvested_units", "Units that a harvest rule picked.", ["dataset", "outcome"])
 _log = logging.getLogger(__name__)
 
 
 async def harvest(runtime: Runtime) -> None:
-    """The chore: work through every verdict that the rules have not seen."""
+    """Apply each monitor's harvest rules to every verdict that they have not seen."""
     await store.reopen_overruled(runtime.db)
     for name, monitor in runtime.config.monitors.items():
         if config := monitor.harvest:
             await datasets.create_dataset(runtime.db, config.dataset)
-            # Failures go first and together: a flood is then seen as one, and controls have cases to match.
+            # Failures go first and together, so that many variants of one request merge into one case,
+            # and the number of controls can follow the number of hard cases.
             for failed in (True, False):
                 while await _harvest_batch(runtime, name, monitor.graders, config, failed):
                     pass
@@ -104,13 +109,13 @@ class _Batch:
         version = await datasets.lock_dataset(tx, dataset)
         harvested = await store.harvested_cases(tx, dataset)
         # A saved or imported case is never overwritten. A control is, once its unit turns out to be hard.
-        present = await datasets.load_cases(tx, datasets.CaseSelection(dataset, version), ids=uncounted)
+        present = await datasets.load_cases(tx, CaseSelection(dataset, version), ids=uncounted)
         taken = {row.id for row in present} - {case.case_id for case in harvested if case.control}
         units = [unit for unit in units if unit.unit_id in uncounted and unit.unit_id not in taken]
 
         known = [case for case in harvested if case.control == control]
-        grown, new = await asyncio.to_thread(_collapse, known, units, self._monitor, control)
-        room = self._room(harvested, control)
+        grown, new = await asyncio.to_thread(merge_duplicates, known, units, self._monitor, control)
+        room = room_left(self._config, self._monitor, harvested, control)
         new.sort(key=lambda case: case.count, reverse=True)
         added, turned_away = new[:room], 0 if control else sum(case.count for case in new[room:])
 
@@ -124,43 +129,47 @@ class _Batch:
         if turned_away:
             _log.warning("a harvest cap kept units out", extra={"dataset": dataset, "units": turned_away})
 
-    def _room(self, harvested: Sequence[HarvestedCase], control: bool) -> int:
-        own = [case for case in harvested if case.monitor == self._monitor]
-        limits = [
-            self._config.max_cases - sum(case.active for case in harvested),
-            self._config.max_per_hour - sum(case.recent for case in own),
-        ]
-        if control:
-            controls = sum(case.control for case in own)
-            limits.append(int(self._config.controls * (len(own) - controls)) - controls)
-        return max(0, min(limits))
-
-    def _row(self, unit: KeptUnit) -> datasets.CaseRow:
+    def _row(self, unit: KeptUnit) -> CaseRow:
         reason = self._reasons[unit.unit_id]
         case = case_from_unit(unit, self._verdicts[unit.unit_id], self._graders, reason)
         if reason == _CONTROL:
             case["control"] = True
         if self._config.review:
-            case |= {"enabled": False, "pending": True}
+            case["enabled"], case["pending"] = False, True
         return case_row(case, self._runtime.redactor)
 
 
-def _collapse(
-    known: Sequence[HarvestedCase], units: Sequence[KeptUnit], monitor: str, control: bool
-) -> tuple[list[HarvestedCase], list[HarvestedCase]]:
-    """The known cases whose counts grew, and the new ones."""
-    arrived = [
-        HarvestedCase(u.unit_id, monitor, control, wording(request_text(u.trace)), False, 1) for u in units
+def case_from_unit(
+    unit: KeptUnit, verdicts: Sequence[StoredVerdict], graders: Sequence[str], reason: str
+) -> Case:
+    """The conversation up to the last request. The answer that was given goes only in `source`."""
+    trace = unit.trace
+    prompts = [index for index, message in enumerate(trace.messages) if message.role == "user"] or [
+        index for index, message in enumerate(trace.messages) if message.role == "system"
     ]
-    resembles = resembles_any(case.wording for case in arrived)
-    known = [case for case in known if resembles(case.wording)]
-    cases = [*known, *arrived]
-    grown: list[HarvestedCase] = []
-    new: list[HarvestedCase] = []
-    for members, template, text in group_variants([Variant(c.wording, c.count, c.template) for c in cases]):
-        if arrivals := sum(index >= len(known) for index in members):
-            first, is_known = cases[members[0]], members[0] < len(known)
-            first.count = arrivals + (first.count if is_known else 0)
-            first.template, first.wording = template, text
-            (grown if is_known else new).append(first)
-    return grown, new
+    monitor = verdicts[0].monitor if verdicts else None
+    case: Case = msgspec.to_builtins(
+        {
+            "id": unit.unit_id,
+            "input": trace.input,
+            "category": next((verdict.segment for verdict in verdicts if verdict.segment), monitor),
+            "enabled": True,
+            "graders": list(graders),
+            "messages": trace.messages[: max(prompts, default=-1) + 1],
+            "documents": trace.documents,
+            "tool_calls": trace.tool_calls,
+            "source": {
+                "trace_id": unit.trace_id,
+                "reason": reason,
+                "monitor": monitor,
+                "time": trace.time,
+                "service": trace.service,
+                "model": trace.model,
+                "user_id": unit.user_key,
+                "session_id": unit.session_key,
+                "output": trace.output,
+                "verdicts": [{key: getattr(verdict, key) for key in _VERDICT_KEYS} for verdict in verdicts],
+            },
+        }
+    )
+    return case

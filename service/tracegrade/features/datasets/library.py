@@ -1,70 +1,93 @@
-"""What people do with datasets: import, export, save a trace, edit and review."""
+"""What people do with datasets: list, import, export, save a trace, edit and review."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from tracegrade.adapters.store import datasets as store
 from tracegrade.adapters.store.audit import record_change
-from tracegrade.adapters.store.database import Executor, storable
-from tracegrade.adapters.store.datasets import Case, CaseSelection, CaseState, Dataset
+from tracegrade.adapters.store.database import Database, Executor
 from tracegrade.adapters.store.harvest import harvest_counts, hold_units
 from tracegrade.adapters.store.verdicts import verdicts_of
+from tracegrade.core.actor import Actor
+from tracegrade.core.cases.datasets import (
+    FILE_PREFIX,
+    CaseSelection,
+    Dataset,
+    DatasetVersion,
+    case_row,
+    mirror,
+)
+from tracegrade.core.cases.model import Case, CaseState, Fields, as_key, checked_case, edited_case
+from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput, NotFound
+from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.schema import Name
-from tracegrade.features.datasets.cases import case_from_unit, case_row, checked_case
+from tracegrade.features.datasets.harvest import case_from_unit
+from tracegrade.features.datasets.shares import awaits_first_harvest, production_shares
 from tracegrade.features.runtime import Runtime
 
-FILE_PREFIX = "file:"  # no name that a user can give holds a colon
+
+async def list_datasets(db: Database, limit: int | None = None, offset: int = 0) -> list[Dataset]:
+    return await store.list_datasets(db, None, limit, offset)
+
+
+async def list_versions(db: Database, name: str, limit: int, offset: int = 0) -> list[DatasetVersion]:
+    await store.select_cases(db, name)  # raises NotFound
+    return await store.list_versions(db, name, limit, offset)
+
+
+async def dataset_choices(db: Database, config: Config, monitor: str | None = None) -> list[str]:
+    """Where a trace can be saved, the monitor's own dataset first."""
+    ordered = (config.monitors[name] for name in sorted(config.monitors, key=lambda name: name != monitor))
+    names = [*(each.harvest.dataset for each in ordered if each.harvest), *await store.dataset_names(db)]
+    return [name for name in dict.fromkeys(names) if not name.startswith(FILE_PREFIX)]
 
 
 async def import_cases(
-    runtime: Runtime, name: str, cases: Sequence[Case], actor: str, replace: bool = False
+    db: Database, redactor: Redactor, name: str, cases: Sequence[Case], actor: Actor, replace: bool = False
 ) -> Dataset:
     """Cases with new ids are added and those with known ids revised. `replace` drops the rest."""
-    async with runtime.db.transaction() as tx:
-        return await _write(runtime, tx, _checked_name(name), cases, actor, "import", replace)
+    async with db.transaction() as tx:
+        return await _write(tx, redactor, _checked_name(name), cases, actor, "import", replace)
 
 
-async def cases_to_run(
-    runtime: Runtime,
-    name: str,
-    cases: Sequence[Case] | None,
-    version: int | None,
-    category: str | None,
-    actor: str,
-) -> CaseSelection:
-    """A file's `cases` are kept as a dataset too, so that their run can be resumed and opened."""
-    if cases is None:
-        return await store.select(runtime.db, name, version, category)
-    name = FILE_PREFIX + storable(name)
-    async with runtime.db.transaction() as tx:
-        await _write(runtime, tx, name, cases, actor, "import", replace=True)
-        return await store.select(tx, name, version, category)
+async def keep_file_of_cases(
+    db: Database, redactor: Redactor, file_name: str, cases: Sequence[Case], actor: Actor
+) -> Dataset:
+    """A run's file is kept as a dataset too, so that the run can be resumed and opened."""
+    async with db.transaction() as tx:
+        return await _write(
+            tx, redactor, FILE_PREFIX + as_key(file_name), cases, actor, "import", replace=True
+        )
 
 
 async def export_cases(
-    runtime: Runtime,
+    db: Database,
+    config: Config,
     name: str,
     version: int | None = None,
     category: str | None = None,
     state: CaseState | None = None,
+    *,
     limit: int | None = None,
     offset: int = 0,
+    mirrored: bool = False,
 ) -> list[Case]:
     """Counts keep growing, so they are given only when no version is asked for."""
-    for monitor in runtime.config.monitors.values():
-        if monitor.harvest and monitor.harvest.dataset == name:  # it exists, though nothing is harvested yet
-            await store.create_dataset(runtime.db, name)
-    selection = await store.select(runtime.db, name, version, category)
-    counts = {} if version else await harvest_counts(runtime.db, name)
-    rows = await store.load_cases(runtime.db, selection, state, limit=limit, offset=offset)
-    return [row.case() | {"count": counts[row.id]} if row.id in counts else row.case() for row in rows]
+    if version is None and await awaits_first_harvest(db, config, name):
+        return []
+    selection = await store.select_cases(db, name, version, category)
+    counts = {} if version else await harvest_counts(db, name)
+    cases = [row.case() for row in await store.load_cases(db, selection, state, limit=limit, offset=offset)]
+    for case in cases:
+        if case["id"] in counts:
+            case["count"] = counts[case["id"]]
+    return mirror(cases, await production_shares(db, config, name)) if mirrored else cases
 
 
-async def save_unit(runtime: Runtime, name: str, unit_id: str, changes: Case, actor: str) -> Case:
+async def save_unit(runtime: Runtime, name: str, unit_id: str, changes: Fields, actor: Actor) -> Case:
     """Save any kept trace as a case."""
     async with runtime.db.transaction() as tx:
         cases = await _cases_of_units(runtime, tx, [unit_id])
@@ -72,24 +95,24 @@ async def save_unit(runtime: Runtime, name: str, unit_id: str, changes: Case, ac
             raise NotFound(
                 f"the content of {unit_id!r} was not kept, or has expired; `tracegrade explain` says which"
             )
-        case = _edited(cases[0], changes)
+        case = edited_case(cases[0], changes)
         selection = CaseSelection(name, await store.lock_dataset(tx, _checked_name(name)))
         if await store.load_cases(tx, selection, ids=[unit_id]):
             raise BadInput(
                 f"dataset {name!r} already has the case {unit_id!r}; change it with `dataset edit`"
             )
-        await _write(runtime, tx, name, [case], actor, "save")
+        await _write(tx, runtime.redactor, name, [case], actor, "save")
     return case
 
 
-async def save_units(runtime: Runtime, name: str, unit_ids: Collection[str], actor: str) -> int:
+async def save_units(runtime: Runtime, name: str, unit_ids: Collection[str], actor: Actor) -> int:
     """Save those that are kept and not yet cases, as one version. Returns how many that is."""
     async with runtime.db.transaction() as tx:
         cases = await _cases_of_units(runtime, tx, unit_ids)
         selection = CaseSelection(name, await store.lock_dataset(tx, _checked_name(name)))
         known = {row.id for row in await store.load_cases(tx, selection, ids=unit_ids)}
         new = [checked_case(case) for case in cases if case["id"] not in known]
-        await _write(runtime, tx, name, new, actor, "save")
+        await _write(tx, runtime.redactor, name, new, actor, "save")
     return len(new)
 
 
@@ -106,51 +129,49 @@ async def _cases_of_units(runtime: Runtime, tx: Executor, unit_ids: Collection[s
     return cases
 
 
-async def find_case(runtime: Runtime, name: str, case_id: str) -> Case:
-    for row in await store.load_cases(runtime.db, await store.select(runtime.db, name), ids=[case_id]):
+async def find_case(db: Database, name: str, case_id: str) -> Case:
+    for row in await store.load_cases(db, await store.select_cases(db, name), ids=[case_id]):
         return row.case()
     raise NotFound(f"dataset {name!r} has no case {case_id!r}")
 
 
 async def edit_cases(
-    runtime: Runtime, name: str, ids: Collection[str], changes: Case, actor: str, unset: Collection[str] = ()
+    db: Database,
+    redactor: Redactor,
+    name: str,
+    ids: Collection[str],
+    changes: Fields,
+    actor: Actor,
+    unset: Collection[str] = (),
 ) -> list[Case]:
-    """Setting `enabled` either way ends a case's wait for review."""
-    await store.select(runtime.db, name)
-    async with runtime.db.transaction() as tx:
+    await store.select_cases(db, name)  # raises NotFound
+    async with db.transaction() as tx:
         rows = await store.load_cases(tx, CaseSelection(name, await store.lock_dataset(tx, name)), ids=ids)
         if missing := set(ids) - {row.id for row in rows}:
             raise NotFound(f"dataset {name!r} has no case {min(missing)!r}")
-        cases = [_edited(row.case(), changes, unset) for row in rows]
-        await _write(runtime, tx, name, cases, actor, "edit")
+        cases = [edited_case(row.case(), changes, unset) for row in rows]
+        await _write(tx, redactor, name, cases, actor, "edit")
     return cases
 
 
-async def delete_dataset(runtime: Runtime, name: str, actor: str) -> None:
-    await store.select(runtime.db, name)
-    async with runtime.db.transaction() as tx:
+async def delete_dataset(db: Database, name: str, actor: Actor) -> None:
+    await store.select_cases(db, name)  # raises NotFound
+    async with db.transaction() as tx:
         await store.delete_dataset(tx, name)
         await record_change(tx, actor, "dataset.delete", name)
 
 
-def _edited(case: Case, changes: dict[str, Any], unset: Collection[str] = ()) -> Case:
-    if fixed := {"id", "source"} & {*changes, *unset}:
-        raise BadInput(f"a case's `{min(fixed)}` cannot be edited")
-    dropped = {*unset, *(["pending"] if "enabled" in changes else [])}
-    return checked_case({key: value for key, value in case.items() if key not in dropped} | changes)
-
-
 async def _write(
-    runtime: Runtime,
     tx: Executor,
+    redactor: Redactor,
     name: str,
     cases: Sequence[Case],
-    actor: str,
+    actor: Actor,
     action: str,
     replace: bool = False,
 ) -> Dataset:
-    rows = [case_row(case, runtime.redactor) for case in cases]
-    if made := await store.write_cases(tx, name, rows, actor, replace=replace):
+    rows = [case_row(case, redactor) for case in cases]
+    if made := await store.write_cases(tx, name, rows, actor.name, replace=replace):
         await record_change(tx, actor, f"dataset.{action}", name, version=made.version, cases=made.written)
     [dataset] = await store.list_datasets(tx, name)
     return dataset

@@ -1,41 +1,23 @@
-"""Runs that the server executes: starting one, and the chore for scheduled and queued ones."""
+"""What a server does unasked: it starts scheduled runs, and executes queued ones."""
 
 import logging
-from collections.abc import Sequence
 
 from cronsim import CronSim
 
-from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.database import Executor
-from tracegrade.adapters.store.datasets import CaseSelection, select
+from tracegrade.adapters.store.evidence import record_evidence
 from tracegrade.adapters.store.releases import active_version
-from tracegrade.adapters.store.runs import Run, lock_schedule, mark_fired, queue_run
-from tracegrade.core.config.datasets import ScheduleConfig, TargetConfig
+from tracegrade.adapters.store.runs import lock_schedule, mark_fired, queue_run
+from tracegrade.core.actor import Actor
+from tracegrade.core.config.datasets import ScheduleConfig
 from tracegrade.core.errors import BadInput
+from tracegrade.core.runs.plan import RunPlan
+from tracegrade.features.runs.execution import execute_queued
 from tracegrade.features.runs.gate import assess
-from tracegrade.features.runs.lifecycle import Source, create_run, named_target
-from tracegrade.features.runs.runner import execute, execute_queued
+from tracegrade.features.runs.lifecycle import create_run
 from tracegrade.features.runtime import Runtime
 
 _log = logging.getLogger(__name__)
-
-
-async def start_run(
-    runtime: Runtime,
-    selection: CaseSelection,
-    version: str,
-    graders: Sequence[str],
-    source: Source,
-    actor: str,
-) -> Run:
-    """Leaves all that is slow to `run_due`."""
-    run = await create_run(runtime, runtime.db, selection, version, graders, source, actor)
-    await record_change(runtime.db, actor, "run.start", run.id, dataset=run.dataset, version=version)
-    if isinstance(source, TargetConfig):
-        await queue_run(runtime.db, run)
-    else:  # raw outputs may not be stored, so the code graders read them now
-        await execute(runtime, run, source, judge_later=True)
-    return run
 
 
 async def run_due(runtime: Runtime) -> None:
@@ -52,17 +34,15 @@ async def run_due(runtime: Runtime) -> None:
             "a background run ended", extra={"run_id": run.id, "status": run.status, "problem": run.problem}
         )
         if run.status == "completed":
-            await assess(runtime, run)
+            await record_evidence(runtime.db, await assess(runtime, run))
 
 
 async def _queue(runtime: Runtime, tx: Executor, name: str, schedule: ScheduleConfig) -> None:
     try:
-        selection = await select(tx, schedule.dataset, category=schedule.category)
         version = schedule.version or await active_version(tx) or name
-        target = named_target(runtime, schedule.target)
-        await queue_run(
-            tx,
-            await create_run(runtime, tx, selection, version, schedule.graders, target, f"schedule {name}"),
+        plan = RunPlan(
+            schedule.dataset, version, schedule.target, schedule.graders, category=schedule.category
         )
+        await queue_run(tx, await create_run(runtime, tx, plan, Actor(f"schedule {name}"), name))
     except BadInput as error:
         _log.error("a scheduled run could not start", extra={"schedule": name, "problem": str(error)})

@@ -1,218 +1,167 @@
-"""Executes a run: every case is answered and graded by code, then the judges grade the stored answers.
+"""The two steps of a run: each case is answered and graded by code, then judges grade the redacted answers.
 
-Only redacted answers are stored, and the second step needs nothing else, so either step can be resumed.
+Results go to the caller in batches, so a run needs no database. The second step needs only the first's
+results, so either can be resumed.
 """
 
 import asyncio
-import secrets
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import Generic, TypeVar
 
-from tracegrade.adapters.store import run_results as results
-from tracegrade.adapters.store import runs
-from tracegrade.adapters.store.database import OUTAGES
-from tracegrade.adapters.store.datasets import CaseRow, load_cases
-from tracegrade.adapters.store.run_results import Owner, Result
-from tracegrade.adapters.store.runs import Run
+from tracegrade.adapters.llm.judge import price_of
+from tracegrade.adapters.targets import open_target
+from tracegrade.core.cases.datasets import CaseRow
+from tracegrade.core.cases.model import Case
 from tracegrade.core.config.datasets import TargetConfig
-from tracegrade.core.errors import BadInput, Unavailable
-from tracegrade.core.grading.grader import Grader
-from tracegrade.core.grading.specs import grader_from_spec
-from tracegrade.core.grading.verdict import JudgeCall
-from tracegrade.features.datasets.files import Record
-from tracegrade.features.judging.budget import record_spend, require_budget
-from tracegrade.features.runs.case_grading import CaseGrader
-from tracegrade.features.runs.summary import summarise
-from tracegrade.features.runs.targets import Target, ask_model, open_target, recorded
-from tracegrade.features.runtime import Runtime
-
-if TYPE_CHECKING:
-    from tracegrade.adapters.llm.judge import Judge
+from tracegrade.core.errors import Unavailable
+from tracegrade.core.grading.verdict import JudgeCall, Verdict
+from tracegrade.core.runs.answers import Answer, AnswerRecord, Outputs, Target, model_request, recorded_answer
+from tracegrade.core.runs.case_grading import CaseGrader, overall_outcome
+from tracegrade.core.runs.model import CaseResult, ErasureKeys
+from tracegrade.features.judging.grading import Grading
 
 Item = TypeVar("Item")
-Done = TypeVar("Done")
+Save = Callable[[list[Item]], Awaitable[None]]
 Progress = Callable[[str, int, int], None]  # the step, how many cases it has done, and of how many
+# Called about twice a second with the step and how many cases it has left. It raises to stop the run.
+Heartbeat = Callable[[str, int], Awaitable[None]]
 
 _BATCH = 1000
 _SAVE_EVERY = 0.5  # seconds
-_RECORDED_WORKERS = 2  # one grades while the other's batch is stored
-_JUDGED_AT_ONCE = 32
+_RECORDED_WORKERS = 2  # one grades while the other's batch is saved
+_JUDGED_TOGETHER = 250
+_MAX_CASES_LOST_TO_OUTAGE = 32  # with more than this left, an outage stops the run instead
 
 
-class _LostHold(Exception):
-    """The run was cancelled, or another process took it over."""
+class Runner:
+    def __init__(self, case_grader: CaseGrader, grading: Grading, heartbeat: Heartbeat | None = None) -> None:
+        self._case_grader, self._grading, self._heartbeat = case_grader, grading, heartbeat
 
-
-async def execute(
-    runtime: Runtime,
-    run: Run,
-    outputs: dict[str, Record] | None = None,
-    progress: Progress | None = None,
-    *,
-    judge_later: bool = False,
-) -> Run:
-    """Do what is left of a run, and return it as it then stands. `judge_later` queues the judges' step."""
-    holder = secrets.token_hex(8)
-    await runs.take_run(runtime.db, run, holder)
-    return await _Runner(runtime, run, holder, progress).execute(outputs, judge_later, "interrupted")
-
-
-async def execute_queued(runtime: Runtime) -> Run | None:
-    """Take one background run, if any waits. At shutdown it goes back to the queue."""
-    holder = secrets.token_hex(8)
-    run = await runs.take_queued_run(runtime.db, holder)
-    return run and await _Runner(runtime, run, holder, None).execute(None, False, "queued")
-
-
-class _Runner:
-    def __init__(self, runtime: Runtime, run: Run, holder: str, progress: Progress | None) -> None:
-        self._runtime, self._db, self._run, self._holder = runtime, runtime.db, run, holder
-        self._progress = progress
-        self._stack = AsyncExitStack()
-        self._unpaid: list[JudgeCall] = []
-
-    async def execute(
-        self, outputs: dict[str, Record] | None, judge_later: bool, if_stopped: runs.Status
-    ) -> Run:
-        db, run = self._db, self._run
-        release = partial(runs.release_run, db, run, self._holder)
-        try:
-            async with self._stack:
-                marker = CaseGrader(
-                    self._frozen_graders(), run.settings.for_all_cases, self._runtime.redactor
-                )
-                rows = await load_cases(db, run.selection, "enabled")
-                await self._answer(marker, rows, outputs)
-                pending = await results.load_results(db, run, answers=True, outcome="pending")
-                if pending and not judge_later:
-                    await self._judge(marker, rows, pending)
-            if pending and judge_later:
-                await release("queued")
-            else:
-                await release("completed", summary=summarise(await results.load_results(db, run)))
-        except _LostHold:
-            pass
-        except (BadInput, Unavailable) as error:
-            await release("interrupted", str(error))
-        except asyncio.CancelledError:
-            await release(if_stopped)
-            raise
-        except Exception as error:
-            if not isinstance(error, OUTAGES):  # or a background run would be taken up again for ever
-                await release("interrupted", f"it stopped on {type(error).__name__}")
-            raise
-        return await runs.find_run(db, run.id)
-
-    def _frozen_graders(self) -> dict[str, Grader]:
-        """A configured grader serves while it is unchanged: a Python one knows where its imports are."""
-        graders = {}
-        for name, frozen in self._run.settings.graders.items():
-            grader = self._runtime.graders.get(name)
-            graders[name] = (
-                grader if grader and grader.version == frozen.version else grader_from_spec(name, frozen.spec)
-            )
-        return graders
-
-    async def _answer(
-        self, marker: CaseGrader, rows: Sequence[CaseRow], outputs: dict[str, Record] | None
-    ) -> None:
-        answered = await results.answered_ids(self._db, self._run)
-        rows = [row for row in rows if row.id not in answered]
-        if not rows:
-            return
-        target, workers = await self._open_target(outputs)
-
-        async def answer(row: CaseRow) -> tuple[Result, Owner]:
-            case = row.case()
-            answer = await target(case)
-            if answer.call:
-                self._unpaid.append(answer.call)
-            return marker.mark(row, case, answer)
-
-        await self._work(
-            "answered", rows, workers, answer, partial(results.insert_results, self._db, self._run)
-        )
-
-    async def _judge(self, marker: CaseGrader, rows: Sequence[CaseRow], pending: Sequence[Result]) -> None:
-        judge, cases = await self._open_judge(), {row.id: row for row in rows}
-
-        async def grade(result: Result) -> Result:
-            await marker.judge(judge, cases.pop(result.case_id).case(), result)
-            calls = [call for mark in result.marks.values() for call in mark.calls]
-            self._unpaid += calls
-            failure = next((call.explanation for call in calls if call.verdict == "error"), None)
-            if failure and judge.paused_for and pending[-1].case_id in cases:
-                raise Unavailable(failure)  # each waiting case would sit out the same outage
-            return result
-
-        await self._work(
-            "judged", pending, _JUDGED_AT_ONCE, grade, partial(results.update_marks, self._db, self._run)
-        )
-
-    async def _open_target(self, outputs: dict[str, Record] | None) -> tuple[Target, int]:
-        settings = self._run.settings
-        if settings.target is None:
-            return recorded(outputs or {}), _RECORDED_WORKERS
-        config = TargetConfig(**settings.target)
-        if config.model:
-            return partial(ask_model, await self._open_judge(), config), config.concurrency
-        return await self._stack.enter_async_context(
-            open_target(config, settings.directory)
-        ), config.concurrency
-
-    async def _open_judge(self) -> "Judge":
-        from tracegrade.adapters.llm.judge import Judge  # its SDK is slow to import, and many runs need none
-
-        await require_budget(self._runtime)
-        return await self._stack.enter_async_context(Judge(self._runtime.config.judge))
-
-    async def _work(
+    async def answer(
         self,
-        step: str,
-        items: Sequence[Item],
-        workers: int,
-        do: Callable[[Item], Awaitable[Done]],
-        save: Callable[[list[Done]], Awaitable[None]],
+        rows: Sequence[CaseRow],
+        source: TargetConfig | Outputs,
+        save: Save[tuple[CaseResult, ErasureKeys]],
+        directory: str | None = None,
     ) -> None:
-        waiting = iter(items)
-        unsaved: list[Done] = []
-        saved = self._run.cases - len(items)
+        waiting, results = iter(rows), _Unsaved(save, len(rows))
 
-        async def flush() -> None:
-            nonlocal saved, unsaved
-            batch, unsaved = unsaved, []
-            calls, self._unpaid = self._unpaid, []
-            if batch:
-                await save(batch)
-                saved += len(batch)
-            await record_spend(self._runtime, calls)
+        async def work(target: Target) -> None:
+            for row in waiting:
+                case = row.case()
+                answer = await target(case)
+                results.items.append(self._case_grader.grade_by_code(row, case, answer))
+                if len(results.items) >= _BATCH:
+                    await results.save()
 
-        async def work() -> None:
-            for item in waiting:
-                done = await do(item)
-                unsaved.append(done)
-                if len(unsaved) >= _BATCH:
-                    await flush()
+        workers = source.concurrency if isinstance(source, TargetConfig) else _RECORDED_WORKERS
+        async with self._open(source, directory) as target:
+            await self._supervise("answered", [work(target) for _ in range(workers)], results)
 
-        tasks = {asyncio.create_task(work()) for _ in range(workers)}
+    async def judge(
+        self, rows: Sequence[CaseRow], pending: Sequence[CaseResult], save: Save[CaseResult]
+    ) -> None:
+        by_id, results = {row.id: row for row in rows}, _Unsaved(save, len(pending))
+
+        async def judge_together(batch: Sequence[CaseResult]) -> None:
+            work = [
+                (result, grader, trace)
+                for result in batch
+                for grader, trace in self._case_grader.work_for_judges(by_id[result.case_id].case(), result)
+            ]
+            awaited = Counter((result.case_id, result.trial) for result, _, _ in work)
+
+            def record(position: int, verdict: Verdict) -> None:
+                result, grader, _ = work[position]
+                failure = next((call.explanation for call in verdict.calls if call.verdict == "error"), None)
+                if failure and self._grading.judge.paused_for and results.left > _MAX_CASES_LOST_TO_OUTAGE:
+                    raise Unavailable(failure)
+                result.marks[grader.name] = verdict
+                awaited[result.case_id, result.trial] -= 1
+                if not awaited[result.case_id, result.trial]:
+                    result.outcome = overall_outcome(result.marks.values())
+                    results.items.append(result)
+
+            await self._grading.grade((each[1:] for each in work), redacted=True, on_verdict=record)
+
+        async def judge_all() -> None:
+            for start in range(0, len(pending), _JUDGED_TOGETHER):
+                await judge_together(pending[start : start + _JUDGED_TOGETHER])
+
+        await self._supervise("judged", [judge_all()], results)
+
+    async def _supervise(
+        self, step: str, workers: Sequence[Coroutine[None, None, None]], results: "_Unsaved[Item]"
+    ) -> None:
+        """Saves results as they come, and also those in hand when the step fails or is cancelled."""
+        tasks = set(map(asyncio.create_task, workers))
         try:
             while tasks:
                 ended, tasks = await asyncio.wait(
                     tasks, timeout=_SAVE_EVERY, return_when=asyncio.FIRST_EXCEPTION
                 )
                 await asyncio.gather(*ended)
-                spending = bool(self._unpaid)
-                await flush()
-                if self._progress:
-                    self._progress(step, saved, self._run.cases)
-                if not await runs.renew_hold(self._db, self._run, self._holder):
-                    raise _LostHold
-                if spending and tasks:
-                    await require_budget(self._runtime)
+                await results.save()
+                if self._heartbeat:
+                    await self._heartbeat(step, results.left)
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            await flush()
+            await results.save()
+
+    @asynccontextmanager
+    async def _open(self, source: TargetConfig | Outputs, directory: str | None) -> AsyncIterator[Target]:
+        if not isinstance(source, TargetConfig):
+            yield partial(_look_up, source)
+        elif source.model:
+            yield partial(self._ask_model, source, source.model)
+        else:
+            async with open_target(source, directory) as target:
+                yield target
+
+    async def _ask_model(self, target: TargetConfig, model: str, case: Case) -> Answer:
+        """On the judge's provider, and charged to the judge's budget."""
+        if (request := model_request(case, target.prompt)) is None:
+            return Answer({}, "the case has no request to send")
+        await self._grading.require_budget()
+        judge, started = self._grading.judge, time.perf_counter()
+        reply = await judge.complete(model, request.turns, request.system, target.timeout)
+        latency_ms = (time.perf_counter() - started) * 1000
+        price, usage = price_of(judge.config, model), reply.usage
+        call = JudgeCall(
+            verdict="unknown", input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
+        )
+        call.cost_usd = price.of(usage) if price else None
+        await self._grading.charge([call])
+        record = AnswerRecord(
+            output=reply.text, model=model, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
+        )
+        return Answer(record, reply.problem, call.cost_usd, latency_ms)
+
+
+class _Unsaved(Generic[Item]):
+    """The results of a step that wait to be saved."""
+
+    def __init__(self, save: Save[Item], expected: int) -> None:
+        self.items: list[Item] = []
+        self._save, self._expected = save, expected
+
+    @property
+    def left(self) -> int:
+        """How many results are still to come."""
+        return self._expected - len(self.items)
+
+    async def save(self) -> None:
+        batch, self.items = self.items, []
+        self._expected -= len(batch)
+        if batch:
+            await self._save(batch)
+
+
+async def _look_up(outputs: Outputs, case: Case) -> Answer:
+    return recorded_answer(outputs, case)

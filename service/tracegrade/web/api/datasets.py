@@ -6,43 +6,49 @@ from typing import Annotated, Any
 
 from fastapi import Body, Query, Request, Response
 
-from tracegrade.adapters.store.datasets import CaseState, list_datasets, list_versions, select
+from tracegrade.core.cases.datasets import Dataset, DatasetVersion
+from tracegrade.core.cases.files import Format, file_rows, read_cases, write_file
+from tracegrade.core.cases.model import Case, CaseState
 from tracegrade.features.datasets import library
-from tracegrade.features.datasets.files import Format, file_rows, read_cases, write_file
-from tracegrade.features.datasets.shares import describe_dataset, mirror, production_shares
-from tracegrade.web.results import Json, ResultRouter
-from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
+from tracegrade.features.datasets.shares import DatasetOverview, describe_dataset
+from tracegrade.web.results import ResultRouter
+from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["datasets"])
 
 _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "json": "application/json", "csv": "text/csv"}
+_FILES = {
+    media: {"schema": {"type": "array" if name == "json" else "string"}}
+    for name, media in _MEDIA_TYPES.items()
+}
 
 Changes = Annotated[dict[str, Any], Body(alias="set", default_factory=dict, description="Fields to set.")]
 
 
 @router.get("/datasets")
-async def datasets(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> Json:
+async def datasets(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> list[Dataset]:
     """List the datasets."""
-    return Json(await list_datasets(runtime.db, None, limit, offset))
+    return await library.list_datasets(runtime.db, limit, offset)
 
 
 @router.get("/datasets/{name}")
-async def dataset(runtime: RuntimeDep, name: str) -> Json:
+async def dataset(runtime: RuntimeDep, name: str) -> DatasetOverview:
     """A dataset, with each category's share beside its share of production."""
-    return Json(await describe_dataset(runtime, name))
+    return await describe_dataset(runtime.db, runtime.config, name)
 
 
 @router.delete("/datasets/{name}", status_code=204)
-async def delete(runtime: RuntimeDep, actor: Actor, name: str) -> None:
+async def delete(runtime: RuntimeDep, actor: ActorDep, name: str) -> None:
     """Delete a dataset, with every version and run."""
-    await library.delete_dataset(runtime, name, actor)
+    await library.delete_dataset(runtime.db, name, actor)
 
 
 @router.get("/datasets/{name}/versions")
-async def versions(runtime: RuntimeDep, name: str, limit: Limit = 100, offset: Offset = 0) -> Json:
+async def versions(
+    runtime: RuntimeDep, name: str, limit: Limit = 100, offset: Offset = 0
+) -> list[DatasetVersion]:
     """A dataset's versions, newest first."""
-    await select(runtime.db, name)
-    return Json(await list_versions(runtime.db, name, limit, offset))
+    return await library.list_versions(runtime.db, name, limit, offset)
 
 
 @router.get("/datasets/{name}/cases")
@@ -54,12 +60,14 @@ async def cases(
     state: CaseState | None = None,
     limit: Limit = 100,
     offset: Offset = 0,
-) -> Json:
+) -> list[Case]:
     """A page of cases."""
-    return Json(await library.export_cases(runtime, name, version, category, state, limit, offset))
+    return await library.export_cases(
+        runtime.db, runtime.config, name, version, category, state, limit=limit, offset=offset
+    )
 
 
-@router.get("/datasets/{name}/export")
+@router.get("/datasets/{name}/export", responses={200: {"content": _FILES}})
 async def export(
     runtime: RuntimeDep,
     name: str,
@@ -70,37 +78,37 @@ async def export(
     mirrored: Annotated[bool, Query(alias="mirror")] = False,
 ) -> Response:
     """The cases as a file."""
-    found = await library.export_cases(runtime, name, version, category, state)
-    if mirrored:
-        found = mirror(found, await production_shares(runtime, name))
+    found = await library.export_cases(
+        runtime.db, runtime.config, name, version, category, state, mirrored=mirrored
+    )
     return Response(await asyncio.to_thread(write_file, found, format), media_type=_MEDIA_TYPES[format])
 
 
 @router.post("/datasets/{name}/import")
 async def import_(
-    runtime: RuntimeDep, actor: Actor, request: Request, name: str, replace: bool = False
-) -> Json:
+    runtime: RuntimeDep, actor: ActorDep, request: Request, name: str, replace: bool = False
+) -> Dataset:
     """Add or revise the cases in the body, which is JSON Lines, a JSON array or CSV."""
     given = await asyncio.to_thread(read_cases, file_rows(BytesIO(await request.body()), "body"))
-    return Json(await library.import_cases(runtime, name, given, actor, replace))
+    return await library.import_cases(runtime.db, runtime.redactor, name, given, actor, replace)
 
 
 @router.post("/datasets/{name}/cases")
 async def save(
-    runtime: RuntimeDep, actor: Actor, name: str, trace_id: Annotated[str, Body()], changes: Changes
-) -> Json:
+    runtime: RuntimeDep, actor: ActorDep, name: str, trace_id: Annotated[str, Body()], changes: Changes
+) -> Case:
     """Save a kept trace as a case."""
-    return Json(await library.save_unit(runtime, name, trace_id, changes, actor))
+    return await library.save_unit(runtime, name, trace_id, changes, actor)
 
 
 @router.patch("/datasets/{name}/cases")
 async def edit(
     runtime: RuntimeDep,
-    actor: Actor,
+    actor: ActorDep,
     name: str,
     ids: Annotated[list[str], Body()],
     changes: Changes,
     unset: Annotated[list[str], Body(default_factory=list)],
-) -> Json:
+) -> list[Case]:
     """Edit cases. Setting `enabled` accepts or rejects those that wait for review."""
-    return Json(await library.edit_cases(runtime, name, ids, changes, actor, unset))
+    return await library.edit_cases(runtime.db, runtime.redactor, name, ids, changes, actor, unset)

@@ -1,28 +1,35 @@
 """Runs, comparisons, the gate and releases."""
 
 import asyncio
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Body, Response
 
-from tracegrade.adapters.store.releases import list_releases
-from tracegrade.adapters.store.run_results import load_results
-from tracegrade.adapters.store.runs import find_run, list_runs
-from tracegrade.core.config.datasets import Limits, TargetConfig
-from tracegrade.core.errors import BadInput
-from tracegrade.features.datasets.files import posted_rows, read_cases, read_outputs
-from tracegrade.features.datasets.library import cases_to_run
-from tracegrade.features.runs import lifecycle as runs
-from tracegrade.features.runs.background import start_run
-from tracegrade.features.runs.compare import compare
-from tracegrade.features.runs.gate import gate
-from tracegrade.features.runs.releases import activate
-from tracegrade.features.runs.reports import render
-from tracegrade.features.runs.summary import report_of
-from tracegrade.web.results import Json, ResultRouter
-from tracegrade.web.shell import Actor, Limit, Offset, RuntimeDep
+from tracegrade.core.config.datasets import Limits
+from tracegrade.core.runs.comparison import Comparison
+from tracegrade.core.runs.model import CaseResult, Release, ResultFilter
+from tracegrade.core.runs.plan import RunRequest
+from tracegrade.core.runs.reports import ReportFormat
+from tracegrade.core.runs.summary import RunReport
+from tracegrade.features.runs.gate import GateDecision, gate_run
+from tracegrade.features.runs.history import (
+    OpenedCase,
+    compare_runs,
+    list_results,
+    list_runs,
+    open_case,
+    render_run,
+    show_run,
+)
+from tracegrade.features.runs.lifecycle import cancel_run, resume_run, start_run
+from tracegrade.features.runs.releases import Activation, activate, list_releases
+from tracegrade.web.results import Json, ResultRouter, described, refusal
+from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["runs"])
+
+_MEDIA_TYPES = {"junit": "application/xml", "markdown": "text/markdown"}
+_FILES = {media: {"schema": {"type": "string"}} for media in _MEDIA_TYPES.values()}
 
 
 class GateRequest(Limits):
@@ -31,29 +38,9 @@ class GateRequest(Limits):
 
 
 @router.post("/runs", status_code=202)
-async def start(runtime: RuntimeDep, actor: Actor, request: runs.RunRequest) -> Json:
+async def start(runtime: RuntimeDep, actor: ActorDep, request: RunRequest) -> RunReport:
     """Start a run of uploaded outputs, a configured target or a model. It goes on in the background."""
-    if sum(source is not None for source in (request.outputs, request.target, request.model)) != 1:
-        raise BadInput("give exactly one of `outputs`, `target` and `model`")
-    cases = (
-        None
-        if request.cases is None
-        else await asyncio.to_thread(read_cases, posted_rows(request.cases, "cases"))
-    )
-    source: runs.Source
-    if request.outputs is not None:
-        source = await asyncio.to_thread(read_outputs, posted_rows(request.outputs, "outputs"))
-    elif request.target is not None:
-        source = runs.named_target(runtime, request.target)
-    else:
-        source = TargetConfig(model=request.model, prompt=request.prompt)
-
-    db = runtime.db
-    selection = await cases_to_run(
-        runtime, request.dataset, cases, request.dataset_version, request.category, actor
-    )
-    run = await start_run(runtime, selection, request.version, request.graders, source, actor)
-    return Json(await report_of(db, await find_run(db, run.id)), 202)
+    return await start_run(runtime, await asyncio.to_thread(request.plan), actor, background=True)
 
 
 @router.get("/runs")
@@ -63,96 +50,84 @@ async def history(
     version: str | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
-) -> Json:
+) -> list[RunReport]:
     """Runs, newest first."""
-    return Json(
-        [
-            await report_of(runtime.db, run)
-            for run in await list_runs(runtime.db, dataset, version, limit, offset)
-        ]
-    )
+    return await list_runs(runtime.db, dataset, version, limit, offset)
 
 
 @router.get("/runs/{run_id}")
-async def show(runtime: RuntimeDep, run_id: str, so_far: bool = False) -> Json:
+async def show(runtime: RuntimeDep, run_id: str, so_far: bool = False) -> RunReport:
     """A run's progress, figures and manifest. `so_far` adds the figures of an unfinished run."""
-    return Json(await report_of(runtime.db, await find_run(runtime.db, run_id), so_far=so_far))
+    return await show_run(runtime.db, run_id, so_far=so_far)
 
 
-@router.get("/runs/{run_id}/report")
-async def rendered(runtime: RuntimeDep, run_id: str, format: Literal["junit", "markdown"]) -> Response:
+@router.get("/runs/{run_id}/report", responses={200: {"content": _FILES}})
+async def rendered(runtime: RuntimeDep, run_id: str, format: ReportFormat) -> Response:
     """A run as JUnit XML or Markdown."""
-    text = await render(runtime.db, await find_run(runtime.db, run_id), format)
-    return Response(text, media_type="application/xml" if format == "junit" else "text/markdown")
+    return Response(await render_run(runtime.db, run_id, format), media_type=_MEDIA_TYPES[format])
 
 
 @router.get("/runs/{run_id}/cases")
 async def results(
     runtime: RuntimeDep,
     run_id: str,
-    outcome: Literal["pass", "fail", "unknown", "error", "pending"] | None = None,
+    outcome: ResultFilter | None = None,
     limit: Limit = 100,
     offset: Offset = 0,
-) -> Json:
+) -> list[CaseResult]:
     """A page of results."""
-    run = await find_run(runtime.db, run_id)
-    return Json(
-        await load_results(runtime.db, run, answers=True, outcome=outcome, limit=limit, offset=offset)
-    )
+    return await list_results(runtime.db, run_id, outcome, limit, offset)
 
 
 @router.get("/runs/{run_id}/cases/{case_id:path}")
-async def result(runtime: RuntimeDep, run_id: str, case_id: str) -> Json:
+async def result(runtime: RuntimeDep, run_id: str, case_id: str) -> OpenedCase:
     """One case, with its output, steps and verdicts."""
-    return Json(await runs.open_case(runtime.db, await find_run(runtime.db, run_id), case_id))
+    return await open_case(runtime.db, run_id, case_id)
 
 
 @router.post("/runs/{run_id}/cancel")
-async def cancel(runtime: RuntimeDep, actor: Actor, run_id: str) -> Json:
+async def cancel(runtime: RuntimeDep, actor: ActorDep, run_id: str) -> RunReport:
     """Stop a run, keeping what it has done."""
-    await runs.cancel(runtime, await find_run(runtime.db, run_id), actor)
-    return await show(runtime, run_id)
+    return await cancel_run(runtime.db, run_id, actor)
 
 
 @router.post("/runs/{run_id}/resume")
-async def resume(runtime: RuntimeDep, actor: Actor, run_id: str) -> Json:
+async def resume(runtime: RuntimeDep, actor: ActorDep, run_id: str) -> RunReport:
     """Queue what is left of a run."""
-    await runs.resume_in_background(runtime, await find_run(runtime.db, run_id), actor)
-    return await show(runtime, run_id)
+    return await resume_run(runtime, run_id, actor, background=True)
 
 
 @router.get("/compare")
 async def comparison(
     runtime: RuntimeDep, before: str, after: str, allow_changed_graders: bool = False
-) -> Json:
+) -> Comparison:
     """Two runs, case by case."""
-    db = runtime.db
-    return Json(
-        await compare(db, await find_run(db, before), await find_run(db, after), allow_changed_graders)
-    )
+    return await compare_runs(runtime.db, before, after, allow_changed_graders)
 
 
 @router.post("/gate")
-async def decision(runtime: RuntimeDep, request: GateRequest) -> Json:
+async def decision(runtime: RuntimeDep, request: GateRequest) -> GateDecision:
     """May this run's version go live?"""
     limits = Limits(min_pass_rate=request.min_pass_rate, max_broke=request.max_broke)
-    return Json(await gate(runtime, request.run, request.baseline, limits))
+    return await gate_run(runtime, request.run, request.baseline, limits)
 
 
 @router.get("/releases")
-async def releases(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> Json:
+async def releases(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> list[Release]:
     """The active version, then those before it."""
-    return Json(await list_releases(runtime.db, limit, offset))
+    return await list_releases(runtime.db, limit, offset)
 
 
-@router.post("/releases")
+@router.post("/releases", responses={200: described(Activation), 409: refusal(Activation)})
 async def release(
     runtime: RuntimeDep,
-    actor: Actor,
+    actor: ActorDep,
     version: Annotated[str, Body()],
     override: Annotated[str | None, Body(description="Why the gate is overridden.")] = None,
-    by: Annotated[str | None, Body(description="Who is doing this; an override needs it.")] = None,
+    by: Annotated[
+        str | None, Body(description="Who is doing this, unless a proxy or a login has named them.")
+    ] = None,
 ) -> Json:
-    """Make a version active. The answer is 409 when the gate refuses."""
-    activation = await activate(runtime, version, by or ("" if override else actor), override)
+    """Make a version active. An override needs a name."""
+    activation = await activate(runtime, version, actor.or_typed(by), override)
     return Json(activation, 200 if activation.release else 409)

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 import msgspec
 from pydantic import BaseModel
 
-from tracegrade.adapters.store.datasets import Case
+from tracegrade.core.cases.model import Case, Fields
 from tracegrade.core.errors import BadInput
 from tracegrade.core.versions import content_version
 from tracegrade.web.console.filters import indented_json
@@ -38,7 +38,7 @@ class CaseForm(BaseModel):
             graders=", ".join(case.get("graders") or ()),
         )
 
-    def changes_to(self, case: Case) -> tuple[Case, list[str]]:
+    def changes_to(self, case: Case) -> tuple[Fields, list[str]]:
         """The keys to set, and those to remove."""
         was = self.of(case)
         if was.revision != self.revision:
@@ -51,8 +51,8 @@ class CaseForm(BaseModel):
         }
         return changed, [key for key in old if key not in new]
 
-    def _values(self) -> Case:
-        values: Case = {}
+    def _values(self) -> Fields:
+        values: dict[str, Any] = {}
         for key, text, kind in (
             ("input", self.input, self.input_format),
             ("expected", self.expected, self.expected_format),
@@ -65,7 +65,7 @@ class CaseForm(BaseModel):
         return values | {key: value for key, value in lists.items() if value}
 
 
-def _field(case: Case, key: str) -> tuple[str, Format]:
+def _field(case: Fields, key: str) -> tuple[str, Format]:
     if key not in case:
         return "", "none"
     value = case[key]

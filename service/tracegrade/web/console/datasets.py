@@ -4,17 +4,15 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from tracegrade.adapters.store.datasets import CaseState, dataset_names, list_datasets
+from tracegrade.core.cases.model import CaseState, case_trace
 from tracegrade.core.errors import BadInput
+from tracegrade.core.formats import counted
 from tracegrade.features.datasets import library
-from tracegrade.features.datasets.cases import case_trace
 from tracegrade.features.datasets.shares import describe_dataset
-from tracegrade.features.runs.summary import counted
-from tracegrade.features.runtime import Runtime
 from tracegrade.web.console.case_form import CaseForm
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, Text, go, page
-from tracegrade.web.shell import Actor, Offset, RuntimeDep
+from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
 
 router = APIRouter()
 
@@ -22,17 +20,9 @@ Ids = Annotated[list[str], Form(default_factory=list)]
 CaseId = Annotated[str, Query(alias="id")]
 
 
-async def dataset_choices(runtime: Runtime, monitor: str | None = None) -> list[str]:
-    """Where a trace can be saved, the monitor's own dataset first."""
-    monitors = runtime.config.monitors
-    ordered = (monitors[name] for name in sorted(monitors, key=lambda name: name != monitor))
-    names = [*(m.harvest.dataset for m in ordered if m.harvest), *await dataset_names(runtime.db)]
-    return [name for name in dict.fromkeys(names) if not name.startswith(library.FILE_PREFIX)]
-
-
 @router.get("/datasets")
 async def datasets(request: Request, runtime: RuntimeDep, offset: Offset = 0) -> Response:
-    found = await list_datasets(runtime.db, None, PAGE_AND_ONE, offset)
+    found = await library.list_datasets(runtime.db, PAGE_AND_ONE, offset)
     return page(request, "datasets", datasets=found, offset=offset)
 
 
@@ -43,8 +33,10 @@ async def dataset(
     return page(
         request,
         "dataset",
-        cases=await library.export_cases(runtime, name, None, None, state, PAGE_AND_ONE, offset),
-        description=await describe_dataset(runtime, name),
+        cases=await library.export_cases(
+            runtime.db, runtime.config, name, state=state, limit=PAGE_AND_ONE, offset=offset
+        ),
+        description=await describe_dataset(runtime.db, runtime.config, name),
         config=runtime.config,
         state=state,
         offset=offset,
@@ -52,7 +44,7 @@ async def dataset(
 
 
 @router.post("/cases/save")
-async def save(runtime: RuntimeDep, actor: Actor, dataset: Text, ids: Ids, back: Text) -> Response:
+async def save(runtime: RuntimeDep, actor: ActorDep, dataset: Text, ids: Ids, back: Text) -> Response:
     if not ids:
         raise BadInput("tick at least one trace")
     added = await library.save_units(runtime, dataset.strip(), ids, actor)
@@ -63,7 +55,7 @@ async def save(runtime: RuntimeDep, actor: Actor, dataset: Text, ids: Ids, back:
 @router.post("/cases/state")
 async def set_state(
     runtime: RuntimeDep,
-    actor: Actor,
+    actor: ActorDep,
     dataset: Text,
     ids: Ids,
     state: Annotated[Literal["enabled", "disabled"], Form()],
@@ -71,13 +63,15 @@ async def set_state(
 ) -> Response:
     if not ids:
         raise BadInput("tick at least one case")
-    cases = await library.edit_cases(runtime, dataset, ids, {"enabled": state == "enabled"}, actor)
+    cases = await library.edit_cases(
+        runtime.db, runtime.redactor, dataset, ids, {"enabled": state == "enabled"}, actor
+    )
     return go(back, f"{state.capitalize()} {counted(len(cases), 'case')}.")
 
 
 @router.get("/cases")
 async def case(request: Request, runtime: RuntimeDep, dataset: str, case_id: CaseId) -> Response:
-    found = await library.find_case(runtime, dataset, case_id)
+    found = await library.find_case(runtime.db, dataset, case_id)
     return page(
         request, "case", dataset=dataset, case=found, trace=case_trace(found), form=CaseForm.of(found)
     )
@@ -85,9 +79,9 @@ async def case(request: Request, runtime: RuntimeDep, dataset: str, case_id: Cas
 
 @router.post("/cases")
 async def edit(
-    runtime: RuntimeDep, actor: Actor, dataset: str, case_id: CaseId, form: Annotated[CaseForm, Form()]
+    runtime: RuntimeDep, actor: ActorDep, dataset: str, case_id: CaseId, form: Annotated[CaseForm, Form()]
 ) -> Response:
-    changes, unset = form.changes_to(await library.find_case(runtime, dataset, case_id))
-    await library.edit_cases(runtime, dataset, [case_id], changes, actor, unset)
+    changes, unset = form.changes_to(await library.find_case(runtime.db, dataset, case_id))
+    await library.edit_cases(runtime.db, runtime.redactor, dataset, [case_id], changes, actor, unset)
     notice = "Saved as a new version of the dataset." if changes or unset else "Nothing was changed."
     return go(link("/cases", dataset=dataset, id=case_id), notice)

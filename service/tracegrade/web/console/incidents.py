@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from msgspec import structs
 
+from tracegrade.core.formats import counted
 from tracegrade.features.datasets.failures import MAX_FAILURES
+from tracegrade.features.datasets.library import dataset_choices
 from tracegrade.features.monitoring.watch import accept_baseline
 from tracegrade.features.reports.listings import find_incidents, require_incident
 from tracegrade.features.reports.overview import incident_report
-from tracegrade.features.runs.summary import counted
-from tracegrade.web.console.datasets import dataset_choices
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, go, page
 from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
@@ -36,7 +36,7 @@ async def incidents(
 @router.get("/incidents/{incident_id}")
 async def incident(request: Request, runtime: RuntimeDep, incident_id: str) -> Response:
     report = await incident_report(runtime, incident_id)
-    datasets = await dataset_choices(runtime, report.incident.monitor)
+    datasets = await dataset_choices(runtime.db, runtime.config, report.incident.monitor)
     return page(request, "incident", **structs.asdict(report), max_failures=MAX_FAILURES, datasets=datasets)
 
 

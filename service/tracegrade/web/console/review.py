@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from msgspec import structs
 
+from tracegrade.core.formats import counted
 from tracegrade.core.window import parse_rate_window
 from tracegrade.features.calibration.agreement import calibrate
 from tracegrade.features.calibration.labels import add_label
 from tracegrade.features.calibration.review import MAX_DRAW, draw_for_review, judge_queues, next_to_review
-from tracegrade.features.runs.summary import counted
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import Text, go, page
 from tracegrade.web.shell import ActorDep, Offset, RuntimeDep

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from msgspec import structs
 
+from tracegrade.features.datasets.library import dataset_choices
 from tracegrade.features.reports.traces import open_trace
-from tracegrade.web.console.datasets import dataset_choices
 from tracegrade.web.console.pages import page
 from tracegrade.web.shell import RuntimeDep
 
@@ -21,4 +21,10 @@ async def search(request: Request, runtime: RuntimeDep, given: Annotated[str, Qu
 @router.get("/traces/{given:path}")
 async def trace(request: Request, runtime: RuntimeDep, given: str) -> Response:
     detail = structs.asdict(await open_trace(runtime, given))
-    return page(request, "trace", **detail, graders=runtime.graders, datasets=await dataset_choices(runtime))
+    return page(
+        request,
+        "trace",
+        **detail,
+        graders=runtime.graders,
+        datasets=await dataset_choices(runtime.db, runtime.config),
+    )

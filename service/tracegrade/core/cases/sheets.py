@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tracegrade.adapters.store.database import to_json
-from tracegrade.adapters.store.datasets import Case
+from tracegrade.core.cases.model import Fields
 
 _JSON_MARK = "json:"  # before a value that plain text cannot stand for
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
@@ -30,7 +29,7 @@ KNOWN_COLUMNS = (
 )
 
 
-def write_sheet(cases: Sequence[Case]) -> str:
+def write_sheet(cases: Sequence[Fields]) -> str:
     columns = list(dict.fromkeys(key for case in cases for key in case)) or ["id", "input", "expected"]
     sheet = io.StringIO()
     writer = csv.writer(sheet)
@@ -41,7 +40,7 @@ def write_sheet(cases: Sequence[Case]) -> str:
     return sheet.getvalue()
 
 
-def read_cells(cells: Mapping[str, str]) -> Case:
+def read_cells(cells: Mapping[str, str]) -> Fields:
     """An empty cell is absent; `null`, objects and lists are JSON; numbers stay text."""
     columns = map(_unguarded, cells)
     return {column: _read_cell(column, cell) for column, cell in zip(columns, cells.values(), strict=True)}
@@ -64,11 +63,12 @@ def _read_cell(column: str, cell: str) -> Any:
 
 
 def _write_cell(column: str, value: Any) -> str:
-    cell = _guarded(value) if isinstance(value, str) else to_json(value)
+    as_json = msgspec.json.encode(value).decode()
+    cell = _guarded(value) if isinstance(value, str) else as_json
     read = _read_cell(column, cell)
     if type(read) is type(value) and read == value and not _FRAGILE.search(cell):
         return cell
-    return _JSON_MARK + to_json(value)
+    return _JSON_MARK + as_json
 
 
 def _guarded(text: str) -> str:

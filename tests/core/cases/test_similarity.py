@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracegrade.core.traces.model import Message, Trace
-from tracegrade.features.datasets.similarity import (
+from tracegrade.core.cases.similarity import (
     Variant,
     group_similar,
     group_variants,
@@ -14,6 +13,7 @@ from tracegrade.features.datasets.similarity import (
     resembles_any,
     wording,
 )
+from tracegrade.core.traces.model import Message, Trace
 
 TEMPLATES = [
     "Where is my order {id}? It was due on {number} March.",

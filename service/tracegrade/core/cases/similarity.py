@@ -1,4 +1,4 @@
-"""Groups requests that ask the same thing, in any script. Pure: no I/O.
+"""Groups requests that ask the same thing, in any script.
 
 One changed word may be a slot in a template or another question altogether, and a pair of texts cannot tell
 which. So the rule for a pair is strict, and looser ones apply only to several names or a flood of variants.
@@ -19,8 +19,11 @@ from tracegrade.core.traces.model import Trace
 
 _LONGEST_COMPARED = 4000  # longer wordings match only when equal
 _LONGEST_FLOODED = 600  # a longer one is mostly preamble, and its few other words are the question
+# A flood is this many near-equal wordings, seen this often in all. They then count as one template.
 _FLOOD_VARIANTS, _FLOOD_COUNT = 6, 40
+# This many wordings that differ only in names are a template too, if the rest is this long.
 _NAMED_VARIANTS, _NAMED_LENGTH = 3, 40
+# Bounds on the search for a similar wording, which keep the time linear in the number of texts.
 _END_WORDS, _PROBES, _PROBE_DEPTH, _CANDIDATES = 24, 12, 32, 4
 _NAME = "*"
 
@@ -172,8 +175,8 @@ def _cluster(pairs: dict[str, list[str]], alike: Callable[[str, str], bool]) -> 
     clusters: dict[str, list[str]] = {}
     leaders_with: dict[str, list[str]] = defaultdict(list)
     for text, own in pairs.items():
-        attributions = sorted(filter(None, map(leaders_with.get, own)), key=len)[:_PROBES]
-        candidates = Counter(chain.from_iterable(leaders[:_PROBE_DEPTH] for leaders in attributions))
+        leader_lists = sorted(filter(None, map(leaders_with.get, own)), key=len)[:_PROBES]
+        candidates = Counter(chain.from_iterable(leaders[:_PROBE_DEPTH] for leaders in leader_lists))
         leader = next((other for other, _ in candidates.most_common(_CANDIDATES) if alike(other, text)), text)
         clusters.setdefault(leader, []).append(text)
         if leader is text:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 from xml.etree import ElementTree
 
-from tracegrade.adapters.store.database import Executor
-from tracegrade.adapters.store.run_results import Result, load_results
-from tracegrade.adapters.store.runs import Figure, Run
-from tracegrade.features.runs.summary import Report, report_of
+from tracegrade.core.runs.model import CaseResult, Figure
+from tracegrade.core.runs.summary import RunReport
+
+ReportFormat = Literal["junit", "markdown"]
 
 _MAX_LISTED = 50
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -17,19 +17,14 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$@#!]|:(?=//)|(?<=www)\.")
 _JUNIT_TAGS = {"fail": "failure", "error": "error", "unknown": "skipped", None: "skipped"}
 
 
-def figures(report: Report) -> Iterator[tuple[str, str, Figure]]:
+def figures(report: RunReport) -> Iterator[tuple[str, str, Figure]]:
     """A line for each grader, then for each category and grader."""
     yield from (("(all)", name, figure) for name, figure in report.graders.items())
     for category, part in report.categories.items():
         yield from ((category, name, figure) for name, figure in part.graders.items())
 
 
-async def render(db: Executor, run: Run, format: Literal["junit", "markdown"]) -> str:
-    write = junit if format == "junit" else markdown
-    return write(await report_of(db, run, so_far=True), await load_results(db, run))
-
-
-def junit(report: Report, results: Sequence[Result]) -> str:
+def junit(report: RunReport, results: Sequence[CaseResult]) -> str:
     """A test for each case. An unknown one is skipped."""
     tags = Counter(_JUNIT_TAGS.get(result.outcome) for result in results)
     counts = {
@@ -52,7 +47,7 @@ def junit(report: Report, results: Sequence[Result]) -> str:
     return _NOT_XML.sub("\ufffd", ElementTree.tostring(root, "utf-8", xml_declaration=True).decode()) + "\n"
 
 
-def markdown(report: Report, results: Sequence[Result]) -> str:
+def markdown(report: RunReport, results: Sequence[CaseResult]) -> str:
     manifest = report.manifest
     lines = [
         f"## {_plain(report.version)} on {_plain(manifest.dataset)} (version {manifest.dataset_version})",
@@ -60,7 +55,8 @@ def markdown(report: Report, results: Sequence[Result]) -> str:
         f"**{report.caption}**, in `{report.run_id}` ({report.status}).",
         "",
         *_table(
-            ("Category", "Grader", "Result"), [(*names, figure.caption) for *names, figure in figures(report)]
+            ("Category", "Grader", "CaseResult"),
+            [(*names, figure.caption) for *names, figure in figures(report)],
         ),
     ]
     if others := [result for result in results if result.outcome != "pass"]:
@@ -72,7 +68,7 @@ def markdown(report: Report, results: Sequence[Result]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def reasons(result: Result) -> str:
+def reasons(result: CaseResult) -> str:
     """Why the case did not pass."""
     marks = ((name, mark) for name, mark in result.marks.items() if mark.verdict != "pass")
     return "; ".join(f"{name}: {mark.explanation or mark.verdict}" for name, mark in marks)

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from tracegrade.adapters.store.database import Executor
-from tracegrade.adapters.store.run_results import Mark, Result, load_results
-from tracegrade.adapters.store.runs import Run
 from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.runs.case_grading import overall_outcome
+from tracegrade.core.runs.model import CaseResult, Run
+from tracegrade.core.runs.summary import weakest_votes
 from tracegrade.core.stats.paired import paired_test
-from tracegrade.features.runs.case_grading import overall_outcome
-from tracegrade.features.runs.summary import weakest_votes
 
 _DECIDED = ("pass", "fail")
 
@@ -26,7 +25,7 @@ class Flips(Struct, kw_only=True):
 
 
 class Comparison(Flips, kw_only=True):
-    """A case is listed if any grader flipped. The test here is of passing them all."""
+    """A case is listed if any grader flipped. The difference and p-value are of passing every grader."""
 
     before: str
     after: str
@@ -43,7 +42,13 @@ class Incomparable(BadInput):
     """A difference between these runs would say nothing about the application."""
 
 
-async def compare(db: Executor, before: Run, after: Run, allow_changed_graders: bool = False) -> Comparison:
+def compare(
+    before: Run,
+    before_results: Iterable[CaseResult],
+    after: Run,
+    after_results: Iterable[CaseResult],
+    allow_changed_graders: bool = False,
+) -> Comparison:
     for run in (before, after):
         if run.status != "completed":
             raise Incomparable(f"{run.id} is {run.status}, not completed")
@@ -59,8 +64,8 @@ async def compare(db: Executor, before: Run, after: Run, allow_changed_graders: 
             "run both with one version, or use `compare --allow-changed-graders`"
         )
 
-    earlier = {result.case_id: result for result in await load_results(db, before)}
-    later = {result.case_id: result for result in await load_results(db, after)}
+    earlier = {result.case_id: result for result in before_results}
+    later = {result.case_id: result for result in after_results}
     pairs = [(earlier[case_id], result) for case_id, result in later.items() if case_id in earlier]
     graders = {
         name: _flips(
@@ -89,9 +94,9 @@ async def compare(db: Executor, before: Run, after: Run, allow_changed_graders: 
     )
 
 
-def _overall(before: Result, after: Result) -> tuple[str, Mark, Mark]:
-    def combined(marks: Sequence[Mark]) -> Mark:
-        return Mark(overall_outcome(marks), votes=weakest_votes(marks))
+def _overall(before: CaseResult, after: CaseResult) -> tuple[str, Verdict, Verdict]:
+    def combined(marks: Sequence[Verdict]) -> Verdict:
+        return Verdict(overall_outcome(marks), votes=weakest_votes(marks))
 
     shared = [name for name in after.marks if name in before.marks]
     return (
@@ -101,7 +106,7 @@ def _overall(before: Result, after: Result) -> tuple[str, Mark, Mark]:
     )
 
 
-def _flips(cases: Iterable[tuple[str, Mark, Mark]]) -> Flips:
+def _flips(cases: Iterable[tuple[str, Verdict, Verdict]]) -> Flips:
     broke: list[str] = []
     fixed: list[str] = []
     lost, differences = [], []
@@ -124,5 +129,5 @@ def _flips(cases: Iterable[tuple[str, Mark, Mark]]) -> Flips:
     )
 
 
-def _pass_fraction(mark: Mark) -> float:
+def _pass_fraction(mark: Verdict) -> float:
     return mark.votes[0] / mark.votes[1] if mark.votes else float(mark.verdict == "pass")

@@ -3,21 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
 
-from tracegrade.adapters.store.database import Executor
-from tracegrade.adapters.store.run_results import Mark, Result, count_results, load_results
-from tracegrade.adapters.store.runs import Category, Figure, Run, Status, Summary
+from tracegrade.core.config.datasets import TargetConfig
+from tracegrade.core.formats import counted
+from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.runs.model import CaseResult, CategoryFigures, Figure, Run, RunStatus, Summary
 from tracegrade.core.stats.intervals import describe_passes, repeats_interval, wilson
 from tracegrade.core.versions import content_version
-from tracegrade.features.runs.targets import describe_target
 
 _MAX_CATEGORIES = 200  # the largest are reported
 _MAX_PROBLEMS = 5
 
-Votes = tuple[int, int]
+Votes = tuple[int, int]  # of a judge's samples: those that passed, and those that decided
 Counts = Counter[tuple[str, Votes | None]]  # cases, by outcome and by how a judge's samples voted
 
 
@@ -35,38 +36,36 @@ class Manifest(Struct, kw_only=True):
     judge_cost_usd: float | None
     target_cost_usd: float | None
     started_by: str
+    schedule: str | None = None  # the one that started the run
     started_at: datetime
     finished_at: datetime | None
 
 
-class Report(Figure, kw_only=True):
+class RunReport(Figure, kw_only=True):
     """Its own figure counts the cases that pass every one of their graders."""
 
     run_id: str
     version: str
-    status: Status
+    status: RunStatus
     problem: str | None
     cases: int
     answered: int
     graded: int
     graders: dict[str, Figure]
-    categories: dict[str, Category]
+    categories: dict[str, CategoryFigures]
     problems: dict[str, int]
     manifest: Manifest
 
 
-async def report_of(db: Executor, run: Run, *, so_far: bool = False) -> Report:
-    """An unfinished run has figures only if `so_far` asks, since they take a pass over its results."""
-    summary = run.summary or summarise(await load_results(db, run) if so_far else [])
-    answered, graded = (run.cases, run.cases) if run.summary else await count_results(db, run)
-    graders, target = run.settings.graders, run.settings.target or {}
+def run_report(run: Run, summary: Summary, answered: int, graded: int) -> RunReport:
+    graders, target = run.settings.graders, run.settings.target
     manifest = Manifest(
         dataset=run.dataset,
         dataset_version=run.dataset_version,
         category=run.category,
-        target=describe_target(run.settings.target),
-        model=target.get("model"),
-        prompt_version=content_version(target["prompt"]) if "prompt" in target else None,
+        target=_describe(target),
+        model=target.model if target else None,
+        prompt_version=content_version(target.prompt) if target and target.prompt is not None else None,
         outputs_version=run.settings.outputs_version,
         grader_versions={name: grader.version for name, grader in graders.items()},
         judge_models={
@@ -76,10 +75,11 @@ async def report_of(db: Executor, run: Run, *, so_far: bool = False) -> Report:
         judge_cost_usd=summary.judge_cost_usd,
         target_cost_usd=summary.target_cost_usd,
         started_by=run.actor,
+        schedule=run.schedule,
         started_at=run.started_at,
         finished_at=run.finished_at,
     )
-    return Report(
+    return RunReport(
         **msgspec.structs.asdict(summary.overall),
         run_id=run.id,
         version=run.version,
@@ -95,7 +95,17 @@ async def report_of(db: Executor, run: Run, *, so_far: bool = False) -> Report:
     )
 
 
-def summarise(results: Sequence[Result]) -> Summary:
+def _describe(target: TargetConfig | None) -> str:
+    """With no credentials: a command's arguments and a URL's query may hold them."""
+    if target is None:
+        return "recorded outputs"
+    if target.url:
+        url = urlsplit(target.url)
+        return f"url {url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+    return f"command {target.command[0]}" if target.command else f"model {target.model}"
+
+
+def summarise(results: Sequence[CaseResult]) -> Summary:
     # Under each category, None holds the cases' overall outcomes.
     counts: dict[str | None, dict[str | None, Counts]] = defaultdict(lambda: defaultdict(Counter))
     problems: Counter[str] = Counter()
@@ -134,7 +144,7 @@ def summarise(results: Sequence[Result]) -> Summary:
     )
 
 
-def weakest_votes(marks: Iterable[Mark]) -> Votes | None:
+def weakest_votes(marks: Iterable[Verdict]) -> Votes | None:
     """How sure a case's overall outcome is: as sure as the grader that came nearest to failing it."""
     weakest = None
     for mark in marks:
@@ -146,8 +156,8 @@ def weakest_votes(marks: Iterable[Mark]) -> Votes | None:
     return weakest
 
 
-def _category(counts: dict[str | None, Counts]) -> Category:
-    return Category(
+def _category(counts: dict[str | None, Counts]) -> CategoryFigures:
+    return CategoryFigures(
         _figure(counts[None]), {name: _figure(counts[name]) for name in sorted(filter(None, counts))}
     )
 
@@ -181,7 +191,3 @@ def _figure(counts: Counts) -> Figure:
         disagreements=disagreements,
         caption=caption,
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,54 @@
+"""The client of a deployed tracegrade server's API."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import aiohttp
+import msgspec
+
+from tracegrade.core.errors import BadInput, Unavailable
+
+Shape = TypeVar("Shape")
+
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=600)
+
+
+class Server:
+    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
+        self._session = session
+        self._api = url.rstrip("/") + "/api"
+
+    async def call(self, shape: type[Shape], path: str, body: object = None, **query: Any) -> Shape:
+        try:
+            return msgspec.json.decode(await self.fetch(path, body, **query), type=shape)
+        except msgspec.DecodeError:
+            raise Unavailable("the answer from --server is not tracegrade's; check the URL") from None
+
+    async def fetch(self, path: str, body: object = None, **query: Any) -> bytes:
+        """A POST if there is a body."""
+        method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        parameters = {key: str(value) for key, value in query.items() if value is not None}
+        try:
+            async with self._session.request(
+                method, self._api + path, data=data, params=parameters, allow_redirects=False
+            ) as response:
+                content = await response.read()
+        except aiohttp.InvalidURL:
+            raise BadInput("--server takes a URL like https://host:4318") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unavailable(f"cannot reach the server ({type(error).__name__})") from None
+        if response.status < 300:
+            return content
+        hint = "; set TRACEGRADE_API_TOKEN" if response.status == 401 else ""
+        message = f"the server answered {response.status}: {content[:500].decode(errors='replace')}{hint}"
+        raise BadInput(message) if response.status < 500 else Unavailable(message)
+
+
+@asynccontextmanager
+async def open_server(url: str, token: str | None) -> AsyncIterator[Server]:
+    headers = {"Content-Type": "application/json"}
+    if token:
+        headers["Authorization"] = f"Bearer {token.strip()}"
+    async with aiohttp.ClientSession(headers=headers, timeout=_TIMEOUT) as session:
+        yield Server(session, url)

@@ -1,0 +1,1 @@
+"""Test cases: what one is, their files, and which ask the same thing."""

@@ -1,0 +1,63 @@
+"""Which harvested units become new cases, and which only add to a known case's count."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from tracegrade.core.cases.similarity import Variant, group_variants, request_text, resembles_any, wording
+from tracegrade.core.config.datasets import HarvestConfig
+from tracegrade.core.traces.model import Trace
+
+
+class KeptUnit(NamedTuple):
+    unit_id: str
+    trace_id: str
+    user_key: str | None
+    session_key: str | None
+    trace: Trace
+
+
+class HarvestedCase(msgspec.Struct):
+    case_id: str
+    monitor: str
+    control: bool
+    wording: str  # its request, reduced for comparing
+    template: bool  # it stands for many variants of one request
+    count: int
+    recent: bool = True  # added within the last hour
+    active: bool = True  # enabled, or waiting for review
+
+
+def merge_duplicates(
+    known: Sequence[HarvestedCase], units: Sequence[KeptUnit], monitor: str, control: bool
+) -> tuple[list[HarvestedCase], list[HarvestedCase]]:
+    """The known cases whose counts grew, and the new ones."""
+    arrived = [
+        HarvestedCase(u.unit_id, monitor, control, wording(request_text(u.trace)), False, 1) for u in units
+    ]
+    resembles = resembles_any(case.wording for case in arrived)
+    known = [case for case in known if resembles(case.wording)]
+    cases = [*known, *arrived]
+    grown: list[HarvestedCase] = []
+    new: list[HarvestedCase] = []
+    for members, template, text in group_variants([Variant(c.wording, c.count, c.template) for c in cases]):
+        if arrivals := sum(index >= len(known) for index in members):
+            first, is_known = cases[members[0]], members[0] < len(known)
+            first.count = arrivals + (first.count if is_known else 0)
+            first.template, first.wording = template, text
+            (grown if is_known else new).append(first)
+    return grown, new
+
+
+def room_left(config: HarvestConfig, monitor: str, harvested: Sequence[HarvestedCase], control: bool) -> int:
+    """How many more cases the monitor may add before it meets a cap."""
+    own = [case for case in harvested if case.monitor == monitor]
+    limits = [
+        config.max_cases - sum(case.active for case in harvested),
+        config.max_per_hour - sum(case.recent for case in own),
+    ]
+    if control:
+        controls = sum(case.control for case in own)
+        limits.append(int(config.controls * (len(own) - controls)) - controls)
+    return max(0, min(limits))

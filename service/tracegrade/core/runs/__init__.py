@@ -1,0 +1,1 @@
+"""Runs: grading their answers, their figures, comparing two, and the gate's decision."""

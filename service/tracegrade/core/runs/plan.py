@@ -1,0 +1,96 @@
+"""What a run is asked to do, and the settings that this fixes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from pydantic import Field
+
+from tracegrade.core.cases.files import posted_rows, read_cases, read_outputs
+from tracegrade.core.cases.model import Case
+from tracegrade.core.config.datasets import TargetConfig
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.grader import Grader
+from tracegrade.core.runs.answers import Outputs
+from tracegrade.core.runs.model import FrozenGrader, RunSettings
+from tracegrade.core.schema import Section
+from tracegrade.core.traces.compiled import suggest
+from tracegrade.core.versions import content_version
+
+MAX_VERSION_LENGTH = 200
+
+Source = TargetConfig | str | Outputs  # what answers the cases; text names an entry under `targets`
+
+
+class RunPlan(Struct, frozen=True):
+    dataset: str  # with `cases`, the name of their file
+    version: str  # of the application
+    source: Source
+    graders: Sequence[str] = ()  # with none, each case is graded by those that it names
+    cases: Sequence[Case] | None = None
+    dataset_version: int | None = None
+    category: str | None = None
+    directory: str | None = None  # where a command runs; None on a server
+
+
+class RunRequest(Section):
+    """A run that a server is asked for. It can name a configured target, but never a command or a URL."""
+
+    dataset: str = Field(
+        max_length=300, description="A dataset's name; with `cases`, the name of their file."
+    )
+    version: str = Field(description="Of the application.")
+    cases: list[dict[str, Any]] | None = None
+    dataset_version: int | None = None
+    category: str | None = None
+    graders: list[str] = []
+    outputs: list[dict[str, Any]] | None = None
+    target: str | None = None
+    model: str | None = None
+    prompt: str | None = None
+
+    def plan(self) -> RunPlan:
+        outputs = None if self.outputs is None else read_outputs(posted_rows(self.outputs, "outputs"))
+        source = one_source(outputs, self.target, self.model, self.prompt)
+        cases = None if self.cases is None else read_cases(posted_rows(self.cases, "cases"))
+        return RunPlan(
+            self.dataset, self.version, source, self.graders, cases, self.dataset_version, self.category
+        )
+
+
+def one_source(outputs: Outputs | None, target: str | None, model: str | None, prompt: str | None) -> Source:
+    if sum(map(bool, (outputs, target, model))) != 1:
+        raise BadInput("give exactly one of `outputs`, `target` and `model`")
+    return outputs or target or TargetConfig(model=model, prompt=prompt)
+
+
+def named_target(targets: Mapping[str, TargetConfig], name: str) -> TargetConfig:
+    if name not in targets:
+        raise BadInput(f"the configuration has no target {name!r}; define it under `targets`")
+    return targets[name]
+
+
+def check_version(version: str) -> None:
+    if not 0 < len(version.strip()) <= MAX_VERSION_LENGTH:
+        raise BadInput(f"a version is 1 to {MAX_VERSION_LENGTH} characters long")
+
+
+def freeze_settings(
+    plan: RunPlan, cases: Iterable[Case], graders: Mapping[str, Grader], targets: Mapping[str, TargetConfig]
+) -> RunSettings:
+    """`cases` are read only when the plan names no graders."""
+    names = plan.graders or sorted({name for case in cases for name in case.get("graders") or ()})
+    if not names:
+        raise BadInput("no case names its `graders`, so choose some with --grader")
+    for name in names:
+        if name not in graders:
+            hint = suggest(name, list(graders)) if graders else "define it under `graders`"
+            raise BadInput(f"the configuration has no grader {name!r}; {hint}")
+    source = named_target(targets, plan.source) if isinstance(plan.source, str) else plan.source
+    return RunSettings(
+        graders={name: FrozenGrader(graders[name].version, graders[name].spec) for name in names},
+        for_all_cases=bool(plan.graders),
+        target=source if isinstance(source, TargetConfig) else None,
+        directory=plan.directory,
+        outputs_version=None if isinstance(source, TargetConfig) else content_version(source),
+    )

@@ -1,0 +1,77 @@
+"""Reading runs. Each is named by its id, or by a version for that version's latest run."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from tracegrade.adapters.store import runs as store
+from tracegrade.adapters.store.database import Database
+from tracegrade.adapters.store.datasets import load_cases
+from tracegrade.adapters.store.run_results import count_results, load_results
+from tracegrade.core.cases.model import Case
+from tracegrade.core.errors import NotFound
+from tracegrade.core.runs.comparison import Comparison, compare
+from tracegrade.core.runs.model import CaseResult, ResultFilter, Run
+from tracegrade.core.runs.reports import ReportFormat, junit, markdown
+from tracegrade.core.runs.summary import RunReport, run_report, summarise
+
+
+class OpenedCase(Struct):
+    case: Case
+    result: CaseResult
+
+
+async def list_runs(
+    db: Database,
+    dataset: str | None = None,
+    version: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[RunReport]:
+    """Newest first."""
+    return [await _report(db, run) for run in await store.list_runs(db, dataset, version, limit, offset)]
+
+
+async def show_run(db: Database, reference: str, *, so_far: bool = False) -> RunReport:
+    """An unfinished run has figures only if `so_far` asks, since they take a pass over its results."""
+    return await _report(db, await store.find_run(db, reference), so_far)
+
+
+async def render_run(db: Database, reference: str, format: ReportFormat) -> str:
+    run, write = await store.find_run(db, reference), junit if format == "junit" else markdown
+    return write(await _report(db, run, so_far=True), await load_results(db, run))
+
+
+async def list_results(
+    db: Database, reference: str, outcome: ResultFilter | None, limit: int, offset: int = 0
+) -> list[CaseResult]:
+    run = await store.find_run(db, reference)
+    return await load_results(db, run, answers=True, outcome=outcome, limit=limit, offset=offset)
+
+
+async def open_case(db: Database, reference: str, case_id: str) -> OpenedCase:
+    """The case as the run saw it, with its output, steps and verdicts."""
+    for opened in (await open_cases(db, reference, [case_id])).values():
+        return opened
+    raise NotFound(f"{reference} has no result for the case {case_id!r}")
+
+
+async def open_cases(db: Database, reference: str, case_ids: Sequence[str]) -> dict[str, OpenedCase]:
+    run = await store.find_run(db, reference)
+    results = {r.case_id: r for r in await load_results(db, run, answers=True, case_ids=case_ids)}
+    rows = await load_cases(db, run.selection, ids=results)
+    return {row.id: OpenedCase(row.case(), results[row.id]) for row in rows}
+
+
+async def compare_runs(
+    db: Database, before: str, after: str, allow_changed_graders: bool = False
+) -> Comparison:
+    old, new = await store.find_run(db, before), await store.find_run(db, after)
+    return compare(old, await load_results(db, old), new, await load_results(db, new), allow_changed_graders)
+
+
+async def _report(db: Database, run: Run, so_far: bool = False) -> RunReport:
+    if run.summary:
+        return run_report(run, run.summary, run.cases, run.cases)
+    summary = summarise(await load_results(db, run) if so_far else [])
+    return run_report(run, summary, *await count_results(db, run))
