@@ -26,17 +26,17 @@ from tests.support.postgres import Postgres
 from tests.support.service import Service
 from tests.support.waiting import eventually
 from tracegrade.adapters.store.database import Executor, to_json
-from tracegrade.adapters.store.datasets import select
 from tracegrade.core.actor import Actor
+from tracegrade.core.cases.model import checked_case
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.pipeline.ledger import LedgerEntry, LedgerRow, LedgerVerdict
+from tracegrade.core.runs.plan import RunPlan
 from tracegrade.core.settings import Settings
 from tracegrade.core.traces.model import Document, Trace
 from tracegrade.features.calibration.review import draw_for_review
-from tracegrade.features.datasets.cases import checked_case
 from tracegrade.features.datasets.library import import_cases
-from tracegrade.features.runs.background import start_run
+from tracegrade.features.runs.lifecycle import start_run
 from tracegrade.features.runtime import Runtime, open_runtime
 
 LEDGER_ROWS, VERDICTS, CASES, DRAWN = 10_000_000, 1_000_000, 5000, 250
@@ -129,12 +129,14 @@ async def fill_work(runtime: Runtime) -> None:
            SELECT unit_id, grader, 'pass', 'bench', '', true FROM review_queue WHERE position < 0.9"""
     )
     cases = [checked_case({"id": f"case-{n}", "input": workload.question(n)}) for n in range(CASES)]
-    await import_cases(runtime, "golden", cases, "bench")
+    await import_cases(runtime.db, runtime.redactor, "golden", cases, Actor("bench"))
     for version, every in ("v1", 50), ("v2", 30):
         outputs = {
             f"case-{n}": {"output": "rude" * (n % every == 0) + workload.answer(n)} for n in range(CASES)
         }
-        await start_run(runtime, await select(runtime.db, "golden"), version, ["polite"], outputs, "bench")
+        await start_run(
+            runtime, RunPlan("golden", version, outputs, ["polite"]), Actor("bench"), background=True
+        )
     await runtime.db.execute("INSERT INTO releases (version, actor, gate) VALUES ('v1', 'bench', 'pass')")
 
 
@@ -148,7 +150,7 @@ async def fill(url: str, text: str, scale: float) -> None:
             await db.execute("VACUUM ANALYZE")
             await fill_work(runtime)
             await db.execute("ANALYZE labels, review_queue, cases, run_results")
-            for table in ("ledger", "verdicts", "samples", "buckets"):
+            for table in ("ledger", "verdicts", "samples", "series_buckets"):
                 print(f"{table}: {await db.fetchval(f'SELECT count(*) FROM {table}'):,} rows")
             await db.close()
 

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 from pydantic import TypeAdapter
+from tracegrade.features.datasets.cases import case_row
 
 from tracegrade.adapters.llm.wire import read_completion, read_message
 from tracegrade.adapters.store.database import timestamp, to_json
@@ -38,7 +39,6 @@ from tracegrade.core.traces.model import Decoded, Fragment, Trace
 from tracegrade.core.traces.paths import JsonPath
 from tracegrade.core.traces.times import parse_time
 from tracegrade.features.calibration.labels import read_labels
-from tracegrade.features.datasets.cases import case_row
 from tracegrade.features.datasets.files import file_rows, read_cases, read_outputs, write_file
 from tracegrade.features.intake.fragment_batch import pack, unpack
 from tracegrade.features.lanes import evidence
