@@ -21,16 +21,17 @@ import msgspec
 from bench import workload
 from bench.measuring import JUDGE_KEY
 from bench.status import CONFIG, fill_buckets
+from tests.support.ledger import fill_ledger
 from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
 from tests.support.service import Service
 from tests.support.waiting import eventually
-from tracegrade.adapters.store.database import Executor, to_json
+from tracegrade.adapters.store.database import Database, to_json
 from tracegrade.core.actor import Actor
 from tracegrade.core.cases.model import checked_case
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import JudgeCall
-from tracegrade.core.pipeline.ledger import LedgerEntry, LedgerRow, LedgerVerdict
+from tracegrade.core.pipeline.ledger import DatedRow, LedgerEntry, LedgerRow, LedgerVerdict
 from tracegrade.core.runs.plan import RunPlan
 from tracegrade.core.settings import Settings
 from tracegrade.core.traces.model import Document, Trace
@@ -61,16 +62,12 @@ def config(judge_url: str) -> str:
     return f'{text}judge: {{base_url: "{judge_url}"}}\n'
 
 
-async def fill_traces(db: Executor, graders: dict[str, Grader], ledger_rows: int, verdicts: int) -> None:
+async def fill_traces(db: Database, graders: dict[str, Grader], ledger_rows: int, verdicts: int) -> None:
     """A day of ledger, and 29 days of samples. One verdict in ten fails."""
     marks = [LedgerVerdict(name, graders[name].version, "pass", 1) for name in ("polite", "answered")]
-    await db.execute(  # most ids ascend, which loads far faster
-        """INSERT INTO ledger
-           SELECT CASE WHEN n < 100 THEN md5(n::text) ELSE lpad(to_hex(n), 32, '0') END, time, time, false, $2
-           FROM generate_series(1, $1::int) n, LATERAL (SELECT now() - interval '23h' * n / $1 AS time) t""",
-        ledger_rows,
-        to_json(LedgerRow("complete", 5, [LedgerEntry("app0", "policy", "graded", 0.05, marks)])),
-    )
+    row = LedgerRow("complete", 5, [LedgerEntry("app0", "policy", "graded", 0.05, marks)])
+    named = [hashlib.md5(str(n).encode()).hexdigest() for n in range(1, 100)]
+    await fill_ledger(db, ledger_rows, DatedRow(time.time(), row), trace_ids=named, periods=8)
     contents = [
         Trace(
             trace_id="ID",
@@ -150,7 +147,7 @@ async def fill(url: str, text: str, scale: float) -> None:
             await db.execute("VACUUM ANALYZE")
             await fill_work(runtime)
             await db.execute("ANALYZE labels, review_queue, cases, run_results")
-            for table in ("ledger", "verdicts", "samples", "series_buckets"):
+            for table in ("verdicts", "samples", "series_buckets"):
                 print(f"{table}: {await db.fetchval(f'SELECT count(*) FROM {table}'):,} rows")
             await db.close()
 

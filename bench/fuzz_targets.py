@@ -18,14 +18,16 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 from pydantic import TypeAdapter
-from tracegrade.features.datasets.cases import case_row
 
 from tracegrade.adapters.llm.wire import read_completion, read_message
 from tracegrade.adapters.store.database import timestamp, to_json
+from tracegrade.core.cases.datasets import case_row
+from tracegrade.core.cases.files import file_rows, read_cases, read_outputs, write_file
 from tracegrade.core.config.graders import build_graders
 from tracegrade.core.config.loader import parse_config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.prompt import read_reply
+from tracegrade.core.pipeline.fragment_batch import pack, unpack
 from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.reading.otlp.requests import decode_otlp
 from tracegrade.core.reading.payload import decode_payload, decode_stream
@@ -39,8 +41,6 @@ from tracegrade.core.traces.model import Decoded, Fragment, Trace
 from tracegrade.core.traces.paths import JsonPath
 from tracegrade.core.traces.times import parse_time
 from tracegrade.features.calibration.labels import read_labels
-from tracegrade.features.datasets.files import file_rows, read_cases, read_outputs, write_file
-from tracegrade.features.intake.fragment_batch import pack, unpack
 from tracegrade.features.lanes import evidence
 from tracegrade.features.monitoring import feedback
 from tracegrade.features.monitoring.submissions import read_submissions
@@ -100,15 +100,15 @@ def records(data: bytes) -> None:
 
 def kafka(data: bytes) -> None:
     try:
-        parcel = unpack(data, "")
+        batch = unpack(data, "")
         decoded = [decode_payload(data, None, signal) for signal in ("traces", "logs")]
     except BadInput as error:
         raise AssertionError("a Kafka value must never raise") from error
-    for bundle in parcel.bundles:
+    for bundle in batch.bundles:
         timestamp(bundle.time)
         for fragment in bundle.fragments:
             check_key(fragment.trace_id)
-    for watermark in parcel.watermarks.values():
+    for watermark in batch.watermarks.values():
         assert not math.isnan(watermark)
     check_decoded(Decoded([fragment for each in decoded for fragment in each.fragments]))
 

@@ -14,7 +14,6 @@ from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 
 import aiohttp
-import asyncpg
 import psutil
 from aiokafka import AIOKafkaProducer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -22,9 +21,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from bench import workload
 from bench.measuring import cpu_seconds, model_server
 from tests.support.kafka import Kafka, create_topic, kafka_admin, unique
+from tests.support.ledger import fill_ledger
 from tests.support.postgres import Postgres, fresh_database
 from tests.support.recorded import recorded_cases
 from tests.support.service import Service
+from tracegrade.adapters.store.database import Database
+from tracegrade.adapters.store.ledger.tables import open_table, tables_in_use
+from tracegrade.core.pipeline.ledger import DatedRow, LedgerRow, ledger_key
 
 GRADERS = {
     "not-empty": {"type": "range", "measure": "length", "min": 1},
@@ -167,13 +170,8 @@ async def measure(scenario, kafka, postgres, traces, rate):
         service = stack.enter_context(
             Service(json.dumps(config), url, address, env={"ANTHROPIC_API_KEY": "dummy"})
         )
-        db = await asyncpg.connect(url)
-        await db.execute(
-            """INSERT INTO ledger (trace_id, time, provisional, outcome)
-               SELECT md5(n::text), now(), false, rpad('["earlier"]', 220) FROM generate_series(1, $1) n""",
-            scenario.stored_rows,
-        )
-        await db.execute("VACUUM ANALYZE ledger" if scenario.stored_rows else "SELECT")
+        db = await Database.connect(url)
+        await fill_ledger(db, scenario.stored_rows, DatedRow(0, LedgerRow("complete", 1, [])), periods=7)
         await db.execute("CHECKPOINT")
         async with sender(scenario, service, kafka, topic) as send:
             await send_steadily(send, warm_up, rate)
@@ -188,12 +186,8 @@ async def measure(scenario, kafka, postgres, traces, rate):
         await until_stored(db, service, WARM_UP + traces)
         spent = cpu_seconds(service) - before[0], cpu_seconds(postgres) - before[1]
 
-        table, key = ("verdicts", "unit_id") if scenario.judged else ("ledger", "trace_id")
-        stored = await db.fetch(
-            f"SELECT {key}, max(pg_xact_commit_timestamp(xmin)) FROM {table} WHERE {key} = ANY($1) GROUP BY 1",
-            list(sent),
-        )
-        await db.close()
+        stored = await (judged_at if scenario.judged else entered_at)(db, list(sent))
+        db.close()
         for series in json.loads(service.get("/api/status")[1])["series"]:
             assert series["passed"] + series["failed"] == WARM_UP + traces, series
     async with kafka_admin(kafka.address) as admin:
@@ -201,6 +195,24 @@ async def measure(scenario, kafka, postgres, traces, rate):
     p95 = statistics.quantiles([at.timestamp() - sent[trace] for trace, at in stored], n=20)[-1]
     return Figures(
         *(each / traces * 1e6 for each in spent), traces / seconds, p95, memory / 1e6, buffered / 1e6
+    )
+
+
+async def judged_at(db, trace_ids):
+    query = (
+        "SELECT unit_id, max(pg_xact_commit_timestamp(xmin)) FROM verdicts WHERE unit_id = ANY($1) GROUP BY 1"
+    )
+    return await db.fetch(query, trace_ids)
+
+
+async def entered_at(db, trace_ids):
+    """A run is too short for the ledger's period to close."""
+    keys = open_table(await tables_in_use(db), "keys", llm_work=True)
+    return await db.fetch(
+        f"""SELECT trace_id, pg_xact_commit_timestamp(keys.xmin) FROM {keys.name} keys
+            JOIN unnest($1::int8[], $2::int8[], $3::text[]) AS sent (high, low, trace_id) USING (high, low)""",
+        *zip(*map(ledger_key, trace_ids), strict=True),
+        trace_ids,
     )
 
 

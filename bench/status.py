@@ -14,10 +14,12 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from tests.support.ledger import fill_ledger
 from tests.support.postgres import fresh_database
 from tracegrade.adapters.store.buckets import DAY, MINUTES_KEPT
 from tracegrade.adapters.store.deltas import append_deltas
 from tracegrade.core.pipeline.effects import BucketKey, Delta, Deltas
+from tracegrade.core.pipeline.ledger import DatedRow, LedgerRow
 from tracegrade.core.settings import Settings
 from tracegrade.core.stats.tally import OBSERVATION, Tally
 from tracegrade.core.window import Window
@@ -41,11 +43,7 @@ monitors:
 
 async def fill(runtime: Runtime, ledger: int, verdicts: int) -> None:
     db = runtime.db
-    await db.execute(
-        """INSERT INTO ledger SELECT lpad(to_hex(n), 32, '0'), now(), now(), false, '[]'
-           FROM generate_series(1, $1::int) n""",
-        ledger,
-    )
+    await fill_ledger(db, ledger, DatedRow(0, LedgerRow("complete", 1, [])), periods=8)
     await db.execute(
         """INSERT INTO verdicts
            SELECT lpad(to_hex(n), 32, '0'), 'app0', 'grounded', $2, 'live', 'p',

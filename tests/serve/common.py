@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from tests.support.kafka import unique
-from tests.support.postgres import psql
+from tests.support.ledger import rows_at
 
 APOLOGIES = """
 graders: {no-apology: {type: contains, text: sorry, negate: true}}
@@ -24,7 +24,7 @@ def counts(service):
 
 
 def closings(database_url):
-    return Counter(psql(database_url, "SELECT outcome::json ->> 0 FROM ledger").split())
+    return Counter(row.closed for llm_work in (True, False) for _, row in rows_at(database_url, llm_work))
 
 
 def answer(n):

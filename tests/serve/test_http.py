@@ -8,6 +8,7 @@ import sys
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from tests.support.ledger import rows_at
 from tests.support.postgres import Postgres, fresh_database, psql
 from tests.support.process import run
 from tests.support.service import Service
@@ -171,9 +172,9 @@ def test_the_configuration_reloads_and_a_bad_one_is_refused(database_url):
 
 def test_its_own_spans_are_exported_and_never_graded(service, database_url):
     def own_traces():
-        return psql(service.env["TRACEGRADE_DATABASE_URL"], "SELECT outcome FROM ledger WHERE provisional")
+        return rows_at(service.env["TRACEGRADE_DATABASE_URL"], llm_work=False)
 
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": service.url, "OTEL_BSP_SCHEDULE_DELAY": "100"}
     with Service(CONFIG, database_url, env=env) as observed:
         observed.post("/v1/records", b'{"output": "x"}')
-        assert '"filtered"' in eventually(own_traces)
+        assert {entry.decision for _, row in eventually(own_traces) for entry in row.entries} == {"filtered"}

@@ -9,6 +9,7 @@ import pytest
 
 from tests.serve.common import APOLOGIES, answer, closings, counts, kafka_section
 from tests.support.kafka import create_topic, kafka_admin, produce, unique
+from tests.support.ledger import rows_at
 from tests.support.model_server import Reply
 from tests.support.postgres import psql
 from tests.support.prometheus import Prometheus
@@ -124,8 +125,8 @@ async def test_a_skewed_backlog_with_an_idle_partition_and_a_record_from_next_ye
         eventually(lambda: counts(service) == {"no-apology": (576, 144, 0, 0)})
         assert closings(database_url) == {"complete": 720}
         assert service.metric("tracegrade_late_spans_total") == 0
-        span = float(psql(database_url, "SELECT extract(epoch FROM max(time) - min(time)) FROM ledger"))
-        assert span == pytest.approx(719 * 5, abs=1)
+        times = [time for time, _ in rows_at(database_url)]
+        assert max(times) - min(times) == pytest.approx(719 * 5, abs=1)
 
 
 async def test_a_missing_source_topic_is_waited_for_and_never_created(kafka, database_url):

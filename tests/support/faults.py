@@ -14,10 +14,12 @@ from dataclasses import dataclass, field
 import asyncpg
 
 from tests.support.kafka import Kafka, create_topic, produce
+from tests.support.ledger import all_rows
 from tests.support.model_server import MARKER, ModelServer, Reply
 from tests.support.postgres import Postgres
 from tests.support.service import TRACEGRADE, Service
 from tests.support.spans import agent_spans, request, trace_id
+from tracegrade.adapters.store.ledger import ledger_rows
 from tracegrade.core.pipeline.sampling import draw
 
 ROLES = ["consumer"] * 3 + ["judge"] * 2 + ["monitor"] * 2
@@ -37,10 +39,10 @@ async def unfenced(tx, checkpoints):
 recorder.save_checkpoints = unfenced
 """
 _NO_LEDGER_CHECK = """
-import tracegrade.adapters.store.commit as commit
+import tracegrade.features.intake.commit as commit
 enter = commit.enter
-async def unchecked(tx, outcomes):
-    await enter(tx, outcomes)
+async def unchecked(tx, *rows):
+    await enter(tx, *rows)
     return set()
 commit.enter = unchecked
 """
@@ -254,8 +256,12 @@ async def _audit(site, traces):
     judged = {name: "fail" if is_wrong(n) else "pass" for name, n in ids.items() if draw(name) < JUDGED_SHARE}
     db = await asyncpg.connect(site.postgres.url)
     try:
-        ledger = dict(await db.fetch("SELECT trace_id, outcome::json #>> '{2,0,4,0,2}' FROM ledger"))
-        whole = await db.fetchval("""SELECT count(*) FROM ledger WHERE outcome LIKE '["complete",3,%'""")
+        rows = {name: row for name, (_, row) in (await ledger_rows(db, ids)).items()}
+        ledger = {
+            name: next((v.verdict for v in row.entries[0].verdicts), None) for name, row in rows.items()
+        }
+        whole = sum((row.closed, row.spans) == ("complete", 3) for row in rows.values())
+        entered = len(await all_rows(db))
         verdicts = await db.fetch("SELECT unit_id, verdict FROM verdicts WHERE grader = 'right'")
         dead_letters = await db.fetchval("SELECT count(*) FROM dead_letters")
     finally:
@@ -272,6 +278,7 @@ async def _audit(site, traces):
 
     checks = {
         "traces lost": (len(code.keys() - ledger.keys()), 0),
+        "ledger rows": (entered, traces),
         "traces that closed whole": (whole, traces),
         "wrong code verdicts": (sum(code.get(name) != verdict for name, verdict in ledger.items()), 0),
         "missing or wrong judge verdicts": (len(judged.items() ^ set(map(tuple, verdicts))), 0),

@@ -11,6 +11,7 @@ from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.store.leases import Lease
 from tracegrade.features.calibration.judge_drift import check_judges
 from tracegrade.features.datasets.harvest import harvest
+from tracegrade.features.intake.retention import tend_ledger
 from tracegrade.features.intake.sessions import close_sessions
 from tracegrade.features.judging.batches import collect_batches
 from tracegrade.features.monitoring.feedback import attach_feedback
@@ -34,6 +35,7 @@ _CHORES: dict[Chore, float] = {
     collect_batches: 30,
     check_judges: 60,
     expire_content: 60,
+    tend_ledger: 30,
     expire_monitoring: 3600,
 }
 _LEASE_SECONDS = 10

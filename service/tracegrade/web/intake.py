@@ -12,11 +12,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from starlette.exceptions import HTTPException
 
 from tracegrade.core.errors import BadInput
+from tracegrade.core.pipeline.fragment_batch import pack, placed
 from tracegrade.core.reading.otlp.requests import Format, Signal, decode_otlp
 from tracegrade.core.reading.records.record import decode_records
 from tracegrade.core.traces.limits import gunzip
 from tracegrade.core.traces.model import Decoded, Rejection
-from tracegrade.features.intake.fragment_batch import pack, placed
 from tracegrade.features.intake.transport import Transport
 from tracegrade.features.lanes.evidence import accept_evidence
 from tracegrade.features.monitoring.feedback import accept_feedback

@@ -13,11 +13,11 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from tests.support.service import TRACEGRADE
+from tracegrade.adapters.trace_files import read_files
 from tracegrade.core.errors import BadInput, TooLarge
 from tracegrade.core.files import framing, unpacking
 from tracegrade.core.files.tables import read_rows, strict_rows
 from tracegrade.core.traces.model import Encoding, Trace
-from tracegrade.features.intake.files import read_files
 
 RECORDS = [
     {"trace_id": "007", "input": "Hi; there, you", "output": 'Say "é"\nnow', "input_tokens": 3},

@@ -158,7 +158,7 @@ async def test_events_are_committed_with_their_counts_in_one_row(watching, tmp_p
         raise OSError
 
     with pytest.raises(OSError):
-        await recorder.record([batch], [], finally_also=crash)
+        await recorder.record([batch], [], with_last_batch=crash)
     assert await runtime.db.fetchval("SELECT array_agg(verdicts) FROM outbox") is None
     await recorder.record([batch], [])
     assert await runtime.db.fetchval("SELECT array_agg(verdicts) FROM outbox") == [100]

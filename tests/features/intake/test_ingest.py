@@ -7,6 +7,7 @@ import math
 import pytest
 from msgspec.structs import replace
 
+from tests.support.ledger import all_rows
 from tests.support.model_server import MARKER
 from tests.support.spans import agent_spans, request, span, trace_id
 from tracegrade.adapters.store.checkpoints import Fenced, claim, save_checkpoints
@@ -199,7 +200,7 @@ async def test_a_fenced_owner_writes_nothing(configured, tmp_path):
     batches = (await recorder.pipeline()).evaluate(assemble_files([path], runtime.config, refuse))
     with pytest.raises(Fenced):
         await recorder.record(batches, [], [stale], [stale])
-    assert await runtime.db.fetchval("SELECT count(*) FROM ledger") == 0
+    assert await all_rows(runtime.db) == await all_rows(runtime.db, llm_work=False) == []
 
 
 async def test_a_trace_that_lost_a_span_to_the_dead_letters_is_unknown(configured, feed):

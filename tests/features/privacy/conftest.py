@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.ledger import ledger_holds
 from tracegrade.features.intake.ingest import ingest
 from tracegrade.features.intake.replay import refuse
 
@@ -25,9 +26,10 @@ def tables_holding(db):
     async def tables_holding(text):
         tables = await db.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
         query = "SELECT EXISTS (SELECT FROM {} r WHERE strpos(r::text, $1) > 0 OR strpos(r::text, $2) > 0)"
-        return {
+        names = {
             name for (name,) in tables if await db.fetchval(query.format(name), text, text.encode().hex())
         }
+        return names | {"ledger"} if await ledger_holds(db, text) else names
 
     return tables_holding
 

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tests.support.ledger import forget_ledger
 from tests.support.model_server import Reply
 from tracegrade.adapters.store.labels import Label, save_labels
 from tracegrade.adapters.store.samples import insert_samples
@@ -69,7 +70,7 @@ async def test_content_goes_from_every_table_and_stays_gone(
         > 0
     )
 
-    await runtime.db.execute("DELETE FROM ledger")  # as it would have expired by the time of a replay
+    await forget_ledger(runtime.db)  # as it would have expired by the time of a replay
     model_server.requests.clear()
     await feed(runtime, *ANA, BOB)
     await accept_feedback(runtime, b'{"trace_id": "a1", "thumbs": "down", "comment": "It is gout"}')

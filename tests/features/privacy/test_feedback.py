@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from tests.support.ledger import forget_ledger
 from tracegrade.adapters.store.verdicts import verdicts_of
 from tracegrade.core.errors import BadInput
 from tracegrade.features.datasets.harvest import harvest
@@ -49,7 +50,7 @@ async def test_early_and_late_feedback_count_once_for_the_monitors_that_ask(runt
 async def test_bad_feedback_harvests_kept_content(runtime, feed, tables_holding, ledger_has_expired):
     await feed(runtime, trace("t1"))
     if ledger_has_expired:
-        await runtime.db.execute("DELETE FROM ledger")
+        await forget_ledger(runtime.db)
     await send(runtime, {"trace_id": "t1", "thumbs": "up"})
     await send(runtime, {"trace_id": "t1", "thumbs": "down", "comment": "Useless, write to ana@corp.io"})
     await harvest(runtime)

@@ -22,8 +22,7 @@ async def test_each_table_keeps_its_rows_for_its_own_time(make_runtime, feed, mo
         runtime, b'[{"trace_id": 2, "score": 0}, {"trace_id": 3, "score": 0}, {"trace_id": 8, "score": 0}]'
     )
     await db.execute(
-        """UPDATE ledger SET stored_at = now() - trace_id::int * interval '1 day';
-           UPDATE samples SET time = now() - trace_id::int * interval '1 day';
+        """UPDATE samples SET time = now() - trace_id::int * interval '1 day';
            UPDATE feedback SET received_at = now() - trace_id::int * interval '1 day';
            INSERT INTO dead_letters SELECT trace_id, 'bad', time FROM samples;
            INSERT INTO gaps SELECT trace_id, 'cut short', time FROM samples;
@@ -33,7 +32,7 @@ async def test_each_table_keeps_its_rows_for_its_own_time(make_runtime, feed, mo
            INSERT INTO reference_set VALUES ('11', 'judged', 'v', 'pass')"""
     )
     await expire_content(runtime)
-    assert await ids(db, "ledger") == await ids(db, "gaps") == {"0"}
+    assert await ids(db, "gaps") == {"0"}
     assert await ids(db, "dead_letters") == {"0", "2"}
     assert (
         await ids(db, "samples")
@@ -42,20 +41,3 @@ async def test_each_table_keeps_its_rows_for_its_own_time(make_runtime, feed, mo
         == {"0", "2", "11"}
     )
     assert await ids(db, "feedback") == {"2"}
-
-
-async def test_the_ledger_keeps_what_a_stopped_partition_will_read_again(make_runtime):
-    runtime = await make_runtime(CONFIG)
-    db = runtime.db
-    await db.execute(
-        """INSERT INTO checkpoints (stream, epoch, resume, high_water, updated_at)
-           VALUES ('stopped', 1, 5, 9, now() - interval '3 days');
-           INSERT INTO ledger
-           SELECT minutes, now(), now() - interval '3 days' - minutes * interval '1 minute', false, ''
-           FROM unnest(ARRAY[0, 59, 61]) AS minutes"""
-    )
-    await expire_content(runtime)
-    assert await ids(db, "ledger") == {"0", "59"}
-    await db.execute("UPDATE checkpoints SET resume = high_water")
-    await expire_content(runtime)
-    assert await ids(db, "ledger") == set()

@@ -9,6 +9,8 @@ from tracegrade.adapters.store.database import Executor
 
 # A checkpoint that has not moved for this long belongs to no running consumer.
 _ABANDONED = "5 minutes"
+# See `replay_since` in 0007_ledger.sql. High water falls below the mark when a topic is made anew.
+_BEFORE_MARK = "coalesce(new.resume, 0) < mark_offset AND new.high_water >= mark_offset"
 
 
 class Fenced(Exception):
@@ -17,9 +19,9 @@ class Fenced(Exception):
 
 class Checkpoint(Struct):
     stream: str
-    epoch: int
-    resume: int | None
-    high_water: int | None
+    epoch: int  # rises with each claim
+    resume: int | None  # the first offset that an open trace needs
+    high_water: int | None  # the offset after the last one read
     clock: float = -math.inf
 
 
@@ -39,8 +41,11 @@ async def save_checkpoints(tx: Executor, checkpoints: Sequence[Checkpoint]) -> N
     if not checkpoints:
         return
     saved = await tx.fetch(
-        """UPDATE checkpoints old SET resume = new.resume, high_water = new.high_water, updated_at = now(),
-               clock = greatest(old.clock, to_timestamp(new.clock))
+        f"""UPDATE checkpoints old SET resume = new.resume, high_water = new.high_water, updated_at = now(),
+               clock = greatest(old.clock, to_timestamp(new.clock)),
+               replay_since = CASE WHEN {_BEFORE_MARK} THEN replay_since ELSE mark_time END,
+               mark_offset = CASE WHEN {_BEFORE_MARK} THEN mark_offset ELSE new.high_water END,
+               mark_time = CASE WHEN {_BEFORE_MARK} THEN mark_time ELSE now() END
            FROM unnest($1::text[], $2::int8[], $3::int8[], $4::int8[], $5::float8[])
                AS new (stream, epoch, resume, high_water, clock)
            WHERE old.stream = new.stream AND old.epoch = new.epoch RETURNING 1""",

@@ -31,8 +31,8 @@ OUTAGES = (
 _UNANSWERED = (asyncio.CancelledError, TimeoutError)
 _STATEMENT_SECONDS = 120
 
-# A frozen process must not keep its locks.
-_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+# A frozen process must not keep its locks. Compiling a query would take longer than running it.
+_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL jit = off"
 
 
 class Executor(Protocol):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from tracegrade.adapters.store.database import Executor, insert_rows
+from tracegrade.adapters.store.ledger import graded_traces
 
 _COLUMNS = {
     "trace_id": "text",
@@ -40,21 +41,25 @@ async def save_feedback(db: Executor, feedback: Iterable[Feedback]) -> None:
     )
 
 
-async def claim_feedback(
-    tx: Executor, limit: int, trace_ids: Collection[str] | None = None
-) -> list[tuple[Feedback, bool]]:
-    """Waiting feedback whose trace is known, and whether that trace's feedback was counted before."""
+async def waiting_feedback(db: Executor, after: str, limit: int) -> list[str]:
+    """The next trace ids, in order, whose feedback has not been attached."""
+    query = "SELECT trace_id FROM feedback WHERE waiting AND trace_id > $1 ORDER BY trace_id LIMIT $2"
+    return [trace_id for (trace_id,) in await db.fetch(query, after, limit)]
+
+
+async def claim_feedback(tx: Executor, trace_ids: Collection[str]) -> list[tuple[Feedback, bool]]:
+    """Waiting feedback on those of these traces that are known, and whether theirs was counted before."""
     rows = await tx.fetch(
         f"""WITH claimed AS (
                 SELECT {", ".join(_COLUMNS)}, counted FROM feedback
-                WHERE waiting AND ($2::text[] IS NULL OR trace_id = ANY($2::text[]))
-                  AND ((SELECT NOT provisional FROM ledger WHERE trace_id = feedback.trace_id)
+                WHERE waiting AND trace_id = ANY($1::text[])
+                  AND (trace_id = ANY($2::text[])
                        OR (SELECT true FROM samples WHERE trace_id = feedback.trace_id LIMIT 1))
-                LIMIT $1 FOR UPDATE SKIP LOCKED)
+                FOR UPDATE SKIP LOCKED)
             UPDATE feedback SET waiting = false, counted = true, comment = ''
             FROM claimed WHERE feedback.trace_id = claimed.trace_id RETURNING claimed.*""",
-        limit,
-        None if trace_ids is None else list(trace_ids),
+        list(trace_ids),
+        list(await graded_traces(tx, trace_ids)),
     )
     return [(Feedback(*values), counted) for *values, counted in rows]
 

@@ -15,16 +15,16 @@ class InboxRow(Struct):
     id: int
     received_at: float
     read_before: bool
-    parcel: bytes
+    payload: bytes  # a FragmentBatch, in the column `parcel`
 
 
 class InboxRead(Struct):
     rows: list[InboxRow]
-    caught_up_at: float | None
+    caught_up_at: float | None  # the time of the read, unless more rows wait
 
 
-async def deliver(db: Executor, parcels: Sequence[bytes]) -> None:
-    await db.execute("INSERT INTO inbox (parcel) SELECT unnest($1::bytea[])", parcels)
+async def deliver(db: Executor, payloads: Sequence[bytes]) -> None:
+    await db.execute("INSERT INTO inbox (parcel) SELECT unnest($1::bytea[])", payloads)
 
 
 async def reopen_inbox(db: Executor) -> None:
@@ -49,7 +49,7 @@ async def read_inbox(db: Executor, owner: Checkpoint) -> InboxRead:
         _READ_BYTES,
     )
     read = sorted((InboxRow(*row) for row in rows), key=lambda row: row.id)
-    more = len(read) == _READ_ROWS or sum(len(row.parcel) for row in read) >= _READ_BYTES
+    more = len(read) == _READ_ROWS or sum(len(row.payload) for row in read) >= _READ_BYTES
     return InboxRead(read, None if more else now)
 
 

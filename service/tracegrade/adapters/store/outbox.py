@@ -12,14 +12,20 @@ from tracegrade.core.pipeline.events import VerdictEvent
 BATCH_EVENTS = 2000  # the most in one row, and in one delivery
 
 _COLUMNS = {"sink": "text", "verdicts": "int4", "events": "bytea"}
-_decode = msgspec.msgpack.Decoder(list[VerdictEvent]).decode
+_VERSION = b"\x01"
+_decode_events = msgspec.msgpack.Decoder(list[VerdictEvent]).decode
+
+
+def _decode(stored: bytes) -> list[VerdictEvent]:
+    """The first release wrote no version. Its rows start with an array's header, which is never this byte."""
+    return _decode_events(stored.removeprefix(_VERSION))
 
 
 async def append_events(tx: Executor, sinks: Collection[SinkName], events: Sequence[VerdictEvent]) -> None:
     rows = []
     for start in range(0, len(events) if sinks else 0, BATCH_EVENTS):
         batch = events[start : start + BATCH_EVENTS]
-        encoded = msgspec.msgpack.encode(batch)
+        encoded = _VERSION + msgspec.msgpack.encode(batch)
         rows += [(sink, len(batch), encoded) for sink in sinks]
     await insert_rows(tx, "outbox", _COLUMNS, rows)
 

@@ -12,18 +12,12 @@ _OLD_TURN = f"time < extract(epoch FROM {_CUTOFF})::float8"
 # Erasing a trace finds the session that holds it through its turn.
 _EPISODE_NOT_KEPT = """unit_id IS NOT NULL
     AND NOT EXISTS (SELECT FROM samples WHERE samples.unit_id = session_turns.unit_id)"""
-# A partition that stopped with open traces will be read again from its resume offset, however much later,
-# and only the ledger can then tell which of those traces were finished.
-_NEEDED_FOR_REPLAY = """EXISTS (
-    SELECT FROM checkpoints WHERE resume < high_water
-       AND stored_at BETWEEN updated_at - interval '1 hour' AND updated_at + interval '1 minute')"""
 
 
 async def expire_rows(db: Database, retention: RetentionConfig) -> dict[str, int]:
     """Returns how many rows each table lost."""
     longest = max(retention.ledger, retention.samples)
     rules = [
-        ("ledger", f"stored_at < {_CUTOFF} AND NOT {_NEEDED_FOR_REPLAY}", retention.ledger),
         ("dead_letters", f"stored_at < {_CUTOFF}", longest),
         ("gaps", f"last_seen < {_CUTOFF}", retention.ledger),
         ("session_turns", f"{_OLD_TURN} AND {_EPISODE_NOT_KEPT}", retention.ledger),

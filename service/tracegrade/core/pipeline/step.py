@@ -69,13 +69,11 @@ class Pipeline:
 
     def _evaluate(self, assembly: Assembly) -> TraceOutcome:
         try:
-            reading = ParsedTrace(assembly, self._details, self._redactor)
-            if self._own_time_until and reading.trace.time:
-                assembly.time = reading.time = min(
-                    max(reading.trace.time.timestamp(), 0), self._own_time_until
-                )
-            outcome = TraceOutcome(assembly, reading)
-            matched = [monitor.evaluate(reading, outcome) for monitor in self.monitors]
+            parsed = ParsedTrace(assembly, self._details, self._redactor)
+            if self._own_time_until and parsed.trace.time:
+                assembly.time = parsed.time = min(max(parsed.trace.time.timestamp(), 0), self._own_time_until)
+            outcome = TraceOutcome(assembly, parsed)
+            matched = [monitor.evaluate(parsed, outcome) for monitor in self.monitors]
         except Exception as error:  # one trace must never stop its partition
             # The error's own text may quote content.
             logger.error(
@@ -85,7 +83,7 @@ class Pipeline:
             for monitor in self.monitors:
                 monitor.give_up(outcome, _UNREADABLE)
             return outcome
-        trace = reading.trace
+        trace = parsed.trace
         if trace.gaps and any(matched) and len(self.gaps) < _MAX_GAPS:
             service = self._redactor.text(trace.service or "")
             self.gaps.update((service, reason) for reason in trace.gaps.values())

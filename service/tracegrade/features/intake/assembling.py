@@ -8,10 +8,10 @@ from faststream.kafka import KafkaBroker
 from tracegrade.adapters.store.checkpoints import claim
 from tracegrade.core.pipeline.assembly import Arrival
 from tracegrade.core.pipeline.clock import Watermarks, source_name
+from tracegrade.core.pipeline.fragment_batch import unpack
 from tracegrade.features.intake import metrics
-from tracegrade.features.intake.fragment_batch import unpack
-from tracegrade.features.intake.group import GroupMember, Owned
-from tracegrade.features.intake.progress import Progress
+from tracegrade.features.intake.group import GroupMember, OwnedPartition
+from tracegrade.features.intake.progress import StreamProgress
 from tracegrade.features.intake.recorder import Recorder
 from tracegrade.features.intake.rekey import decode_source
 from tracegrade.features.loops import Every
@@ -26,7 +26,7 @@ class PartitionAssembler(GroupMember):
         self._rekeyed = runtime.config.kafka.rekey_topic in topics
         self._recorder = Recorder(runtime)
         self._checkpointing = Every(1)
-        self._progress: dict[TopicPartition, Progress] = {}
+        self._progress: dict[TopicPartition, StreamProgress] = {}
         self._watermarks: dict[TopicPartition, Watermarks] = {}
 
     def forget(self) -> None:
@@ -42,12 +42,12 @@ class PartitionAssembler(GroupMember):
             checkpoint.resume = await self.starting_offset(partition)
         if checkpoint.resume is None or checkpoint.resume > end:  # or the topic was made anew
             checkpoint.resume, checkpoint.high_water = earliest, None
-        self._progress[partition] = Progress(checkpoint, self.runtime.config.assembly)
+        self._progress[partition] = StreamProgress(checkpoint, self.runtime.config.assembly)
         self._watermarks[partition] = Watermarks()
         metrics.watch(self._progress[partition].assembler)
         return checkpoint.resume
 
-    def safe_offset(self, owned: Owned) -> int:
+    def safe_offset(self, owned: OwnedPartition) -> int:
         return self._progress[owned.partition].checkpoint.resume or 0
 
     async def process(self) -> None:
@@ -73,10 +73,10 @@ class PartitionAssembler(GroupMember):
             for partition, checkpoint in zip(self.owned, after, strict=True):
                 self._progress[partition].checkpoint = checkpoint
 
-    def _keyed(self, owned: Owned, progress: Progress) -> list[Arrival]:
+    def _keyed(self, owned: OwnedPartition, progress: StreamProgress) -> list[Arrival]:
         arrivals = []
         for record, arrived in zip(owned.records, owned.times, strict=True):
-            decoded = decode_source(self.runtime, owned, record)
+            decoded = decode_source(self.runtime.config, owned, record)
             if record.key is None:
                 metrics.UNKEYED_RECORDS.inc()
             owned.rejections += decoded.rejections
@@ -86,13 +86,13 @@ class PartitionAssembler(GroupMember):
         return arrivals
 
 
-def _rekeyed(owned: Owned, progress: Progress, watermarks: Watermarks) -> list[Arrival]:
+def _rekeyed(owned: OwnedPartition, progress: StreamProgress, watermarks: Watermarks) -> list[Arrival]:
     arrivals = []
     for record in owned.records:
-        parcel = unpack(record.value or b"", owned.position(record))
-        arrivals += parcel.arrivals(
+        batch = unpack(record.value or b"", owned.position(record))
+        arrivals += batch.arrivals(
             record.offset, record.serialized_value_size, record.offset < progress.read_before
         )
-        owned.rejections += parcel.rejections
-        watermarks.observe(parcel.watermarks, parcel.partitions)
+        owned.rejections += batch.rejections
+        watermarks.observe(batch.watermarks, batch.partitions)
     return arrivals

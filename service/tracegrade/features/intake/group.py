@@ -1,8 +1,4 @@
-"""One member of a Kafka consumer group: polling, ownership, and starting over after any failure.
-
-FastStream builds and connects the consumer. We poll it ourselves, because FastStream never calls a handler
-on an idle topic, and traces must close then too.
-"""
+"""One member of a Kafka consumer group: polling, ownership, and starting over after any failure."""
 
 import asyncio
 import contextlib
@@ -13,9 +9,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
-from faststream import AckPolicy
 from faststream.kafka import KafkaBroker
 
+from tracegrade.adapters.kafka.consumer import POLL_MS, group_consumer
 from tracegrade.core.pipeline.clock import LogClock, source_name
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
@@ -25,7 +21,6 @@ from tracegrade.features.runtime import Runtime
 logger = logging.getLogger(__name__)
 
 KAFKA_TIMEOUT = 60
-_POLL_MS = 120
 _TURN_BYTES = 10 * 2**20
 _RECORD_OVERHEAD = 1000
 _LOG_APPEND_TIME = 1
@@ -35,7 +30,7 @@ _OUTAGE_SECONDS = 5
 Fetched = Mapping[TopicPartition, Sequence[ConsumerRecord]]
 
 
-class Owned:
+class OwnedPartition:
     """A partition that this member has claimed."""
 
     def __init__(self, partition: TopicPartition, offset: int) -> None:
@@ -43,11 +38,13 @@ class Owned:
         self.name = source_name(*partition)
         self.fetched_to = offset
         self.clock = LogClock()
-        self.records: Sequence[ConsumerRecord] = ()  # of this turn
-        self.times: list[float] = []
-        self.undated: Sequence[ConsumerRecord] = ()  # waiting for later records to bear out their time
+        self.records: Sequence[ConsumerRecord] = ()  # of the latest poll
+        self.times: list[float] = []  # when each of them arrived, by `clock`
+        self.undated: Sequence[
+            ConsumerRecord
+        ] = ()  # their timestamps jump, and later records must confirm it
         self.rejections: list[Rejection] = []
-        self.frozen_until = 0.0
+        self.frozen_until = 0.0  # after an outage, the clock waits for producers to retry
         self.interrupted = False  # the broker has just come back
 
     @property
@@ -66,7 +63,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         self.runtime = runtime
         self.broker = broker
         self.topics = topics
-        self.owned: dict[TopicPartition, Owned] = {}
+        self.owned: dict[TopicPartition, OwnedPartition] = {}
         self._group = group
         self._turning = asyncio.Lock()
         self._unclaimed: set[TopicPartition] = set()
@@ -83,7 +80,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         """Deal with each owned partition's `records`. Called on idle turns too."""
 
     @abstractmethod
-    def safe_offset(self, owned: Owned) -> int:
+    def safe_offset(self, owned: OwnedPartition) -> int:
         """Everything before it is finished."""
 
     @abstractmethod
@@ -91,44 +88,26 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         """Drop whatever was built from the owned partitions."""
 
     async def run(self, stop: asyncio.Event) -> None:
-        session_ms = round(self.runtime.config.kafka.session_timeout * 1000)
-        subscriber = self.broker.subscriber(
-            *self.topics,
-            group_id=self._group,
-            listener=self,
-            ack_policy=AckPolicy.MANUAL,
-            auto_offset_reset="earliest",  # only ever used when our offset has expired
-            isolation_level="read_committed",
-            session_timeout_ms=session_ms,
-            heartbeat_interval_ms=min(1000, session_ms // 3),
-            rebalance_timeout_ms=30_000,
-            # Waiting for a fuller fetch makes batches, which cost far less for each trace.
-            fetch_min_bytes=2**20,
-            fetch_max_wait_ms=_POLL_MS,
-            fetch_max_bytes=8 * 2**20,
-            max_partition_fetch_bytes=2 * 2**20,
-            persistent=False,
-        )
+        timeout = self.runtime.config.kafka.session_timeout
+        async with group_consumer(self.broker, self._group, self.topics, self, timeout) as self.consumer:
+            try:
+                while not stop.is_set():
+                    await self._poll_and_process(stop)
+                await self.on_partitions_revoked(())
+            finally:
+                self.runtime.pulses.forget(self._group)
+                self._drop()
+
+    async def _poll_and_process(self, stop: asyncio.Event) -> None:
+        self.runtime.pulses.beat(self._group)
+        fetched = await self._poll()  # if this fails, the caller makes a new consumer
         try:
-            await subscriber.start()
-            self.consumer = subscriber.consumer
-            while not stop.is_set():
-                self.runtime.pulses.beat(self._group)
-                fetched = await self._poll()  # if this fails, the caller makes a new consumer
-                try:
-                    await self._turn(fetched)
-                except Exception:
-                    logger.exception(
-                        "pausing, then resuming from what is stored", extra={"group": self._group}
-                    )
-                    metrics.FAILURES.inc()
-                    self._start_over()
-                    await rest(stop, 1)
-            await self.on_partitions_revoked(())
-        finally:
-            self.runtime.pulses.forget(self._group)
-            self._drop()
-            await subscriber.stop()
+            await self._turn(fetched)
+        except Exception:
+            logger.exception("pausing, then resuming from what is stored", extra={"group": self._group})
+            metrics.FAILURES.inc()
+            self._start_over()
+            await rest(stop, 1)
 
     async def starting_offset(self, partition: TopicPartition) -> int:
         """The group's committed offset, or for a new group what `kafka.start` asks for."""
@@ -157,7 +136,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         fetched: Fetched = {}
         with contextlib.suppress(TimeoutError):  # a rebalance that cannot finish blocks the poll
             async with asyncio.timeout(2):
-                fetched = await self.consumer.getmany(timeout_ms=_POLL_MS, max_records=self._turn_records)
+                fetched = await self.consumer.getmany(timeout_ms=POLL_MS, max_records=self._turn_records)
         if sizes := [record.serialized_value_size for records in fetched.values() for record in records]:
             # A fetch is limited in compressed bytes, so it can unpack to far more than one turn should hold.
             self._turn_records = max(_TURN_BYTES // (sum(sizes) // len(sizes) + _RECORD_OVERHEAD), 1)
@@ -170,7 +149,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
             # What was fetched for an unclaimed partition is read again after the seek.
             for partition in sorted(self._unclaimed):
                 async with asyncio.timeout(KAFKA_TIMEOUT):
-                    self.owned[partition] = Owned(partition, await self.claim(partition))
+                    self.owned[partition] = OwnedPartition(partition, await self.claim(partition))
                 self.consumer.seek(partition, self.owned[partition].offset)
                 self.consumer.resume(partition)
                 self._unclaimed.discard(partition)
@@ -180,7 +159,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
                     await self._commit_offsets()
                     self._report_lag()
 
-    async def _receive(self, owned: Owned, fetched: Sequence[ConsumerRecord]) -> None:
+    async def _receive(self, owned: OwnedPartition, fetched: Sequence[ConsumerRecord]) -> None:
         partition, now = owned.partition, time.time()
         owned.records, owned.times, owned.rejections, owned.interrupted = (), [], [], False
         async with asyncio.timeout(KAFKA_TIMEOUT):
@@ -197,7 +176,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
             owned.records, owned.undated = records[: len(owned.times)], records[len(owned.times) :]
         self._follow_wall_clock(owned, now)
 
-    def _follow_wall_clock(self, owned: Owned, now: float) -> None:
+    def _follow_wall_clock(self, owned: OwnedPartition, now: float) -> None:
         """A partition that has been read to its end has no record to tell the time by."""
         partition = owned.partition
         answered = (self.consumer.last_poll_timestamp(partition) or 0) / 1000
@@ -213,7 +192,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         if owned.offset >= self.consumer.highwater(partition) and now >= owned.frozen_until:
             owned.clock.catch_up(previous)
 
-    async def _notice_expiry(self, owned: Owned) -> None:
+    async def _notice_expiry(self, owned: OwnedPartition) -> None:
         earliest = (await self.consumer.beginning_offsets([owned.partition]))[owned.partition]
         if earliest > owned.fetched_to:
             reason = (

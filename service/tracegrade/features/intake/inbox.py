@@ -8,9 +8,9 @@ from functools import partial
 from tracegrade.adapters.store.checkpoints import claim
 from tracegrade.adapters.store.inbox import delete_finished, deliver, read_inbox, reopen_inbox
 from tracegrade.adapters.store.leases import Lease
+from tracegrade.core.pipeline.fragment_batch import unpack
 from tracegrade.features.intake import metrics
-from tracegrade.features.intake.fragment_batch import unpack
-from tracegrade.features.intake.progress import Progress
+from tracegrade.features.intake.progress import StreamProgress
 from tracegrade.features.intake.recorder import Recorder
 from tracegrade.features.loops import Every, rest
 from tracegrade.features.runtime import Runtime
@@ -32,9 +32,9 @@ class InboxTransport:
     async def close(self) -> None:
         """The database belongs to the runtime."""
 
-    async def accept(self, parcels: Sequence[bytes]) -> None:
-        """Returns once the parcels are committed."""
-        await deliver(self._runtime.db, parcels)
+    async def accept(self, payloads: Sequence[bytes]) -> None:
+        """Returns once the payloads are committed."""
+        await deliver(self._runtime.db, payloads)
 
     async def consume(self, stop: asyncio.Event) -> None:
         """One process reads the inbox, and any others stand by. After a failure the caller starts it anew."""
@@ -42,7 +42,7 @@ class InboxTransport:
         while not stop.is_set():
             runtime.pulses.beat("inbox")
             if await self._lease.hold(runtime.db):
-                progress = Progress(await claim(runtime.db, "inbox"), runtime.config.assembly)
+                progress = StreamProgress(await claim(runtime.db, "inbox"), runtime.config.assembly)
                 metrics.watch(progress.assembler)
                 try:
                     await self._own(progress, stop)
@@ -51,7 +51,7 @@ class InboxTransport:
             await rest(stop, 1)
         await self._lease.release(runtime.db)
 
-    async def _own(self, progress: Progress, stop: asyncio.Event) -> None:
+    async def _own(self, progress: StreamProgress, stop: asyncio.Event) -> None:
         runtime = self._runtime
         await reopen_inbox(runtime.db)
         held: deque[int] = deque()  # row ids in the order read; a row's offset is its place in that order
@@ -64,9 +64,9 @@ class InboxTransport:
             read = await read_inbox(runtime.db, progress.checkpoint)
             arrivals, rejections = [], []
             for row in read.rows:
-                parcel = unpack(row.parcel, f"inbox {row.id}")
-                arrivals += parcel.arrivals(read_count, 0, row.read_before, row.received_at)
-                rejections += parcel.rejections
+                batch = unpack(row.payload, f"inbox {row.id}")
+                arrivals += batch.arrivals(read_count, 0, row.read_before, row.received_at)
+                rejections += batch.rejections
                 held.append(row.id)
                 read_count += 1
             pipeline = await self._recorder.pipeline()

@@ -8,6 +8,7 @@ from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.kafka.connection import ensure_own_topics, kafka_broker, partition_counts
+from tracegrade.adapters.kafka.producer import publish_all
 from tracegrade.core.errors import Unavailable
 from tracegrade.features.intake import metrics
 from tracegrade.features.intake.assembling import PartitionAssembler
@@ -39,14 +40,12 @@ class KafkaTransport:
         if self.ready:
             await self.broker.stop()
 
-    async def accept(self, parcels: Sequence[bytes]) -> None:
-        """Returns once every in-sync replica has the parcels."""
+    async def accept(self, payloads: Sequence[bytes]) -> None:
+        """Returns once every in-sync replica has the payloads."""
         if not self.ready:
             raise Unavailable("not connected to Kafka yet")
-        topic = self._config.ingest_topic
         try:
-            sent = [await self.broker.publish(parcel, topic, no_confirm=True) for parcel in parcels]
-            await asyncio.gather(*sent)
+            await publish_all(self.broker, self._config.ingest_topic, ((None, each) for each in payloads))
         except KafkaError as error:
             raise Unavailable(f"Kafka did not take the request: {type(error).__name__}") from error
 

@@ -7,7 +7,7 @@ from tracegrade.core.config.pipeline import AssemblyConfig
 from tracegrade.core.pipeline.assembly import Assembler
 
 
-class Progress:
+class StreamProgress:
     def __init__(self, checkpoint: Checkpoint, rules: AssemblyConfig) -> None:
         self.checkpoint = checkpoint
         self.assembler = Assembler(rules)

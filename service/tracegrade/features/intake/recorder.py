@@ -4,8 +4,10 @@ import collections
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from tracegrade.adapters.store.checkpoints import Checkpoint, save_checkpoints
-from tracegrade.adapters.store.commit import Written, record_gaps, register_policies, write_outcomes
+from tracegrade.adapters.store.commit import record_gaps, register_policies
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.dead_letters import insert_dead_letters
 from tracegrade.adapters.store.ledger import ledger_rows
@@ -15,6 +17,7 @@ from tracegrade.core.pipeline.outcome import TraceOutcome
 from tracegrade.core.pipeline.step import Pipeline
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
+from tracegrade.features.intake.commit import Written, write_outcomes
 from tracegrade.features.judging.budget import budget_factors
 from tracegrade.features.loops import Every
 from tracegrade.features.runtime import Runtime
@@ -55,12 +58,15 @@ class Recorder:
         rejections: Sequence[Rejection],
         before: Sequence[Checkpoint] = (),
         after: Sequence[Checkpoint] = (),
-        finally_also: Callable[[Executor], Awaitable[None]] | None = None,
+        with_last_batch: Callable[[Executor], Awaitable[None]] | None = None,
     ) -> tuple[int, int]:
         """Store every batch. Only the last moves the checkpoints from `before` to `after`.
 
+        `with_last_batch` runs in that batch's transaction.
         Returns how many traces were new, and how many the ledger already had.
         """
+        # Earlier batches already record how far we have read, so that the ledger keeps what a replay will need.
+        before = [replace(old, high_water=moved.high_water) for old, moved in zip(before, after, strict=True)]
         new = repeated = 0
         remaining = iter(batches)
         batch: list[TraceOutcome] | None = next(remaining, [])
@@ -73,8 +79,8 @@ class Recorder:
                     written = await write_outcomes(tx, batch, self._runtime.config.event_sinks)
                     late = await _late_spans(tx, written.repeated)
                     dead_letters = await insert_dead_letters(tx, rejections) if last else 0
-                    if last and finally_also:
-                        await finally_also(tx)
+                    if last and with_last_batch:
+                        await with_last_batch(tx)
             _count(written, late, dead_letters)
             new += len(written.new)
             repeated += len(written.repeated)

@@ -10,14 +10,16 @@ from aiokafka import ConsumerRecord, TopicPartition
 from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.kafka.connection import partition_counts
+from tracegrade.adapters.kafka.producer import publish_all
 from tracegrade.adapters.store.checkpoints import forget_checkpoints, share_watermarks
 from tracegrade.adapters.telemetry import traced
+from tracegrade.core.config.model import Config
 from tracegrade.core.pipeline.clock import Watermarks, source_name
+from tracegrade.core.pipeline.fragment_batch import Packer, placed, unpack
 from tracegrade.core.reading.otlp.requests import Signal
 from tracegrade.core.reading.payload import decode_payload
 from tracegrade.core.traces.model import Decoded
-from tracegrade.features.intake.fragment_batch import Packer, placed, unpack
-from tracegrade.features.intake.group import KAFKA_TIMEOUT, GroupMember, Owned
+from tracegrade.features.intake.group import KAFKA_TIMEOUT, GroupMember, OwnedPartition
 from tracegrade.features.loops import Every
 from tracegrade.features.runtime import Runtime
 
@@ -47,7 +49,7 @@ class Rekeyer(GroupMember):
         self._ahead[partition] = deque()
         return self._forwarded[partition]
 
-    def safe_offset(self, owned: Owned) -> int:
+    def safe_offset(self, owned: OwnedPartition) -> int:
         return self._forwarded[owned.partition]
 
     async def process(self) -> None:
@@ -81,24 +83,22 @@ class Rekeyer(GroupMember):
                 self._ahead[owned.partition].append((owned.times[-1], size))
         sealed = [packer.seal(watermarks, partitions) for packer in packers]
         async with asyncio.timeout(KAFKA_TIMEOUT):
-            # The last parcels carry the watermarks, which must not get through if an earlier parcel does not.
+            # Each partition's last batch carries the watermarks, and must not arrive if an earlier one fails.
             for phase in (slice(-1), slice(-1, None)):
-                sent = [
-                    await self.broker.publish(parcel, topic, partition=number, no_confirm=True)
-                    for number, parcels in enumerate(sealed)
-                    for parcel in parcels[phase]
-                ]
-                await asyncio.gather(*sent)
+                records = (
+                    (number, each) for number, payloads in enumerate(sealed) for each in payloads[phase]
+                )
+                await publish_all(self.broker, topic, records)
         self._forwarded = {partition: owned.offset for partition, owned in self.owned.items()}
 
-    def _decode(self, owned: Owned, record: ConsumerRecord) -> Decoded:
+    def _decode(self, owned: OwnedPartition, record: ConsumerRecord) -> Decoded:
         config = self.runtime.config
         if record.topic == config.kafka.ingest_topic:
-            parcel = unpack(record.value or b"", owned.position(record))
+            batch = unpack(record.value or b"", owned.position(record))
             return Decoded(
-                [fragment for bundle in parcel.bundles for fragment in bundle.fragments], parcel.rejections
+                [fragment for bundle in batch.bundles for fragment in bundle.fragments], batch.rejections
             )
-        return decode_source(self.runtime, owned, record)
+        return decode_source(config, owned, record)
 
     async def _keep_in_step(self, watermarks: dict[str, float], partitions: dict[str, int]) -> None:
         """Pause sources that run far ahead of the slowest, whose spans assembly would have to hold meanwhile.
@@ -119,9 +119,8 @@ class Rekeyer(GroupMember):
         return sum(size for _, size in self._ahead[partition]) > allowed
 
 
-def decode_source(runtime: Runtime, owned: Owned, record: ConsumerRecord) -> Decoded:
+def decode_source(config: Config, owned: OwnedPartition, record: ConsumerRecord) -> Decoded:
     """A record of one of the user's topics."""
-    config = runtime.config
     signal: Signal = "logs" if record.topic in config.kafka.logs_topics else "traces"
     decoded = decode_payload(record.value or b"", config.mapping, signal)
     if decoded.rejections:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from tracegrade.adapters.trace_files import read_files
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
@@ -14,7 +15,6 @@ from tracegrade.core.pipeline.step import Pipeline
 from tracegrade.core.reading.reader import read_trace
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Rejection, Trace
-from tracegrade.features.intake.files import read_files
 
 OnRejection = Callable[[Rejection], None]
 

@@ -8,7 +8,13 @@ from pydantic import Field, field_validator, model_validator
 
 from tracegrade.adapters.store.database import Executor, storable
 from tracegrade.adapters.store.deltas import append_deltas
-from tracegrade.adapters.store.feedback import Feedback, claim_feedback, save_feedback, withdraw_verdicts
+from tracegrade.adapters.store.feedback import (
+    Feedback,
+    claim_feedback,
+    save_feedback,
+    waiting_feedback,
+    withdraw_verdicts,
+)
 from tracegrade.adapters.store.ledger import ledger_rows
 from tracegrade.adapters.store.verdicts import insert_verdicts, verdicts_of
 from tracegrade.core.errors import BadInput
@@ -65,19 +71,24 @@ async def accept_feedback(runtime: Runtime, payload: bytes) -> Receipt:
     """Takes one JSON object, an array or JSON Lines. Raises BadInput if none of it can be used."""
     accepted, receipt = read_submissions(payload, "feedback", lambda item: _read(item, runtime.redactor))
     await save_feedback(runtime.db, accepted)
-    await attach_feedback(runtime, [item.trace_id for item in accepted])
+    trace_ids = [item.trace_id for item in accepted]
+    for start in range(0, len(trace_ids), _BATCH):
+        await _attach_known(runtime, trace_ids[start : start + _BATCH])
     return receipt
 
 
-async def attach_feedback(runtime: Runtime, trace_ids: Collection[str] | None = None) -> None:
+async def attach_feedback(runtime: Runtime) -> None:
     """The chore that picks up feedback which came before its trace."""
-    claimed = _BATCH
-    while claimed == _BATCH:
-        async with runtime.db.transaction() as tx:
-            batch = await claim_feedback(tx, _BATCH, trace_ids)
-            if batch:
-                await _attach(runtime, tx, batch)
-        claimed = len(batch)
+    last = ""
+    while trace_ids := await waiting_feedback(runtime.db, last, _BATCH):
+        await _attach_known(runtime, trace_ids)
+        last = trace_ids[-1]
+
+
+async def _attach_known(runtime: Runtime, trace_ids: Collection[str]) -> None:
+    async with runtime.db.transaction() as tx:
+        if batch := await claim_feedback(tx, trace_ids):
+            await _attach(runtime, tx, batch)
 
 
 async def _attach(runtime: Runtime, tx: Executor, batch: list[tuple[Feedback, bool]]) -> None:

@@ -78,7 +78,7 @@ async def explain(db: Executor, trace_id: str) -> Explanation:
     else:
         raise NotFound(
             f"no record of the trace {given!r}: it has not arrived, is still being assembled, "
-            "or is older than retention.ledger"
+            "or is older than retention.ledger (a 24th of that, if it held no LLM work)"
         )
     monitors = [
         _decision(

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from tracegrade.core.pipeline.fragment_batch import pack, unpack
 from tracegrade.core.traces.model import Decoded, Encoding, Fragment, Rejection
-from tracegrade.features.intake.fragment_batch import pack, unpack
 
 fragments = st.builds(
     Fragment,
@@ -17,13 +17,13 @@ fragments = st.builds(
 
 
 @given(st.lists(fragments, max_size=8))
-def test_fragments_come_back_in_order_from_parcels_that_fit_a_default_topic(given_fragments):
+def test_fragments_come_back_in_order_from_batches_that_fit_a_default_topic(given_fragments):
     payloads = pack(
         Decoded([replace(fragment) for fragment in given_fragments], [Rejection("line 1", "bad")])
     )
-    parcels = [unpack(payload, "here") for payload in payloads]
-    assert [f for parcel in parcels for bundle in parcel.bundles for f in bundle.fragments] == given_fragments
-    assert [r for parcel in parcels for r in parcel.rejections] == [Rejection("line 1", "bad")]
+    batches = [unpack(payload, "here") for payload in payloads]
+    assert [f for batch in batches for bundle in batch.bundles for f in bundle.fragments] == given_fragments
+    assert [r for batch in batches for r in batch.rejections] == [Rejection("line 1", "bad")]
     assert max(map(len, payloads)) < 1_000_000
 
 

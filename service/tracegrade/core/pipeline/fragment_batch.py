@@ -20,11 +20,13 @@ class Bundle(msgspec.Struct, array_like=True, gc=False):
     fragments: list[Fragment]
 
 
-class FragmentBatch(msgspec.Struct, array_like=True, tag=1):  # the tag is the format's version
+class FragmentBatch(msgspec.Struct, array_like=True, tag=1):
+    """One record of our topics, or one row of the inbox. The tag is the format's version."""
+
     bundles: list[Bundle] = []
     rejections: list[Rejection] = []
-    watermarks: dict[str, float] = {}
-    partitions: dict[str, int] = {}
+    watermarks: dict[str, float] = {}  # for each source partition, the time up to which all has been sent
+    partitions: dict[str, int] = {}  # how many each source topic has
 
     def arrivals(self, offset: int, size: int, replayed: bool, time: float | None = None) -> list[Arrival]:
         share = size // max(len(self.bundles), 1)
@@ -36,10 +38,10 @@ _decode = msgspec.msgpack.Decoder(FragmentBatch).decode
 
 
 class Packer:
-    """Fills parcels for one destination. It takes the fragments over: they lose their origin."""
+    """Fills batches for one destination. It takes the fragments over: they lose their origin."""
 
     def __init__(self) -> None:
-        self._parcels = [FragmentBatch()]
+        self._batches = [FragmentBatch()]
         self._bundle: Bundle | None = None
         self._size = 0
 
@@ -51,7 +53,7 @@ class Packer:
         bundle = self._bundle
         if bundle is None or bundle.time != time or bundle.origin != origin:
             bundle = self._bundle = Bundle(time, origin, [])
-            self._parcels[-1].bundles.append(bundle)
+            self._batches[-1].bundles.append(bundle)
             size += len(origin)
         bundle.fragments.append(fragment)
         self._size += size
@@ -61,17 +63,17 @@ class Packer:
         for rejection in rejections:
             size = len(rejection.position) + len(rejection.reason) + _FRAMING_BYTES
             self._make_room(size)
-            self._parcels[-1].rejections.append(rejection)
+            self._batches[-1].rejections.append(rejection)
             self._size += size
 
     def seal(self, watermarks: Mapping[str, float] = {}, partitions: Mapping[str, int] = {}) -> list[bytes]:
         """Watermarks go last: they promise that everything earlier has been sent."""
-        self._parcels[-1].watermarks, self._parcels[-1].partitions = dict(watermarks), dict(partitions)
-        return [_encode(parcel) for parcel in self._parcels]
+        self._batches[-1].watermarks, self._batches[-1].partitions = dict(watermarks), dict(partitions)
+        return [_encode(batch) for batch in self._batches]
 
     def _make_room(self, size: int) -> None:
         if self._size and self._size + size > _TARGET_BYTES:
-            self._parcels.append(FragmentBatch())
+            self._batches.append(FragmentBatch())
             self._bundle, self._size = None, 0
 
 
@@ -84,17 +86,17 @@ def pack(decoded: Decoded) -> list[bytes]:
 
 
 def unpack(payload: bytes, position: str) -> FragmentBatch:
-    """Never raises: what is not a parcel becomes a dead letter."""
+    """Never raises: what is not a batch becomes a dead letter."""
     try:
-        parcel = _decode(payload)
+        batch = _decode(payload)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return FragmentBatch(
             rejections=[Rejection(position, "not written by tracegrade, which owns this topic")]
         )
-    for bundle in parcel.bundles:
+    for bundle in batch.bundles:
         for fragment in bundle.fragments:
             fragment.origin = bundle.origin
-    return parcel
+    return batch
 
 
 def placed(rejections: Iterable[Rejection], place: str) -> list[Rejection]:
