@@ -21,6 +21,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, LogRecord
 from tracegrade.core.errors import BadInput, Unavailable
 from tracegrade.core.pipeline.events import VerdictEvent
 from tracegrade.core.reading.reader import OWN_SCOPE
+from tracegrade.core.retry_after import retry_after_seconds
 
 _HEADERS = "OTEL_EXPORTER_OTLP_LOGS_HEADERS"
 _HEADER = re.compile(r"\s*([\w.-]+)\s*=([ -~]*)", re.ASCII)
@@ -60,8 +61,8 @@ class OtlpSink:
         if reply.status in (400, 413):
             return len(events)
         # OTLP gives up on 401, 404 and 500 too. But a new token or URL cures those, and the outbox can wait.
-        if re.fullmatch("[0-9]{1,9}", pause := reply.headers.get("Retry-After", "")):
-            self._not_before = time.monotonic() + min(int(pause), _MAX_RETRY_AFTER)
+        if pause := retry_after_seconds(reply.headers.get("Retry-After")):
+            self._not_before = time.monotonic() + min(pause, _MAX_RETRY_AFTER)
         raise Unavailable(f"events.otlp_endpoint answered {reply.status}; check it, and {_HEADERS}")
 
 

@@ -18,7 +18,7 @@ async def cached_calls(db: Executor, keys: Collection[str]) -> dict[str, list[Ju
 
 
 async def cache_calls(tx: Executor, entries: Mapping[str, tuple[str, list[JudgeCall]]]) -> None:
-    """Each key has the unit that was judged and its calls. More repeat samples replace fewer."""
+    """Each key has the unit that was judged and its calls. More calls (column `samples`) replace fewer."""
     await insert_rows(
         tx,
         "verdict_cache",

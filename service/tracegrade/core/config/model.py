@@ -57,7 +57,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _boosts_name_code_graders(self) -> Self:
         for name, monitor in self.monitors.items():
-            code = [grader for grader in monitor.graders if self.graders[grader].type != "judge"]
+            code = [grader for grader in monitor.graders if not self.graders[grader].is_judge]
             for boost in monitor.sampling.boost:
                 if strangers := boost.when.graders.difference(code):
                     raise ValueError(
