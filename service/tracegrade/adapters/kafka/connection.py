@@ -18,7 +18,8 @@ from tracegrade.core.settings import Settings
 MAX_RECORD_BYTES = 16 * 2**20
 _FEWEST_PARTITIONS = 4
 
-# aiokafka has no `allow.auto.create.topics`: merely asking about a misspelt source topic would create it.
+# aiokafka has no `allow.auto.create.topics`, so merely asking about a misspelt source topic would create it.
+# This private name is the only way to stop that, and it holds for every aiokafka client in the process.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 log = logging.getLogger(__name__)

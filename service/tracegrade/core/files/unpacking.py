@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from tracegrade.core.errors import BadInput, TooLarge
 
 GZIP_MAGIC = b"\x1f\x8b"
-# Past the first few, bytes and lines may not outnumber the compressed bytes by more than these ratios.
+# Against gzip bombs: beyond the free amount, each compressed byte may give at most so many bytes, or lines.
 FREE_BYTES, MAX_BYTES_RATIO = 64 * 2**20, 500
 FREE_LINES, MAX_LINES_RATIO = 250_000, 50
 _BUFFER_BYTES = 2**16

@@ -15,7 +15,7 @@ from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.otlp import json_encoding as otlp_json
 from tracegrade.core.reading.otlp import protobuf_encoding as otlp_protobuf
 from tracegrade.core.reading.span import Origin
-from tracegrade.core.reading.spans.calls import Call, ancestors, find_calls, main_calls
+from tracegrade.core.reading.spans.calls import ModelCall, ancestors, find_calls, main_calls
 from tracegrade.core.reading.spans.details import (
     Transcripts,
     fill_documents,
@@ -28,7 +28,7 @@ from tracegrade.core.reading.spans.tools import fill_tool_calls, read_tool, tool
 from tracegrade.core.traces.model import DETAILS, USAGE, Encoding, Fragment, Trace
 
 OWN_SCOPE = "tracegrade"
-_RUNS = frozenset({"llm", "agent", "chain"})
+_ANSWERING_KINDS = frozenset({"llm", "agent", "chain"})
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
 _SPAN_PROTOBUF, _SPAN_JSON = Encoding.SPAN_PROTOBUF, Encoding.SPAN_JSON
 _by_start = attrgetter("start", "id")
@@ -36,19 +36,19 @@ _read_origin = lru_cache(maxsize=256)(msgspec.json.Decoder(Origin).decode)
 _read_record = msgspec.json.Decoder(Trace).decode
 
 
-class _Run(msgspec.Struct, gc=False):
+class _UnitSpans(msgspec.Struct, gc=False):
     """What one unit is read from: a whole trace, or one span."""
 
     spans: list[DialectSpan]
-    line: list[DialectSpan]  # from the root to the answering call, or to what stands for it
-    enclosing: list[DialectSpan]  # the LLM work on that line, less the call itself
-    calls: list[Call]
-    main: list[Call]  # those of the conversation with the user; the last one answered
+    line: list[DialectSpan]  # the path from the root to the answering call, or else to the outermost LLM work
+    enclosing: list[DialectSpan]  # the LLM work on that line, without the call itself
+    calls: list[ModelCall]
+    main: list[ModelCall]  # those of the conversation with the user; the last one answered
 
 
 def read_trace(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS) -> Trace:
     """The fragments may come in any order. Of DETAILS, only the fields named are filled."""
-    spans = _open(fragments)
+    spans = _parse_spans(fragments)
     if isinstance(spans, Trace):
         return spans
     if not spans:  # log records alone: their spans are late, or were sampled away
@@ -69,10 +69,10 @@ def read_trace(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS)
     trace.session_id, trace.user_id = _identities(ordered)
     enclosing = [span for span in line if span.kind and (span is not focus or not main)]
     # A tool or retriever whose caller is absent is a piece of someone else's trace.
-    is_work = focus.kind in _RUNS or (focus.kind in ("tool", "retriever") and not root.parent_id)
+    is_work = focus.kind in _ANSWERING_KINDS or (focus.kind in ("tool", "retriever") and not root.parent_id)
     if is_work and (main or not focus.dialect.is_housekeeping(focus)) and not _is_exempt(ordered):
         trace.kind = enclosing[0].kind if enclosing else focus.kind
-        _fill_run(trace, _Run(ordered, line, enclosing, calls, main), LengthLimit(ordered), details)
+        _fill_unit(trace, _UnitSpans(ordered, line, enclosing, calls, main), LengthLimit(ordered), details)
     if "attributes" in details:
         trace.attributes = read_attributes(ordered)
     return trace
@@ -80,7 +80,7 @@ def read_trace(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS)
 
 def read_spans(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS) -> list[Trace]:
     """Each span as a unit of its own, in the order they started. A call recorded twice is given once."""
-    spans = _open(fragments)
+    spans = _parse_spans(fragments)
     if isinstance(spans, Trace):
         return [spans]
     ordered = sorted(spans.values(), key=_by_start)
@@ -103,16 +103,16 @@ def read_spans(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS)
             if span.kind == "tool":
                 _fill_tool(unit, span, limit, details)
             elif call:
-                _fill_run(unit, _Run(records, [span], [], [call], [call]), limit, details)
+                _fill_unit(unit, _UnitSpans(records, [span], [], [call], [call]), limit, details)
             else:
-                _fill_run(unit, _Run(records, [span], [span], [], []), limit, details)
+                _fill_unit(unit, _UnitSpans(records, [span], [span], [], []), limit, details)
         if "attributes" in details:
             unit.attributes = read_attributes(records)
         units.append(unit)
     return units
 
 
-def _open(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Trace:
+def _parse_spans(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Trace:
     """The spans by id, each with its log records; or the first plain record, if there is one."""
     spans: dict[bytes, DialectSpan] = {}
     logs: dict[bytes, Fragment] = {}
@@ -157,18 +157,18 @@ def _attach_logs(spans: dict[bytes, DialectSpan], logs: list[Fragment]) -> None:
 
 
 def _outermost_work(ordered: list[DialectSpan], spans: dict[bytes, DialectSpan]) -> DialectSpan:
-    """What stands for a trace that has no model call."""
+    """The span to read input and output from, in a trace that has no model call."""
 
     def rank(span: DialectSpan) -> tuple[bool, bool, bool]:
         parent = spans.get(span.parent_id)
-        return span.kind not in _RUNS, span.kind is None, bool(parent and parent.kind)
+        return span.kind not in _ANSWERING_KINDS, span.kind is None, bool(parent and parent.kind)
 
     return min(ordered, key=rank)
 
 
 def _is_exempt(spans: list[DialectSpan]) -> bool:
     """Whether this is one of tracegrade's own judge calls, or a call that is graded in another trace."""
-    return any(span.origin.scope == OWN_SCOPE or span.origin.is_twin for span in spans)
+    return any(span.origin.scope == OWN_SCOPE or span.origin.is_duplicate for span in spans)
 
 
 def _describe(trace_id: str, root: DialectSpan, spans: list[DialectSpan]) -> Trace:
@@ -205,7 +205,7 @@ def _identities(spans: list[DialectSpan]) -> tuple[str | None, str | None]:
     return str(session).strip('"') if session else None, str(user).strip('"') if user else None
 
 
-def _fill_run(trace: Trace, run: _Run, limit: LengthLimit, details: frozenset[str]) -> None:
+def _fill_unit(trace: Trace, run: _UnitSpans, limit: LengthLimit, details: frozenset[str]) -> None:
     call = run.main[-1] if run.main else None
     failed_outright = trace.error
     for span in run.line:
@@ -215,7 +215,7 @@ def _fill_run(trace: Trace, run: _Run, limit: LengthLimit, details: frozenset[st
     if fill_output(trace, run.enclosing, call, limit) and not failed_outright:
         trace.error, trace.error_message = False, None  # the application recovered
     # Without model calls, an agent's span may still name its model and sum up its tokens.
-    calls = run.calls or [Call(run.line[-1:])]
+    calls = run.calls or [ModelCall(run.line[-1:])]
     if "model" in details:
         trace.model = (call or calls[0]).model()
     if "input_tokens" in details or "output_tokens" in details:

@@ -29,7 +29,7 @@ class Origin(Struct, array_like=True, frozen=True):
     service: str | None
     scope: str
     attributes: dict[str, Any]
-    is_twin: bool = False  # another trace holds the same call, with its content
+    is_duplicate: bool = False  # another trace holds the same call, with its content
 
 
 class SpanEvent(Struct, gc=False):

@@ -15,7 +15,7 @@ _SHORT = 64
 
 # Escapes in JSON text that can hide a value: all but quotes, backslashes, controls and surrogates.
 _HIDING_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u(?!00[01]|0022|005[cC]|[dD][89a-fA-F])([0-9a-fA-F]{4})|/)")
-# The n of \n is no part of the word after it. Each stand-in is as long as its escape.
+# In JSON text, the n of \n must not join the word after it. Replacements keep the length, so offsets hold.
 _WHITESPACE_ESCAPES = {b"\\n": b"\\\n", b"\\r": b"\\\r", b"\\t": b"\\\t"}
 _CLAIMED = b"\x02"  # a control character that no pattern takes for part of a value
 
@@ -39,16 +39,18 @@ class Scanner:
 
     def _redact(self, text: str) -> str:
         escaped = "\\" in text
-        data = (_unhidden(text) if escaped else text).encode()
-        view = _spaced(data) if escaped else data
+        data = (_unescaped(text) if escaped else text).encode()
+        view = _with_real_whitespace(data) if escaped else data
         if not (hits := self._all.Match(view)):
             return text
         pieces: list[bytes] = []
         position = 0
-        for start, end, stand_in, _ in sorted(self._find(view, hits), key=lambda find: (find[0], -find[1])):
+        for start, end, substituted, _ in sorted(
+            self._find(view, hits), key=lambda find: (find[0], -find[1])
+        ):
             if start < position:  # a user's pattern such as `.+` took in an earlier value
                 continue
-            replacement = stand_in.encode()
+            replacement = substituted.encode()
             if view[start:end] != data[start:end]:
                 for escape, whitespace in _WHITESPACE_ESCAPES.items():
                     replacement = replacement.replace(whitespace, escape)
@@ -58,11 +60,11 @@ class Scanner:
         return text if redacted == data else redacted.decode(errors="replace")
 
     def detectors_with_finds(self, text: str) -> set[PrivateValueDetector]:
-        view = _spaced(_unhidden(text).encode())
+        view = _with_real_whitespace(_unescaped(text).encode())
         return {self._detectors[index] for *_, index in self._find(view, self._all.Match(view) or [])}
 
     def _find(self, view: bytes, hits: list[int]) -> Iterator[tuple[int, int, str, int]]:
-        """Each value's offsets, stand-in and detector. What one detector takes is hidden from the rest."""
+        """Each value's offsets, substitute and detector. What one detector takes is hidden from the rest."""
         unclaimed = bytearray(view)
         for index in sorted(hits):
             regex, (_, substitute, group) = self._regexes[index], self._detectors[index]
@@ -73,9 +75,9 @@ class Scanner:
                 if start == end:
                     continue
                 before = view[max(0, start - LABEL_REACH) : start].decode(errors="ignore")
-                stand_in = substitute(self._substitutes, view[start:end].decode(errors="ignore"), before)
-                if stand_in is not None:
-                    yield start, end, stand_in, index
+                substituted = substitute(self._substitutes, view[start:end].decode(errors="ignore"), before)
+                if substituted is not None:
+                    yield start, end, substituted, index
                     unclaimed[start:end] = _CLAIMED * (end - start)
                 elif end - start < LABEL_REACH:
                     position = start + 1  # a value may begin inside a false alarm: 4000 4111 1111 1111 1111
@@ -92,11 +94,11 @@ def _every_kind() -> Scanner:
     return Scanner((detector for group in DETECTORS.values() for detector in group), Substitutes(b""))
 
 
-def _unhidden(text: str) -> str:
+def _unescaped(text: str) -> str:
     return _HIDING_ESCAPE.sub(lambda match: chr(int(match[1] or "2f", 16)), text)
 
 
-def _spaced(data: bytes) -> bytes:
+def _with_real_whitespace(data: bytes) -> bytes:
     for escape, whitespace in _WHITESPACE_ESCAPES.items():
         data = data.replace(escape, whitespace)
     return data

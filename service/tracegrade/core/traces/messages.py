@@ -42,7 +42,7 @@ _ERROR_FLAGS = ("is_error", "isError", "error")
 _ID_KEYS = ("tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "call_id", "id")
 
 
-class Request(Struct, gc=False):
+class ToolRequest(Struct, gc=False):
     """A model's request to call a tool."""
 
     id: str | None
@@ -52,8 +52,8 @@ class Request(Struct, gc=False):
 class Turn(Struct, gc=False):
     role: str
     text: str | None = None  # None when no text was recorded
-    requests: tuple[Request, ...] = ()
-    answers: Request | None = None  # for a tool's turn: the id and name it answers, with the result
+    requests: tuple[ToolRequest, ...] = ()
+    answers: ToolRequest | None = None  # for a tool's turn: the id and name it answers, with the result
 
 
 class Conversation(Struct):
@@ -226,7 +226,7 @@ def _add_turns(turns: list[Turn], message: Any, default_role: str) -> None:
 
     content = _first(message, ("content", "parts", "contents", "refusal"))
     before = len(turns)
-    requests: list[Request]
+    requests: list[ToolRequest]
     if content is None or isinstance(content, str):
         text, requests = content, []
     elif role == "tool" and "parts" not in message and not _holds_results(content):
@@ -258,10 +258,10 @@ def _holds_results(content: Any) -> bool:
     )
 
 
-def _read_parts(turns: list[Turn], content: Any, role: str) -> tuple[str | None, list[Request]]:
+def _read_parts(turns: list[Turn], content: Any, role: str) -> tuple[str | None, list[ToolRequest]]:
     """The text and tool requests of a message. Tool results become turns of their own."""
     texts: list[str] = []
-    requests: list[Request] = []
+    requests: list[ToolRequest] = []
     media = None
     for part in _items(content):
         if not isinstance(part, dict):
@@ -289,19 +289,19 @@ def _read_parts(turns: list[Turn], content: Any, role: str) -> tuple[str | None,
     return ("" if role == "assistant" else "\n").join(texts), requests
 
 
-def _request(part: dict[str, Any]) -> Request:
+def _request(part: dict[str, Any]) -> ToolRequest:
     function = part.get("function")
     named = function if isinstance(function, dict) else part
     arguments = bounded(maybe_json(_first(named, ("arguments", "input", "args"))))
     name = named.get("name") or named.get("toolName") or (part.get("type") in _HOSTED_CALLS and part["type"])
-    return Request(_id(part), ToolCall(as_text(name or ""), arguments))
+    return ToolRequest(_id(part), ToolCall(as_text(name or ""), arguments))
 
 
 def _answer(part: dict[str, Any], value: Any) -> Turn:
     result, failed = tool_result(value)
     failed = failed or True in map(part.get, _ERROR_FLAGS) or part.get("status") == "error"
     call = ToolCall(as_text(part.get("name") or part.get("toolName") or ""), None, result, failed)
-    return Turn("tool", None if result is None else as_text(result), (), Request(_id(part), call))
+    return Turn("tool", None if result is None else as_text(result), (), ToolRequest(_id(part), call))
 
 
 def _id(part: dict[str, Any]) -> str | None:

@@ -73,10 +73,10 @@ class Encoding(IntEnum):
 
 
 class Fragment(Struct, array_like=True, gc=False):
-    """One span, log record or plain record, copied out of its request so that it pins nothing."""
+    """One span, log record or plain record, copied out of its request so that the request can be freed."""
 
     trace_id: str
-    id: bytes  # the span id; for a log or plain record, a digest that tells repeats
+    id: bytes  # the span id; for a log or plain record, a hash by which repeats are recognised
     parent_id: bytes  # empty for a root span; for a log record, its span
     encoding: Encoding
     data: bytes
@@ -91,7 +91,7 @@ class Rejection(Struct, array_like=True):
 
 
 class Decoded(Struct):
-    """What one request, Kafka record or stretch of a file held."""
+    """What one request, Kafka record or part of a file held."""
 
     fragments: list[Fragment] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)

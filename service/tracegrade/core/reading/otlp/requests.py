@@ -11,7 +11,7 @@ from tracegrade.core.errors import TooLarge
 from tracegrade.core.reading.dialects.events import carries_content
 from tracegrade.core.reading.otlp import json_encoding as otlp_json
 from tracegrade.core.reading.otlp import protobuf_encoding as otlp_protobuf
-from tracegrade.core.reading.otlp.twins import SDK_SCOPE, mark_twins
+from tracegrade.core.reading.otlp.duplicate_calls import SDK_SCOPE, mark_duplicate_calls
 from tracegrade.core.reading.span import Origin, plain_pairs
 from tracegrade.core.traces.limits import (
     MAX_DECOMPRESSED_BYTES,
@@ -69,7 +69,7 @@ def decode_otlp(payload: bytes, signal: Signal, encoding: Format) -> Decoded:
     if signal == "logs":
         _number_repeats(fragments)
     elif may_hold_twins:
-        mark_twins(fragments, _CODECS[encoding].parse)
+        mark_duplicate_calls(fragments, _CODECS[encoding].parse)
     return Decoded(fragments, rejections)
 
 

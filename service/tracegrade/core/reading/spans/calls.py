@@ -12,16 +12,15 @@ from tracegrade.core.reading.span import CutShort
 _by_end = attrgetter("end", "id")
 _MAX_HOPS = 3  # plain spans, such as a retry or an HTTP request, between two records of one call
 # A model call under one of these works for it, and does not answer the user.
-_ASIDES = frozenset({"tool", "retriever", "reranker", "guardrail", "evaluator"})
+_HELPER_KINDS = frozenset({"tool", "retriever", "reranker", "guardrail", "evaluator"})
 
 
-class Call(Struct, gc=False, eq=False):
+class ModelCall(Struct, gc=False, eq=False):
     """One request to a model."""
 
-    spans: list[
-        DialectSpan
-    ]  # the outermost first: it is the richest, and the innermost is nearest the provider
-    _prompt: tuple[list[Any], DialectSpan] | None = None  # several fields read it, and it is the costly side
+    # Outermost first. The outermost usually has the most content, and the innermost the provider's token counts.
+    spans: list[DialectSpan]
+    _prompt: tuple[list[Any], DialectSpan] | None = None  # cached: it is long, and several fields read it
 
     def messages(self, side: str) -> tuple[list[Any], DialectSpan]:
         """The `prompt` or the `reply`, and the span that holds it. Raises CutShort."""
@@ -59,17 +58,16 @@ class Call(Struct, gc=False, eq=False):
         return None
 
 
-def find_calls(spans: dict[bytes, DialectSpan]) -> list[Call]:
+def find_calls(spans: dict[bytes, DialectSpan]) -> list[ModelCall]:
     """In the order they ended."""
     records = [span for span in spans.values() if span.kind == "llm"]
     records.sort(key=_by_end)
-    wrappers: dict[
-        bytes, DialectSpan
-    ] = {}  # a span -> the LLM span around it, which goes to its last child only
+    # Span id -> the LLM span around it. A wrapper around several calls, such as retries, belongs to the last.
+    wrappers: dict[bytes, DialectSpan] = {}
     wrapped: set[bytes] = set()
     for span in reversed(records):
         outer = _enclosing_record(span, spans)
-        if outer and outer.id not in wrapped and not _differ(span, outer):
+        if outer and outer.id not in wrapped and not _are_different_calls(span, outer):
             wrappers[span.id] = outer
             wrapped.add(outer.id)
     calls = []
@@ -79,9 +77,9 @@ def find_calls(spans: dict[bytes, DialectSpan]) -> list[Call]:
             stack = [span]
             while outer := wrappers.get(stack[-1].id):
                 stack.append(outer)
-            calls.append(Call(stack[::-1]))
+            calls.append(ModelCall(stack[::-1]))
             scopes.add(stack[-1].origin.scope)
-    return _merge_twins(calls) if len(scopes) > 1 else calls
+    return _merge_duplicates(calls) if len(scopes) > 1 else calls
 
 
 def _enclosing_record(span: DialectSpan, spans: dict[bytes, DialectSpan]) -> DialectSpan | None:
@@ -96,30 +94,30 @@ def _response_id(span: DialectSpan) -> str | None:
     return span.label(span.dialect.response_id_keys)
 
 
-def _differ(inner: DialectSpan, outer: DialectSpan) -> bool:
+def _are_different_calls(inner: DialectSpan, outer: DialectSpan) -> bool:
     """LiteLLM writes onto whatever span is active, which may also hold other libraries' calls."""
     return "litellm.call_id" in outer.attributes and _response_id(inner) not in (None, _response_id(outer))
 
 
-def _merge_twins(calls: list[Call]) -> list[Call]:
+def _merge_duplicates(calls: list[ModelCall]) -> list[ModelCall]:
     """Join calls that different libraries recorded at the same time, with one response id or equal usage."""
-    merged: list[Call] = []
+    merged: list[ModelCall] = []
     taken: set[tuple[bytes, str]] = set()
-    recent: defaultdict[object, defaultdict[str, deque[Call]]] = defaultdict(lambda: defaultdict(deque))
+    recent: defaultdict[object, defaultdict[str, deque[ModelCall]]] = defaultdict(lambda: defaultdict(deque))
     for call in calls:
         lead = call.spans[0]
         scope = lead.origin.scope
         keys = [key for key in (_response_id(lead), call.tokens()) if key]
-        twin = None
+        duplicate = None
         for queue in (queue for key in keys for other, queue in recent[key].items() if other != scope):
             while queue and (queue[0].spans[-1].end <= lead.start or (queue[0].spans[-1].id, scope) in taken):
                 queue.popleft()
             if queue:
-                twin = queue[0]
+                duplicate = queue[0]
                 break
-        if twin:
-            twin.spans[:0] = call.spans  # it ended later, so it is the outer one
-            taken.add((twin.spans[-1].id, scope))
+        if duplicate:
+            duplicate.spans[:0] = call.spans  # it ended later, so it is the outer one
+            taken.add((duplicate.spans[-1].id, scope))
         else:
             merged.append(call)
             for key in keys:
@@ -137,14 +135,14 @@ def ancestors(span: DialectSpan, spans: dict[bytes, DialectSpan]) -> list[Dialec
     return line[::-1]
 
 
-def main_calls(calls: list[Call], spans: dict[bytes, DialectSpan]) -> list[Call]:
+def main_calls(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> list[ModelCall]:
     """The calls that were not made on behalf of a tool or a guardrail, or else all. The last one answered."""
-    aside: dict[bytes, bool] = {}  # whether a span is, or is under, one of those
+    aside: dict[bytes, bool] = {}  # span id -> whether it is under a tool, a guardrail or the like
     main = []
     for call in calls:
         path = []
         span = spans.get(call.spans[0].parent_id)
-        while span and span.kind not in _ASIDES and span.id not in aside:
+        while span and span.kind not in _HELPER_KINDS and span.id not in aside:
             aside[span.id] = False
             path.append(span.id)
             span = spans.get(span.parent_id)

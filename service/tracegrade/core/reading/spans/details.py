@@ -5,8 +5,8 @@ from typing import Any
 from tracegrade.core.reading.dialects import is_content
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort, plain
-from tracegrade.core.reading.spans.calls import Call
-from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_hidden, why_missing
+from tracegrade.core.reading.spans.calls import ModelCall
+from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder, why_missing
 from tracegrade.core.traces.embedded_json import bounded
 from tracegrade.core.traces.gaps import FAILED_EARLY, TRUNCATED
 from tracegrade.core.traces.messages import (
@@ -24,37 +24,37 @@ class Transcripts:
         self.limit = limit
         self._parsed: dict[tuple[bytes, str], tuple[list[Turn], str | None]] = {}
 
-    def read(self, call: Call, side: str) -> tuple[list[Turn], str | None]:
+    def read(self, call: ModelCall, side: str) -> tuple[list[Turn], str | None]:
         key = call.spans[0].id, side
         if key not in self._parsed:
             self._parsed[key] = self._parse(call, side)
         return self._parsed[key]
 
-    def _parse(self, call: Call, side: str) -> tuple[list[Turn], str | None]:
+    def _parse(self, call: ModelCall, side: str) -> tuple[list[Turn], str | None]:
         try:
             messages, span = call.messages(side)
         except CutShort as cut:
             return [], cut.reason
         turns = parse_turns(messages, "user" if side == "prompt" else "assistant")
         texts = [turn.text for turn in turns if turn.text is not None]
-        if any(map(is_hidden, texts)):
-            return [turn for turn in turns if not is_hidden(turn.text)], capture_off(span)
+        if any(map(is_placeholder, texts)):
+            return [turn for turn in turns if not is_placeholder(turn.text)], capture_off(span)
         if side == "prompt" and not texts:
             reason = FAILED_EARLY if span.failed else why_missing(span)
             return [turn for turn in turns if turn.requests], reason
         if side == "prompt" and (lost := span.dialect.lost(span)):
             return turns, lost
-        return turns, TRUNCATED if self.limit.cut_any(texts, span) else None
+        return turns, TRUNCATED if self.limit.cuts_any(texts, span) else None
 
 
 def fill_messages(
-    trace: Trace, calls: list[Call], enclosing: list[DialectSpan], transcripts: Transcripts
+    trace: Trace, calls: list[ModelCall], enclosing: list[DialectSpan], transcripts: Transcripts
 ) -> None:
     """The conversation of the call that answered, or else as an agent's span sums it up."""
     prompt, prompt_gap = _history(calls, transcripts)
     reply, reply_gap = transcripts.read(calls[-1], "reply") if calls else ([], None)
     agents = [span for span in enclosing if not span.dialect.records_application]
-    if agents and not prompt and (whole := transcripts.read(Call(agents), "prompt"))[0]:
+    if agents and not prompt and (whole := transcripts.read(ModelCall(agents), "prompt"))[0]:
         prompt, prompt_gap = whole[0], whole[1] or (prompt_gap if prompt_gap != FAILED_EARLY else None)
         if prompt[-1].role == "assistant":  # it already ends with the answer
             reply, reply_gap = prompt[-1:], None
@@ -64,7 +64,7 @@ def fill_messages(
         trace.gaps["messages"] = gap
 
 
-def _history(calls: list[Call], transcripts: Transcripts) -> tuple[list[Turn], str | None]:
+def _history(calls: list[ModelCall], transcripts: Transcripts) -> tuple[list[Turn], str | None]:
     """The last prompt. Where prompts hold only new tool results, the calls before supply the rest."""
     pieces: list[list[Turn]] = []
     gap = None
@@ -88,10 +88,10 @@ def fill_documents(trace: Trace, retrievers: list[DialectSpan], limit: LengthLim
             trace.gaps["documents"] = cut.reason
             continue
         contents = [document.content for document in documents]
-        if any(map(is_hidden, contents)) or (not documents and trace.input is None and not span.failed):
+        if any(map(is_placeholder, contents)) or (not documents and trace.input is None and not span.failed):
             trace.gaps["documents"] = capture_off(span)
             continue
-        if gap := span.dialect.lost(span) or (limit.cut_any(contents, span) and TRUNCATED):
+        if gap := span.dialect.lost(span) or (limit.cuts_any(contents, span) and TRUNCATED):
             trace.gaps["documents"] = gap
         # Retrievers wrap one another.
         trace.documents += [each for each in documents if (each.id, each.content) not in seen]

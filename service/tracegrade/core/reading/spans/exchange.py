@@ -9,8 +9,8 @@ from typing import Any
 
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort
-from tracegrade.core.reading.spans.calls import Call
-from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_hidden, why_missing
+from tracegrade.core.reading.spans.calls import ModelCall
+from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder, why_missing
 from tracegrade.core.traces.embedded_json import bounded, is_repr, maybe_json
 from tracegrade.core.traces.gaps import FAILED_EARLY, NO_QUESTION, NOT_RECORDED, TRUNCATED
 from tracegrade.core.traces.messages import is_question, last_user_text, message_list, parse_turns
@@ -23,7 +23,9 @@ _ANSWER_KEYS = ("answer", "final_output", "output", "response", "reply", "genera
 _Found = tuple[Any, DialectSpan, bool]
 
 
-def fill_input(trace: Trace, enclosing: list[DialectSpan], calls: list[Call], limit: LengthLimit) -> None:
+def fill_input(
+    trace: Trace, enclosing: list[DialectSpan], calls: list[ModelCall], limit: LengthLimit
+) -> None:
     """`enclosing` is the LLM work around the last of the calls, the outermost first."""
     call = calls[-1] if calls else None
     given, source, certain = _outermost(trace, "input", enclosing, call, application=True)
@@ -36,12 +38,14 @@ def fill_input(trace: Trace, enclosing: list[DialectSpan], calls: list[Call], li
             trace.gaps["input"] = cut.reason
     if given is None:
         given, source, _ = _outermost(trace, "input", enclosing, call, application=False)
-    trace.input = _checked(trace, "input", given, source, limit)
+    trace.input = _noting_gaps(trace, "input", given, source, limit)
     if trace.input is None:
         trace.gaps.setdefault("input", FAILED_EARLY if trace.error else why_missing(source))
 
 
-def fill_output(trace: Trace, enclosing: list[DialectSpan], call: Call | None, limit: LengthLimit) -> bool:
+def fill_output(
+    trace: Trace, enclosing: list[DialectSpan], call: ModelCall | None, limit: LengthLimit
+) -> bool:
     """Returns whether the application itself recorded an answer."""
     given, source, certain = _outermost(trace, "output", enclosing, call, application=True)
     replied = False
@@ -60,7 +64,7 @@ def fill_output(trace: Trace, enclosing: list[DialectSpan], call: Call | None, l
             trace.gaps["output"] = cut.reason
     if given is None and not trace.error:
         given, source, _ = _outermost(trace, "output", enclosing, call, application=False)
-    trace.output = _checked(trace, "output", given, source, limit)
+    trace.output = _noting_gaps(trace, "output", given, source, limit)
     if trace.output is None and not replied and not trace.error:
         left_out = _captures_content(call) if call else trace.input is not None
         missing = NOT_RECORDED if left_out and not source.dialect.lost(source) else why_missing(source)
@@ -73,16 +77,16 @@ def _was_built_from(asked: str, given: Any) -> bool:
     return bool(given) and ((isinstance(given, str) and given in asked) or is_repr(asked))
 
 
-def _captures_content(call: Call) -> bool:
+def _captures_content(call: ModelCall) -> bool:
     try:
         last = parse_turns(call.messages("prompt")[0][-1:])
     except CutShort:
         return True
-    return any(turn.text is not None and not is_hidden(turn.text) for turn in last)
+    return any(turn.text is not None and not is_placeholder(turn.text) for turn in last)
 
 
 def _outermost(
-    trace: Trace, side: str, enclosing: list[DialectSpan], call: Call | None, application: bool
+    trace: Trace, side: str, enclosing: list[DialectSpan], call: ModelCall | None, application: bool
 ) -> _Found:
     """Looks among the application's own spans, or among those that only sum up its model calls."""
     for span in enclosing:
@@ -94,7 +98,7 @@ def _outermost(
         except CutShort as cut:
             trace.gaps[side] = cut.reason
             break
-        if value is None or is_hidden(value):
+        if value is None or is_placeholder(value):
             continue
         if type(value) is str:
             return value, span, not is_repr(value)
@@ -105,7 +109,7 @@ def _outermost(
     return None, call.spans[0] if call else enclosing[0], False
 
 
-def _asked(trace: Trace, calls: list[Call]) -> tuple[str | None, DialectSpan]:
+def _asked(trace: Trace, calls: list[ModelCall]) -> tuple[str | None, DialectSpan]:
     """The last user message. A prompt that only hands back tool results continues the call before it."""
     for call in reversed(calls):
         messages, span = call.messages("prompt")
@@ -134,7 +138,9 @@ def _question(value: Any) -> tuple[Any, bool]:
     for key in _QUESTION_KEYS:
         if isinstance(value.get(key), str):
             return value[key], not is_repr(value[key])
-    given = [each for each in value.values() if each is not None and type(each) is not bool]  # less options
+    given = [
+        each for each in value.values() if each is not None and type(each) is not bool
+    ]  # flags are options
     return _inner_question(given, 2) or (given[0] if len(given) == 1 else value or None), False
 
 
@@ -178,13 +184,13 @@ def _prefer_answer(
     return said, call_span
 
 
-def _checked(trace: Trace, side: str, value: Any, source: DialectSpan, limit: LengthLimit) -> Any:
+def _noting_gaps(trace: Trace, side: str, value: Any, source: DialectSpan, limit: LengthLimit) -> Any:
     if value is None:
         return None
-    if is_hidden(value):
+    if is_placeholder(value):
         trace.gaps[side] = capture_off(source)
         return None
-    if limit.cut(value, source):
+    if limit.cuts(value, source):
         trace.gaps[side] = TRUNCATED
     elif trace.gaps:
         trace.gaps.pop(side, None)  # another span held it whole

@@ -1,4 +1,4 @@
-"""Tells content that is missing or cut short, so that graders answer `unknown` instead of guessing."""
+"""Recognises content that is missing or cut short, so that graders answer `unknown` instead of guessing."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -21,7 +21,7 @@ def why_missing(span: DialectSpan) -> str:
     return span.dialect.lost(span) or capture_off(span)
 
 
-def is_hidden(value: Any) -> bool:
+def is_placeholder(value: Any) -> bool:
     """Whether this is what an emitter writes in place of content."""
     return type(value) is str and len(value) < 20 and value in _PLACEHOLDERS
 
@@ -29,17 +29,18 @@ def is_hidden(value: Any) -> bool:
 class LengthLimit:
     """An SDK cuts long values without leaving a mark, so its limit is inferred.
 
-    A limit is a round number, and no value of the same service is longer. Values of that length then give it
-    away: JSON without its end, two texts that stop in mid-sentence, or one if the number is a usual limit.
+    A length counts as the limit if it is a round number, no value of the same service is longer, and values of
+    that length look cut: JSON without its end, two texts that stop in mid-sentence, or one such text if the
+    number is a usual limit.
     """
 
     __slots__ = ("_limits", "_spans")
 
     def __init__(self, spans: list[DialectSpan]) -> None:
         self._spans = spans
-        self._limits: dict[str | None, _Scan] = {}
+        self._limits: dict[str | None, _LongestValues] = {}
 
-    def cut(self, text: Any, span: DialectSpan) -> bool:
+    def cuts(self, text: Any, span: DialectSpan) -> bool:
         if type(text) is not str:
             return False
         length = len(text)
@@ -47,15 +48,15 @@ class LengthLimit:
             return False
         service = span.origin.service
         if service not in self._limits:
-            self._limits[service] = _Scan(_texts(self._spans, service))
+            self._limits[service] = _LongestValues(_texts(self._spans, service))
         return self._limits[service].is_limit(length)
 
-    def cut_any(self, texts: Iterable[Any], span: DialectSpan) -> bool:
-        return any(self.cut(text, span) for text in texts)
+    def cuts_any(self, texts: Iterable[Any], span: DialectSpan) -> bool:
+        return any(self.cuts(text, span) for text in texts)
 
 
-class _Scan:
-    """Reads on only until it meets a longer value, which is nearly always soon."""
+class _LongestValues:
+    """A service's longest values so far. It stops reading at one longer than the length asked about."""
 
     def __init__(self, texts: Iterator[str]) -> None:
         self._texts = texts
@@ -74,7 +75,9 @@ class _Scan:
     def _longest_are_cut(self) -> bool:
         prose = [text for text in self._longest if " " in text or not text.isascii()]
         abrupt = sum(map(ends_abruptly, prose))
-        return abrupt >= (1 if self._length in _USUAL_LIMITS else 2) or any(map(_broken, self._longest))
+        return abrupt >= (1 if self._length in _USUAL_LIMITS else 2) or any(
+            map(_is_unfinished_json, self._longest)
+        )
 
 
 def _texts(spans: list[DialectSpan], service: str | None) -> Iterator[str]:
@@ -86,7 +89,7 @@ def _texts(spans: list[DialectSpan], service: str | None) -> Iterator[str]:
                 yield from (pair.value.string_value or "" for pair in event.attributes[:])
 
 
-def _broken(text: str) -> bool:
+def _is_unfinished_json(text: str) -> bool:
     try:
         structured(text)
     except CutShort:

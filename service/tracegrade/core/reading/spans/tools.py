@@ -7,12 +7,12 @@ import msgspec
 
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort
-from tracegrade.core.reading.spans.calls import Call
+from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.details import Transcripts
-from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_hidden
+from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder
 from tracegrade.core.traces.embedded_json import bounded, maybe_json
 from tracegrade.core.traces.gaps import CAPTURE_OFF, DROPPED, TRUNCATED
-from tracegrade.core.traces.messages import Request, Turn, attach_results, is_question, tool_result
+from tracegrade.core.traces.messages import ToolRequest, Turn, attach_results, is_question, tool_result
 from tracegrade.core.traces.model import ToolCall, Trace
 
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -29,7 +29,7 @@ def tool_spans(spans: list[DialectSpan]) -> list[DialectSpan]:
 
 
 def fill_tool_calls(
-    trace: Trace, tools: list[DialectSpan], calls: list[Call], transcripts: Transcripts
+    trace: Trace, tools: list[DialectSpan], calls: list[ModelCall], transcripts: Transcripts
 ) -> None:
     """What models asked for, joined with what tool spans say happened."""
     requested = _requests(trace, calls, transcripts)
@@ -63,24 +63,26 @@ def fill_tool_calls(
     trace.tool_calls = [call for _, call in timeline]
 
 
-def _keys(request: Request) -> list[object]:
+def _keys(request: ToolRequest) -> list[object]:
     """Ways to recognise a call, the surest first."""
     name = request.call.name
     keys: list[object] = [(name, _encode(request.call.arguments)), (name,)]
     return [request.id, *keys] if request.id else keys
 
 
-def _requests(trace: Trace, calls: list[Call], transcripts: Transcripts) -> list[tuple[int, Request]]:
+def _requests(
+    trace: Trace, calls: list[ModelCall], transcripts: Transcripts
+) -> list[tuple[int, ToolRequest]]:
     """Each request with its time. Requests come from replies, and their results from later prompts."""
-    ledger = _Ledger()
-    replies: list[list[Request] | None] = []
+    known = _ToolRequests()
+    replies: list[list[ToolRequest] | None] = []
     for call in calls:
         reply, gap = transcripts.read(call, "reply")
         requests = [request for turn in reply for request in turn.requests]
         replies.append(requests if requests or any(turn.text for turn in reply) else None)
         for request in requests:
-            ledger.add(call.spans[-1].end, request)
-            if transcripts.limit.cut(request.call.arguments, call.spans[0]):
+            known.add(call.spans[-1].end, request)
+            if transcripts.limit.cuts(request.call.arguments, call.spans[0]):
                 gap = TRUNCATED
         if gap and (requests or not reply):
             trace.gaps["tool_calls"] = gap
@@ -90,21 +92,24 @@ def _requests(trace: Trace, calls: list[Call], transcripts: Transcripts) -> list
         if index < len(calls) - 1 and before is not None and all(r.call.result is not None for r in before):
             continue
         prompt, gap = transcripts.read(calls[index], "prompt")
-        ledger.read_prompt(prompt, calls[index].spans[-1])
-        # What a prompt lost from its start is history. What it lost anywhere else may be a result.
-        if gap and gap != DROPPED and (ledger.entries or before is None or gap.startswith(CAPTURE_OFF)):
+        known.read_prompt(prompt, calls[index].spans[-1])
+        # Dropped attributes are the prompt's oldest messages, which hold no result of this run. Other gaps may.
+        if gap and gap != DROPPED and (known.entries or before is None or gap.startswith(CAPTURE_OFF)):
             trace.gaps["tool_calls"] = gap
-    return ledger.entries
+    return known.entries
 
 
-class _Ledger:
-    """A run's requests. Ids can be absent or reused, so a key's nth mention means its nth request."""
+class _ToolRequests:
+    """The tool requests seen so far, waiting for their results.
+
+    Ids can be absent or reused, so the nth time a prompt mentions a key, it means the nth request with that key.
+    """
 
     def __init__(self) -> None:
-        self.entries: list[tuple[int, Request]] = []
-        self._by_key: defaultdict[object, list[tuple[int, Request]]] = defaultdict(list)
+        self.entries: list[tuple[int, ToolRequest]] = []
+        self._by_key: defaultdict[object, list[tuple[int, ToolRequest]]] = defaultdict(list)
 
-    def add(self, time: int, request: Request) -> None:
+    def add(self, time: int, request: ToolRequest) -> None:
         self.entries.append((time, request))
         for key in _keys(request):
             self._by_key[key].append((time, request))
@@ -123,18 +128,18 @@ class _Ledger:
         for turn in prompt[start:] + prompt[:start][::-1]:
             if turn.answers and turn.answers.id:
                 self._resolve(turn.answers.id, turn.answers, mentions, span)
-        self._pair_stray([turn.answers for turn in prompt[start:] if turn.answers], span)
+        self._pair_unmatched([turn.answers for turn in prompt[start:] if turn.answers], span)
 
-    def _pair_stray(self, answers: list[Request], span: DialectSpan) -> None:
+    def _pair_unmatched(self, answers: list[ToolRequest], span: DialectSpan) -> None:
         """Some libraries give a request one id and its result another. A lone pair still belongs together."""
-        strays = [answer.call for answer in answers if answer.id and answer.id not in self._by_key]
-        if len(strays) == 1:
+        unmatched = [answer.call for answer in answers if answer.id and answer.id not in self._by_key]
+        if len(unmatched) == 1:
             waiting = [each.call for at, each in self.entries if each.call.result is None and at < span.end]
             if len(waiting) == 1:
-                waiting[0].result, waiting[0].error = strays[0].result, strays[0].error
+                waiting[0].result, waiting[0].error = unmatched[0].result, unmatched[0].error
 
     def _resolve(
-        self, key: object, seen: Request, mentions: defaultdict[object, int], span: DialectSpan
+        self, key: object, seen: ToolRequest, mentions: defaultdict[object, int], span: DialectSpan
     ) -> bool:
         """Copy a result to the request that it belongs to, if there is one."""
         known = self._by_key.get(key, ())
@@ -147,7 +152,7 @@ class _Ledger:
         return True
 
 
-def read_tool(trace: Trace, span: DialectSpan, limit: LengthLimit) -> Request:
+def read_tool(trace: Trace, span: DialectSpan, limit: LengthLimit) -> ToolRequest:
     dialect = span.dialect
     call = ToolCall(_name(span), error=span.failed)
     try:
@@ -156,14 +161,14 @@ def read_tool(trace: Trace, span: DialectSpan, limit: LengthLimit) -> Request:
         call.error |= failed
     except CutShort as cut:
         trace.gaps["tool_calls"] = cut.reason
-    if is_hidden(call.arguments) or is_hidden(call.result):
+    if is_placeholder(call.arguments) or is_placeholder(call.result):
         call.arguments = call.result = None
         trace.gaps["tool_calls"] = capture_off(span)
-    elif limit.cut_any((call.arguments, call.result), span):
+    elif limit.cuts_any((call.arguments, call.result), span):
         trace.gaps["tool_calls"] = TRUNCATED
     if call.error and call.result is None:
         call.result = span.error_message
-    return Request(span.label(dialect.tool_id_keys), call)
+    return ToolRequest(span.label(dialect.tool_id_keys), call)
 
 
 def _name(span: DialectSpan) -> str:

@@ -16,7 +16,7 @@ from tracegrade.core.traces.model import Fragment
 SDK_SCOPE = b'"com.anthropic.sdk.'
 
 
-def mark_twins(fragments: list[Fragment], parse: Callable[[str, bytes], tuple[Any, bytes]]) -> None:
+def mark_duplicate_calls(fragments: list[Fragment], parse: Callable[[str, bytes], tuple[Any, bytes]]) -> None:
     lone = [each for each in fragments if not each.parent_id and SDK_SCOPE in each.origin]
     others = [each for each in fragments if not each.parent_id and SDK_SCOPE not in each.origin]
     if not (lone and others):
@@ -26,7 +26,7 @@ def mark_twins(fragments: list[Fragment], parse: Callable[[str, bytes], tuple[An
         span = parse("Span", fragment.data)[0]
         if _response_id(span) in recorded and all(pair.key != INPUT for pair in span.attributes):
             origin = msgspec.json.decode(fragment.origin, type=Origin)
-            fragment.origin = msgspec.json.encode(msgspec.structs.replace(origin, is_twin=True))
+            fragment.origin = msgspec.json.encode(msgspec.structs.replace(origin, is_duplicate=True))
 
 
 def _response_id(span: Any) -> str | None:
