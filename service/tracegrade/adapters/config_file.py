@@ -1,5 +1,6 @@
 """The configuration file on disk."""
 
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -26,12 +27,16 @@ def read_config(path: Path | None, context: GraderContext) -> Config:
         ) from None
     if len(source) > MAX_CONFIG_BYTES:
         raise BadInput(f"{path}: a configuration is at most 1 MiB; move long rubrics out with `rubric_file`")
-    return parse_config(source, path, **context)
+    return parse_config(source, path, locate=partial(_locate, path.absolute().parent), **context)
+
+
+def _locate(directory: Path, name: Path | str) -> Path:
+    return directory / Path(name).expanduser()
 
 
 def read_beside(directory: Path, name: str) -> str:
     """A file that the configuration names. Its ValueError is reported at the key that names it."""
-    path = directory / Path(name).expanduser()
+    path = _locate(directory, name)
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:

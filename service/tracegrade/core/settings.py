@@ -1,19 +1,15 @@
-"""Settings that come from the environment: where things are, and secrets."""
+"""Where things are, and secrets. `adapters.environment.read_settings` fills these from the environment."""
 
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Any
 
-from pydantic import Field, IPvAnyNetwork, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import BaseModel, IPvAnyNetwork, SecretStr, field_validator
 
 from tracegrade.core.errors import BadInput
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TRACEGRADE_", env_ignore_empty=True, extra="ignore")
-
-    home: Path = Field(default_factory=lambda: Path.home() / ".tracegrade")
+class Settings(BaseModel):
+    home: Path
     database_url: SecretStr | None = None
     private_database: bool = True  # off in containers, where a private cluster would vanish with the pod
     kafka_bootstrap_servers: str | None = None
@@ -22,16 +18,9 @@ class Settings(BaseSettings):
     ingest_token: SecretStr | None = None
     read_token: SecretStr | None = None
     secret_key: SecretStr | None = None  # keys the hashes of ids; by default made once and kept in PostgreSQL
-    trusted_proxies: Annotated[list[IPvAnyNetwork], NoDecode] = []  # whose `user_header` is believed
+    trusted_proxies: list[IPvAnyNetwork] = []  # whose `user_header` is believed
     user_header: str = "X-Forwarded-User"
     log_level: str = "INFO"
-
-    def __init__(self, **given: Any) -> None:
-        try:
-            super().__init__(**given)
-        except ValidationError as error:
-            [first, *_] = error.errors()
-            raise BadInput(f"TRACEGRADE_{str(first['loc'][0]).upper()}: {first['msg']}") from None
 
     @field_validator("trusted_proxies", mode="before")
     @classmethod

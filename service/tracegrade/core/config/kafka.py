@@ -9,7 +9,7 @@ from tracegrade.core.schema import Duration, Section
 
 
 def _beside_the_configuration(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("directory", "")) / path.expanduser()
+    return Path(info.context["locate"](path)) if info.context else path
 
 
 File = Annotated[Path, AfterValidator(_beside_the_configuration)]

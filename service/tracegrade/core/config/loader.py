@@ -1,4 +1,4 @@
-"""Reads the configuration file. Each error names the file, the line, the key and the fix."""
+"""Turns the text of a configuration into a Config. Each error names the file, the line, the key and the fix."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,30 +12,11 @@ from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.traces.compiled import suggest
 
-DEFAULT_PATH = Path("tracegrade.yaml")
-MAX_CONFIG_BYTES = 2**20
 _MAX_ERRORS_SHOWN = 20
 
 
-def load_config(path: Path | None) -> Config:
-    """With no path and no ./tracegrade.yaml, the empty configuration."""
-    if path is None and not DEFAULT_PATH.exists():
-        return Config()
-    path = path or DEFAULT_PATH
-    try:
-        with path.open("rb") as file:
-            source = file.read(MAX_CONFIG_BYTES + 1)
-    except OSError as error:
-        raise BadInput(
-            f"{path}: {error.strerror}; `tracegrade init` writes a starter configuration"
-        ) from None
-    if len(source) > MAX_CONFIG_BYTES:
-        raise BadInput(f"{path}: a configuration is at most 1 MiB; move long rubrics out with `rubric_file`")
-    return parse_config(source, path)
-
-
-def parse_config(source: bytes, path: Path = DEFAULT_PATH, **context: Any) -> Config:
-    """Errors name `path`. Validators get its `directory`, where other files are looked for, and `context`."""
+def parse_config(source: bytes, path: Path = Path("tracegrade.yaml"), **context: Any) -> Config:
+    """Errors name `path`. Validators reach other files through `context`, whose `locate` completes a path."""
     try:
         document = YamlDocument(source)
     except DocumentError as error:
@@ -49,7 +30,7 @@ def parse_config(source: bytes, path: Path = DEFAULT_PATH, **context: Any) -> Co
         if not name.startswith("x-") and (section is not None or name not in Config.model_fields)
     }
     try:
-        return Config.model_validate(sections, context={"directory": path.absolute().parent, **context})
+        return Config.model_validate(sections, context={"locate": path.parent.joinpath, **context})
     except ValidationError as error:
         # A misspelt key is also a missing one, and the spelling is the thing to fix.
         errors = sorted(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
