@@ -13,7 +13,7 @@ from hashlib import sha256
 
 import psutil
 
-from tests.support.ledger import age_ledger, fill_ledger
+from tests.support.ledger import age_ledger
 from tests.support.postgres import Postgres
 from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.ledger import enter
@@ -62,6 +62,26 @@ async def disk_bytes(db, llm_work):
     return await db.fetchval(query, names)
 
 
+async def add_run(db, traces):
+    """A run of that size whose buckets all hold the same keys. It loads quickly, and costs a new id as much."""
+    bits = (traces // 48).bit_length()
+    name = await db.fetchval(
+        """INSERT INTO ledger_tables
+           SELECT 'ledger_run_' || number, 'run', true, number, now() - interval '13h', now(), $1, $2
+           FROM nextval('ledger_table_numbers') AS number RETURNING name""",
+        traces,
+        64 - bits,
+    )
+    await db.execute(
+        f"""CREATE UNLOGGED TABLE {name} WITH (autovacuum_enabled = false) AS
+            SELECT bucket, keys AS highs, keys AS lows, keys AS places
+            FROM generate_series({-(2 ** (bits - 1))}::int8, {2 ** (bits - 1) - 1}) AS bucket,
+                 array_fill(1::int8, ARRAY[{traces >> bits}]) AS keys;
+            ALTER TABLE {name} ADD PRIMARY KEY (bucket)"""
+    )
+    await db.execute("CHECKPOINT")
+
+
 async def measure(postgres, options):
     db, chance = await Database.connect(postgres.url), random.Random(1)
     await migrate(db)
@@ -69,7 +89,7 @@ async def measure(postgres, options):
     rows = list(likely_rows(options.monitors, llm_work, chance))
     # Runs as they stand on average at that size: two full ones, and three that are yet to be merged.
     for share in (0.4, 0.4, 0.14, 0.045, 0.015) if options.stored else ():
-        await fill_ledger(db, int(options.stored * share), DatedRow(0, rows[0]), merge=False)
+        await add_run(db, int(options.stored * share))
     batches = TRACES_IN_5_MINUTES // options.shrink // BATCH
     steps = round(options.hours * 12)
     measured = steps // 2 if options.hours > 24 else steps
@@ -114,7 +134,6 @@ if __name__ == "__main__":
     parser.add_argument("--hours", type=float, default=48, help="past 24, only the second half is measured")
     parser.add_argument("--shrink", type=int, default=100)
     parser.add_argument("--stored", type=int, default=0)
-    parser.add_argument("--shared-buffers", default="128MB")
     given = parser.parse_args()
-    with Postgres(max_wal_size="2GB", shared_buffers=given.shared_buffers) as server:
+    with Postgres(max_wal_size="2GB") as server:
         asyncio.run(measure(server, given))

@@ -73,7 +73,7 @@ async def forget_ledger(db):
     await drop_unused_tables(db)
 
 
-async def fill_ledger(db, traces, row, *, trace_ids=(), periods=1, merge=True):
+async def fill_ledger(db, traces, row, *, trace_ids=(), periods=1):
     """Traces with random keys that share one row, packed into a run, and `trace_ids` in the open period."""
     for _ in range(periods if traces else 0):
         tables = {t.kind: t for t in await tables_in_use(db) if t.llm_work and t.is_open}
@@ -90,7 +90,7 @@ async def fill_ledger(db, traces, row, *, trace_ids=(), periods=1, merge=True):
             (tables["blocks"].number << PERIOD_SHIFT) + (block << POSITION_BITS),
         )
         await close_period(db, True, older_than=0)
-        await pack_keys(db, True, longest_run=86400 if merge else 0)
+        await pack_keys(db, True, longest_run=86400)
         await db.execute("UPDATE ledger_tables SET drop_after = now() WHERE drop_after IS NOT NULL")
         await drop_unused_tables(db)
     async with db.transaction() as tx:

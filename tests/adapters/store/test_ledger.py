@@ -6,6 +6,7 @@ import asyncpg
 import pytest
 
 from tests.support.ledger import age_ledger, all_rows
+from tests.support.postgres import PgBouncer
 from tracegrade.adapters.store.checkpoints import claim, save_checkpoints
 from tracegrade.adapters.store.database import Database, to_json
 from tracegrade.adapters.store.installation import installation_id
@@ -63,7 +64,19 @@ async def test_every_row_is_found_and_stays_unique_as_runs_merge(db, monkeypatch
     assert len([table for table in await tables_in_use(db) if table.kind == "run"]) <= 3
 
 
-async def test_concurrent_writers_enter_each_trace_once_while_periods_close(db):
+@pytest.fixture(params=["direct", "through PgBouncer"])
+async def any_db(request, db, database_url):
+    if request.param == "direct":
+        yield db
+        return
+    with PgBouncer(database_url) as pooler:
+        pooled = await Database.connect(pooler.url)
+        yield pooled
+        pooled.close()
+
+
+async def test_concurrent_writers_enter_each_trace_once_while_periods_close(any_db):
+    db = any_db
     names, entered = [str(n) for n in range(600)], Counter()
 
     async def writer(seed):

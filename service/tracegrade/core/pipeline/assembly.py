@@ -43,13 +43,13 @@ class Assembly(Struct, gc=False):
     first_offset: int
     last_offset: int
     size: int
-    replayed: bool  # all of it
+    replayed: bool  # an earlier owner had already read every fragment
     rooted: bool = False
-    flaw: Closing | None = None  # known before it closes
+    flaw: Closing | None = None  # found while it was open; it closes as this
     closed: Closing = "complete"
 
     def root_span_id(self) -> str | None:
-        """Without a root, a span whose parent is elsewhere."""
+        """The root's id or, if there is no root, that of a span whose parent is not in the trace."""
         topmost = [
             (bool(fragment.parent_id), fragment.id)
             for fragment in self.fragments.values()
@@ -88,7 +88,7 @@ class Assembler:
         )
 
     def expect_stragglers(self) -> None:
-        """There was an outage. When the clock leaps over it senders are still retrying, so roots get longer."""
+        """After an outage senders are still retrying, so traces that lack a root wait another `idle` for it."""
         self._interrupted = True
 
     def step(self, arrivals: Iterable[Arrival], clock: float) -> list[Assembly]:
@@ -177,7 +177,10 @@ class Assembler:
             self._active.move_to_end(trace.trace_id)
 
     def _advance(self, clock: float, forced: bool = False) -> None:
-        """Meet each deadline up to `clock` in time order."""
+        """Close each trace whose deadline falls by `clock`, earliest first.
+
+        A `forced` clock runs ahead of the slowest source, so what it closes may lack spans: it is evicted.
+        """
         if clock <= self.clock:
             return
         rules = self.rules

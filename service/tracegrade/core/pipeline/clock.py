@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-# A producer's timestamp counts only as far as the next few records bear it out.
-_WITNESSES = 16
-_TOLERATED_SKEW = 60.0
-_MAX_BLIND_STEP = 1.0
+# One producer with a wrong clock must not close everyone's traces. So a jump forward counts only as far as
+# the earliest of this many records, starting with the one that jumps.
+_CONFIRMING_RECORDS = 16
+_MAX_UNCONFIRMED_STEP = 1.0
+_TOLERATED_SKEW = 60.0  # a timestamp further in the future is ignored
 
 
 class LogClock:
@@ -21,14 +22,15 @@ class LogClock:
     ) -> list[float]:
         """The times of consecutive records. `trusted` timestamps are the broker's own.
 
-        If `more` records follow, the result stops short at a jump whose witnesses are among those.
+        A forward jump needs later records to confirm it. If those are not fetched yet (`more`), fewer times
+        are returned, and the caller passes the remaining records again.
         """
         start = self.time
         # The epoch and before is how clients say that they have no clock.
         claims = [stamp if 0 < stamp <= now + _TOLERATED_SKEW else -math.inf for stamp in timestamps]
         if not any(claim >= start and claim > 0 for claim in claims):
             # Nothing here can be believed, yet traces must close: move on at the pace of reading.
-            elapsed = min(max(now - self._last_read, 0), _MAX_BLIND_STEP)
+            elapsed = min(max(now - self._last_read, 0), _MAX_UNCONFIRMED_STEP)
             self.time = now if start == -math.inf else max(start, min(start + elapsed, now))
         elif start == -math.inf:
             self.time = min(now, *[claim for claim in claims if claim > 0][:2])
@@ -36,10 +38,12 @@ class LogClock:
         times = []
         for index, claim in enumerate(claims):
             if claim > self.time:
-                if not trusted and claim > self.time + _MAX_BLIND_STEP:
-                    if more and index + _WITNESSES > len(claims):
+                if not trusted and claim > self.time + _MAX_UNCONFIRMED_STEP:
+                    if more and index + _CONFIRMING_RECORDS > len(claims):
                         break
-                    claim = min(other for other in claims[index : index + _WITNESSES] if other >= self.time)
+                    claim = min(
+                        other for other in claims[index : index + _CONFIRMING_RECORDS] if other >= self.time
+                    )
                 self.time = max(self.time, min(claim, now))
             times.append(self.time)
         return times
