@@ -24,7 +24,7 @@ class LedgerVerdict(Struct, array_like=True, gc=False):
     score: float | None = None
     explanation: str = ""
     value: float | None = None
-    label: str | None = None  # only one that the grader's configuration lists: any other could be content
+    label: str | None = None  # redacted, as in the series
 
 
 class LedgerEntry(Struct, array_like=True, gc=False):

@@ -44,25 +44,25 @@ class Monitor:
         readers = (config.where, config.exclude, *config.segment_by, self._sampler, *inline)
         self.details = frozenset().union(*(reader.details for reader in readers if reader is not None))
 
-    def evaluate(self, reading: ParsedTrace, outcome: TraceOutcome) -> bool:
+    def evaluate(self, parsed: ParsedTrace, outcome: TraceOutcome) -> bool:
         """Add this monitor's part to `outcome`. False if the trace is not its concern."""
-        config, trace = self._config, reading.trace
+        config, trace = self._config, parsed.trace
         if trace.kind is None:
             return self._filtered(outcome, "no LLM work in this trace")
         if config.scope == "span":
-            spans = [span for span in reading.spans if span.kind is not None and not self._turns_away(span)]
+            spans = [span for span in parsed.spans if span.kind is not None and not self._turns_away(span)]
             if not spans:
                 return self._filtered(outcome, "no span matches")
             for span in spans:
-                self._evaluate_unit(span, span.span_id or None, reading, outcome)
+                self._evaluate_unit(span, span.span_id or None, parsed, outcome)
         elif reason := self._turns_away(trace):
             return self._filtered(outcome, reason)
         elif config.scope == "trace":
-            self._evaluate_unit(trace, None, reading, outcome)
+            self._evaluate_unit(trace, None, parsed, outcome)
         elif trace.session_id is None:
             return self._filtered(outcome, "no session id")
         else:
-            self._add_turn(trace.session_id, reading, outcome)
+            self._add_turn(trace.session_id, parsed, outcome)
         return True
 
     def give_up(self, outcome: TraceOutcome, verdict: Verdict) -> None:
@@ -84,15 +84,15 @@ class Monitor:
         return False
 
     def _evaluate_unit(
-        self, unit: Trace, span_id: str | None, reading: ParsedTrace, outcome: TraceOutcome
+        self, unit: Trace, span_id: str | None, parsed: ParsedTrace, outcome: TraceOutcome
     ) -> None:
-        policy, time = self.policy, reading.time
-        dimensions, cluster = self._dimensions.of(unit, time), reading.cluster(span_id)
-        weight = 1 / reading.trace.upstream_probability
-        drawn = reading.keep_draw(span_id)
+        policy, time = self.policy, parsed.time
+        dimensions, cluster = self._dimensions.of(unit, time), parsed.cluster(span_id)
+        weight = 1 / parsed.trace.upstream_probability
+        drawn = parsed.keep_draw(span_id)
         profile = None
         if drawn < (chance := self._profile_pace.chance(time)):
-            profile = Profile(chance, self._profiler.of(reading.whole(span_id), dimensions, time))
+            profile = Profile(chance, self._profiler.of(parsed.whole(span_id), dimensions, time))
         if outcome.assembly.closed in INCOMPLETE:
             verdict = Verdict("unknown", None, f"the trace is incomplete: {outcome.assembly.closed}")
             self._abstain(outcome, verdict, dimensions, weight, cluster, span_id, profile)
@@ -108,7 +108,17 @@ class Monitor:
             if origin == "live":
                 # The ledger cannot be searched for a person's content, so none may enter it.
                 why = "" if verdict.verdict == "pass" or grader.quotes_content else verdict.explanation
-                recorded.append(LedgerVerdict(name, grader.version, verdict.verdict, verdict.score, why))
+                recorded.append(
+                    LedgerVerdict(
+                        name,
+                        grader.version,
+                        verdict.verdict,
+                        verdict.score,
+                        why,
+                        verdict.value,
+                        verdict.label,
+                    )
+                )
                 if verdict.verdict == "fail":
                     failed.append(name)
         outcome.counts += counts
@@ -121,9 +131,7 @@ class Monitor:
             max_weight = weight * self._sampler.max_weight(self.budget_factor)
             if judged and drawn < (chance := self._judged_profile_pace.chance(time)):
                 known = profile.attributes if profile else None
-                profile = Profile(
-                    chance, known or self._profiler.of(reading.whole(span_id), dimensions, time)
-                )
+                profile = Profile(chance, known or self._profiler.of(parsed.whole(span_id), dimensions, time))
             else:
                 profile = None
             for name, origin, judge in policy.judges:
@@ -133,7 +141,7 @@ class Monitor:
                 )
                 outcome.counts.append(Count(attribution, judged, None, max_weight, span_id))
                 if judged:
-                    outcome.ask(reading.keep(span_id), attribution)
+                    outcome.ask(parsed.keep(span_id), attribution)
                 if origin == "live":
                     decision = "pending" if judged else "not_sampled"
                     if judged:
@@ -154,7 +162,7 @@ class Monitor:
             keep_chance = 0.0
         else:
             return
-        unit_id = reading.keep(span_id)
+        unit_id = parsed.keep(span_id)
         outcome.verdicts += (self._kept(unit_id, count, keep_chance) for count in counts)
 
     def _kept(self, unit_id: str, count: Count, keep_chance: float) -> KeptVerdict:
@@ -192,9 +200,9 @@ class Monitor:
             )
         )
 
-    def _add_turn(self, session_id: str, reading: ParsedTrace, outcome: TraceOutcome) -> None:
-        policy, trace = self.policy, reading.trace
-        dimensions = self._dimensions.of(trace, reading.time)
+    def _add_turn(self, session_id: str, parsed: ParsedTrace, outcome: TraceOutcome) -> None:
+        policy, trace = self.policy, parsed.trace
+        dimensions = self._dimensions.of(trace, parsed.time)
         probability = self._sampler.probability(
             trace, (), segment_of(dimensions), self.budget_factor if policy.judges else 1.0
         )
@@ -204,12 +212,12 @@ class Monitor:
                 monitor=policy.monitor,
                 session_key=self._redactor.pseudonym(session_id),
                 trace_id=trace.trace_id,
-                time=reading.time,
+                time=parsed.time,
                 probability=probability,
                 draw=draw(session_id),
                 policy_version=policy.version,
                 dimensions=dimensions,
-                cluster=reading.cluster(None),
+                cluster=parsed.cluster(None),
                 # An upstream sampler drops single turns, and nothing shows which.
                 incomplete=outcome.assembly.closed in INCOMPLETE or trace.upstream_probability < 1,
             )

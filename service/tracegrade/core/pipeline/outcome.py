@@ -42,7 +42,7 @@ class TraceOutcome(Struct, gc=False):
     """Kept apart for each trace, since the ledger may already have it and then none of this counts."""
 
     assembly: Assembly
-    reading: ParsedTrace | None  # None if it could not be read
+    parsed: ParsedTrace | None  # None if it could not be read
     entries: list[LedgerEntry] = []
     counts: list[Count] = []
     verdicts: list[KeptVerdict] = []
@@ -51,7 +51,7 @@ class TraceOutcome(Struct, gc=False):
 
     @property
     def provisional(self) -> bool:
-        return self.reading is not None and self.reading.trace.kind is None
+        return self.parsed is not None and self.parsed.trace.kind is None
 
     def ask(self, unit_id: str, attribution: SeriesAttribution) -> None:
         key = unit_id, attribution.grader_version
@@ -62,7 +62,7 @@ class TraceOutcome(Struct, gc=False):
     def name_subjects(self) -> None:
         """Make its verdicts give events, those that judges are yet to give too."""
         trace_id = self.assembly.trace_id
-        stated = self.reading and self.reading.trace.span_id  # by a plain record
+        stated = self.parsed and self.parsed.trace.span_id  # by a plain record
         whole = Subject(trace_id, stated or self.assembly.root_span_id())
         for count in self.counts:
             count.attribution.subject = Subject(trace_id, count.span_id) if count.span_id else whole
@@ -81,8 +81,8 @@ class Effects(Struct):
         effects = cls()
         for outcome in outcomes:
             effects.count(outcome.counts)
-            if outcome.reading and outcome.reading.samples:
-                effects.samples += outcome.reading.samples.values()
+            if outcome.parsed and outcome.parsed.samples:
+                effects.samples += outcome.parsed.samples.values()
                 effects.verdicts += outcome.verdicts
                 effects.jobs += outcome.jobs.values()
         return effects

@@ -63,7 +63,7 @@ async def _add_to_sessions(tx: Executor, by_id: dict[str, TraceOutcome]) -> None
         return
     sampled = await insert_turns(tx, turns)
     for turn in turns:
-        parsed = by_id[turn.trace_id].reading
+        parsed = by_id[turn.trace_id].parsed
         if parsed and not turn.incomplete and (turn.monitor, turn.session_key) in sampled:
             with contextlib.suppress(Exception):  # then its session is `unknown`, and nothing stalls
                 parsed.keep()

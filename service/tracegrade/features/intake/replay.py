@@ -69,7 +69,7 @@ def replay(
             if any(turn.draw < turn.probability for turn in outcome.turns):
                 kept[trace_id] = redactor.trace(as_trace(outcome.assembly))
         effects = Effects.of(new)
-        effects.undated = sum(each.reading is not None and not each.reading.trace.time for each in new)
+        effects.undated = sum(each.parsed is not None and not each.parsed.trace.time for each in new)
         yield effects
     for monitor in pipeline.monitors:
         policy, effects = monitor.policy, Effects()

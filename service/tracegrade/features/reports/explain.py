@@ -32,6 +32,8 @@ class ExplainedVerdict(Struct):
     judge_model: str | None = None
     calls: list[JudgeCall] = []
     disagreement: bool = False
+    value: float | None = None
+    label: str | None = None
 
 
 class MonitorDecision(Struct):
@@ -105,7 +107,7 @@ def _decision(
             if v.verdict is not None:
                 why = v.explanation or entry.reason
                 verdicts[unit_id, v.grader] = ExplainedVerdict(
-                    v.grader, v.grader_version, v.verdict, v.score, why, unit_id
+                    v.grader, v.grader_version, v.verdict, v.score, why, unit_id, value=v.value, label=v.label
                 )
     explained = [
         ExplainedVerdict(*(getattr(v, name) for name in ExplainedVerdict.__struct_fields__)) for v in stored
@@ -124,7 +126,7 @@ def _decision(
 
 
 def _settle(entry: LedgerEntry, turn: TurnState | None, waiting: bool) -> None:
-    """The ledger row was written before the judge spoke, or the session ended."""
+    """Bring a pending entry up to date: it was written before the judge answered, or the session ended."""
     if turn and turn.unit_id is None:
         entry.reason = "its session has not ended"
         return
