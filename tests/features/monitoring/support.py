@@ -13,7 +13,7 @@ from tracegrade.core.pipeline.effects import Deltas, SeriesAttribution
 from tracegrade.features.intake.ingest import ingest
 from tracegrade.features.intake.replay import refuse
 from tracegrade.features.monitoring.fold import fold_deltas
-from tracegrade.features.reports.metrics import quality_metrics
+from tracegrade.features.reports.metrics import QualityMetrics
 
 CONFIG = """
 graders:
@@ -92,7 +92,7 @@ class Scrape:
     @classmethod
     async def of(cls, runtime):
         await fold_deltas(runtime.db)  # as the monitor role does
-        return cls((await quality_metrics(runtime)).decode())
+        return cls((await QualityMetrics(runtime).page()).decode())
 
     def find(self, name, **labels):
         return [

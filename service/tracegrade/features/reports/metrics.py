@@ -1,17 +1,20 @@
 """Quality metrics. They come from PostgreSQL, so they survive restarts and are the same on any replica."""
 
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from prometheus_client import Metric, generate_latest
+from prometheus_client.utils import floatToGoString
 
 from tracegrade.adapters.store.buckets import SeriesKey, load_totals
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import dead_letter_summary
 from tracegrade.adapters.store.judge_checks import latest_checks
-from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.config.model import Config
 from tracegrade.core.pipeline.effects import FEEDBACK
 from tracegrade.core.stats.tally import OUTCOMES, Tally
 from tracegrade.features.judging.budget import budget_status
@@ -20,7 +23,10 @@ from tracegrade.features.monitoring.rates import Figures, Series, State, load_se
 from tracegrade.features.runtime import Runtime
 
 _MAX_SEGMENTS = 20
+# Rates over a window move slowly and are the costly part. With this many series and segments, they are reused.
+_MANY_RATES, _REUSE_SECONDS = 2000, 60
 
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r'\"'})
 _HELP = {
     "verdicts_total": "Live verdicts.",
     "units_seen_total": "Units that matched the monitor.",
@@ -60,29 +66,66 @@ _HELP = {
 
 
 class _Page:
+    """Writes the text format itself, since a page may hold 30,000 samples and their labels repeat."""
+
     def __init__(self) -> None:
-        self._families: dict[str, Metric] = {}
+        self._lines: defaultdict[str, list[str]] = defaultdict(list)
 
     def add(self, name: str, labels: Mapping[str, str], value: float | datetime | None) -> None:
         """A value that is not known is left out: a zero would be believed."""
-        if value is None:
-            return
-        if name not in self._families:
-            stem = name.removesuffix("_total")
-            self._families[name] = Metric(
-                f"tracegrade_{stem}", _HELP[name], "gauge" if stem == name else "counter"
-            )
-        number = value.timestamp() if isinstance(value, datetime) else float(value)
-        self._families[name].add_sample(f"tracegrade_{name}", dict(labels), number)
+        if value is not None:
+            number = value.timestamp() if isinstance(value, datetime) else value
+            self._lines[name].append(f"tracegrade_{name}{_labels(*labels.items())} {floatToGoString(number)}\n")
 
-    def collect(self) -> Iterable[Metric]:
-        return self._families.values()
+    def text(self) -> bytes:
+        return "".join(
+            f"# HELP tracegrade_{name} {_HELP[name]}\n"
+            f"# TYPE tracegrade_{name} {'counter' if name.endswith('_total') else 'gauge'}\n{''.join(lines)}"
+            for name, lines in self._lines.items()
+        ).encode()
 
 
-async def quality_metrics(runtime: Runtime) -> bytes:
-    """In Prometheus' text format."""
+@lru_cache(maxsize=32768)
+def _labels(*pairs: tuple[str, str]) -> str:
+    text = ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in sorted(pairs))
+    return f"{{{text}}}" if text else ""
+
+
+class _Rates(NamedTuple):
+    config: Config
+    series: list[Series]
+    text: bytes
+    reuse_until: float
+
+
+class QualityMetrics:
+    """Keep one for all scrapes."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._rates: _Rates | None = None
+
+    async def page(self) -> bytes:
+        """In Prometheus' text format."""
+        rates, config = self._rates, self._runtime.config
+        if rates is None or rates.config is not config or time.monotonic() >= rates.reuse_until:
+            rates = self._rates = await _rate_metrics(self._runtime)
+        return rates.text + await _present_metrics(self._runtime, rates.series)
+
+
+async def _rate_metrics(runtime: Runtime) -> _Rates:
+    config, series, page = runtime.config, await load_series(runtime), _Page()
+    for one in series:
+        if one.current:
+            _add_rates(page, SeriesKey(one.monitor, one.grader, one.grader_version)._asdict(), one)
+    count = sum(1 + len(one.segments) + sum(map(len, one.dimensions.values())) for one in series)
+    reuse = _REUSE_SECONDS if count >= _MANY_RATES else 0
+    return _Rates(config, series, page.text(), time.monotonic() + reuse)
+
+
+async def _present_metrics(runtime: Runtime, series: list[Series]) -> bytes:
+    """Alerts, counters, lanes and the budget."""
     db, monitors, graders, page = runtime.db, runtime.config.monitors, runtime.graders, _Page()
-    series = await load_series(runtime)
     incidents = await find_incidents(db, open_only=True)
     totals = {key: total.tally for key, total in (await load_totals(db)).items()}
     fresh = {(one.monitor, one.grader) for one in series if one.fresh}  # under any version
@@ -90,8 +133,7 @@ async def quality_metrics(runtime: Runtime) -> bytes:
         if one.current and one.monitor in monitors:
             key = SeriesKey(one.monitor, one.grader, one.grader_version)
             totals.setdefault(key, Tally())
-            _add_rates(page, key._asdict(), one)
-            judged = isinstance(graders.get(one.grader), JudgeGrader)
+            judged = one.grader in graders and graders[one.grader].is_judge
             _add_alerts(
                 page, one, monitors[one.monitor].labels, incidents, judged, (one.monitor, one.grader) in fresh
             )
@@ -114,7 +156,7 @@ async def quality_metrics(runtime: Runtime) -> bytes:
     page.add("judge_budget_usd", {}, budget.budget_usd)
     page.add("dead_letters_kept", {}, dead_letters.count)
     page.add("last_dead_letter_timestamp_seconds", {}, dead_letters.last_at)
-    return generate_latest(page)
+    return page.text()
 
 
 def _add_counts(page: _Page, labels: dict[str, str], tally: Tally) -> None:
