@@ -98,7 +98,16 @@ async def measure(runtime: Runtime, rate: int, matching: int) -> None:
                 await append_deltas(db, batches[number % len(batches)])
         async with measured(runtime, f"folding those {FOLD_SECONDS} seconds", traces):
             await fold_deltas(db)
-    async with measured(runtime, "a minute of every detector, on two such folds"):
+    await watch(runtime)  # a detector's first minute also reads its history
+    for number in range(traces // BATCH):
+        await append_deltas(db, batches[number % len(batches)])
+    await fold_deltas(db)
+    # A minute holds twenty such folds.
+    await db.execute(
+        "INSERT INTO detector_queue SELECT queue.* FROM detector_queue queue, generate_series(2, $1)",
+        60 // FOLD_SECONDS,
+    )
+    async with measured(runtime, "a minute of every detector", rate * 60):
         await watch(runtime)
     metrics = QualityMetrics(runtime)
     for name in ("/metrics, computing the rates", "/metrics, reusing them"):
