@@ -59,7 +59,10 @@ def batch(runtime: Runtime, minute: int, matching: int, traces: int = BATCH) -> 
 
 def postgres_cpu() -> float:
     """Of the processes that this one's PostgreSQL has started and that are still running."""
-    ticks, pending = 0, Path(f"/proc/self/task/{Path('/proc/self').resolve().name}/children").read_text().split()
+    ticks, pending = (
+        0,
+        Path(f"/proc/self/task/{Path('/proc/self').resolve().name}/children").read_text().split(),
+    )
     while pending:
         pid = pending.pop()
         ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))

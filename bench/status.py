@@ -27,7 +27,7 @@ from tracegrade.features.monitoring.fold import fold_deltas
 from tracegrade.features.monitoring.history import load_history
 from tracegrade.features.monitoring.rates import live_series
 from tracegrade.features.monitoring.retention import expire_monitoring
-from tracegrade.features.reports.metrics import quality_metrics
+from tracegrade.features.reports.metrics import QualityMetrics
 from tracegrade.features.reports.status import status
 from tracegrade.features.runtime import Runtime, open_runtime
 
@@ -96,7 +96,7 @@ async def measure(url: str, folder: Path, ledger: int, verdicts: int) -> None:
         print(f"{ledger:,} ledger rows, {verdicts:,} verdicts, {buckets:,} buckets of 12 series")
         await report("status", lambda: status(runtime))
         await report("status --window 30d", lambda: status(runtime, Window.last(30 * 86400)))
-        await report("quality metrics", lambda: quality_metrics(runtime))
+        await report("quality metrics", QualityMetrics(runtime).page)
         await report("30-day chart", lambda: load_history(runtime, "app0", "polite", 30 * 86400))
 
 

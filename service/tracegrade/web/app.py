@@ -7,6 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from tracegrade.features.intake.transport import Transport
+from tracegrade.features.reports.metrics import QualityMetrics
 from tracegrade.features.runtime import Runtime
 from tracegrade.web import api, probes
 from tracegrade.web.access import Access
@@ -27,6 +28,7 @@ def build_app(
         redoc_url=None,
     )
     app.state.runtime, app.state.transport, app.state.condition = runtime, transport, condition
+    app.state.quality_metrics = QualityMetrics(runtime)
     app.state.identities = Identities(runtime.settings, runtime.secret_key)
     app.include_router(probes.router)
     if api_role:

@@ -9,7 +9,6 @@ from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 from prometheus_client import generate_latest
 
-from tracegrade.features.reports.metrics import quality_metrics
 from tracegrade.features.storage import OUTAGES
 from tracegrade.web.results import Json, described
 from tracegrade.web.shell import RuntimeDep
@@ -62,13 +61,13 @@ async def readyz(request: Request) -> Json:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(request: Request, runtime: RuntimeDep) -> Response:
+async def metrics(request: Request) -> Response:
     """Prometheus metrics. Only the monitor leader adds the quality metrics, so that nothing is summed twice."""
     body = generate_latest()
     if request.app.state.condition.leader:
         try:
             async with asyncio.timeout(_METRICS_TIMEOUT):
-                body += await quality_metrics(runtime)
+                body += await request.app.state.quality_metrics.page()
         except OUTAGES:
             logger.warning("quality metrics left out", exc_info=True)
     return Response(body, media_type="text/plain; version=0.0.4; charset=utf-8")

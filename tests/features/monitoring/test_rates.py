@@ -12,9 +12,10 @@ from tracegrade.adapters.store.deltas import append_deltas
 from tracegrade.core.errors import BadInput
 from tracegrade.core.pipeline.effects import BucketKey, Deltas
 from tracegrade.core.traces.model import Rejection
+from tracegrade.core.window import parse_rate_window
 from tracegrade.features.monitoring import fold
 from tracegrade.features.monitoring.history import load_history
-from tracegrade.features.monitoring.rates import load_series, parse_window
+from tracegrade.features.monitoring.rates import load_series
 from tracegrade.features.monitoring.retention import expire_monitoring
 from tracegrade.features.reports.status import status
 
@@ -165,7 +166,7 @@ async def test_history_has_no_points_where_there_was_no_traffic(runtime):
 @pytest.mark.parametrize("text", ["soon", "10s", "-1h", ""])
 def test_a_bad_window_is_refused(text):
     with pytest.raises(BadInput, match="window"):
-        parse_window(text)
+        parse_rate_window(text)
 
 
 @pytest.mark.parametrize("label", ["monitor", "my-team"])

@@ -77,7 +77,3 @@ async def mark_values_used(tx: Executor, values: Iterable[tuple[str, str, str]])
     columns = dict.fromkeys(("monitor", "field", "segment"), "text")
     tail = "ON CONFLICT (monitor, field, segment) DO UPDATE SET last_seen = now()"
     await insert_rows(tx, "segments", columns, values, tail)
-
-
-async def fold_deltas(db: Executor) -> None:
-    """Does nothing, since reads see unfolded deltas. It goes with its last caller, features/datasets/shares.py."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from tracegrade.adapters.store.database import timestamp
 from tracegrade.adapters.store.incidents import Incident
@@ -15,6 +15,7 @@ from tracegrade.core.versions import content_version
 EXAMPLES = 10  # trace ids in an incident
 
 _HANDOVER_MINUTES = 10
+_SUMMARY_MINUTES = 15
 
 # In time order: minute -> grader version -> segment -> its verdicts.
 Minutes = dict[int, dict[str, dict[str, Delta]]]
@@ -45,6 +46,7 @@ class SeriesWatch(Struct):
     opened: int = 0
     open: dict[str, Incident] = {}
     format: int = 1  # of the saved state
+    summarised: tuple[int, WatchSummary] | None = None  # the latest summary, and the cursor then
 
     def should_follow(self, version: str, minute: int, configured: str) -> bool:
         """In a rollout two versions report at once, and the watch must not flap between them."""
@@ -72,10 +74,16 @@ class SeriesWatch(Struct):
         return self._apply(self.detector.accept_baseline(self.cursor), now, "baseline accepted")
 
     def summary(self) -> WatchSummary:
+        """The detectable drop costs more than a minute's step, so it is reused while the baseline stands."""
         detector = self.detector
-        return WatchSummary(
-            self.version, detector.warming_up, detector.baseline_rate, detector.smallest_drop()
+        minute, last = self.summarised or (0, WatchSummary())
+        summary = WatchSummary(
+            self.version, detector.warming_up, detector.baseline_rate, last.detectable_drop
         )
+        if summary != last or self.cursor - minute >= _SUMMARY_MINUTES:
+            summary = structs.replace(summary, detectable_drop=detector.smallest_drop())
+            self.summarised = self.cursor, summary
+        return summary
 
     def _successor(self, history: Deltas) -> DriftDetector:
         return self.detector.successor(

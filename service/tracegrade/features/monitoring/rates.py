@@ -13,12 +13,10 @@ from tracegrade.adapters.store.incidents import find_incidents
 from tracegrade.adapters.store.watches import WatchSummary, watch_summaries
 from tracegrade.core.config.alerting import AlertingKeys
 from tracegrade.core.config.model import Config
-from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.pipeline.aggregates import Aggregate
 from tracegrade.core.pipeline.dimensions import UNNAMED
 from tracegrade.core.pipeline.effects import FEEDBACK, FEEDBACK_VERSION
-from tracegrade.core.schema import parse_duration
 from tracegrade.core.stats.intervals import Interval
 from tracegrade.core.stats.measures import Measures
 from tracegrade.core.stats.rates import MAX_MISSING_SHARE, estimate_rate
@@ -78,18 +76,6 @@ class Series(Figures, kw_only=True):
     detectable_drop: float | None  # the smallest fall in the pass rate that drift catches within a day
     segments: dict[str, Figures]  # by the first field of `segment_by`
     dimensions: dict[str, dict[str, Figures]]  # by each further field, then its value
-
-
-def parse_window(text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        seconds = parse_duration(text)
-    except ValueError as error:
-        raise BadInput(f"window: {error}") from None
-    if seconds < 60:
-        raise BadInput("window: rates are kept by the minute, so give 1m or more")
-    return min(seconds, time.time())
 
 
 def live_series(config: Config, graders: Mapping[str, Grader]) -> list[SeriesKey]:

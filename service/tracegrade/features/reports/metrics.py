@@ -8,8 +8,6 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple, get_args
 
-from prometheus_client.utils import floatToGoString
-
 from tracegrade.adapters.store.buckets import SeriesKey, load_totals
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import dead_letter_summary
@@ -26,7 +24,7 @@ _MAX_SEGMENTS = 20
 # Rates over a window move slowly and are the costly part. With this many series and segments, they are reused.
 _MANY_RATES, _REUSE_SECONDS = 2000, 60
 
-_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r'\"'})
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 _HELP = {
     "verdicts_total": "Live verdicts.",
     "units_seen_total": "Units that matched the monitor.",
@@ -75,7 +73,7 @@ class _Page:
         """A value that is not known is left out: a zero would be believed."""
         if value is not None:
             number = value.timestamp() if isinstance(value, datetime) else value
-            self._lines[name].append(f"tracegrade_{name}{_labels(*labels.items())} {floatToGoString(number)}\n")
+            self._lines[name].append(f"tracegrade_{name}{_labels(*labels.items())} {float(number)}\n")
 
     def text(self) -> bytes:
         return "".join(
