@@ -55,7 +55,7 @@ async def time_judge(provider: str, url: str) -> None:
 
     async def keep_asking() -> None:
         while True:
-            assert (await judge.grade(judged, unit)).verdict == "pass"
+            assert (await judge.call(judged.prepare(unit))).verdict == "pass"
             finished.append(time.monotonic())
 
     async with Judge(config) as judge:

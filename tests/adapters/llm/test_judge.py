@@ -9,7 +9,7 @@ from email.utils import formatdate
 import anthropic
 import pytest
 
-from tests.support.graders import trace
+from tests.support.graders import ask, trace
 from tests.support.model_server import MARKER, Reply
 from tests.support.process import free_port
 from tracegrade.adapters.llm.judge import Judge
@@ -43,7 +43,7 @@ def first(count, reply):
 async def test_a_call_asks_for_structured_output_behind_a_cached_rubric(judging, model_server):
     model_server.script = lambda request: Reply(input_tokens=1000, cached_tokens=600, output_tokens=100)
     async with judging(parameters={"output_config": {"effort": "low"}}) as (judge, grader):
-        good, bad = await judge.grade(grader, GOOD), await judge.grade(grader, BAD)
+        good, bad = await ask(judge, grader, GOOD), await ask(judge, grader, BAD)
     assert (good.verdict, good.score, good.judge_model, bad.verdict) == ("pass", 0.9, grader.model, "fail")
     (call,), body = good.calls, model_server.requests[0].body
     assert (call.input_tokens, call.output_tokens) == (1000, 100)
@@ -58,9 +58,9 @@ async def test_an_openai_compatible_server_needs_no_key_and_takes_a_price(judgin
     model_server.script = lambda request: Reply(input_tokens=1000, output_tokens=100)
     local = {"provider": "openai", "model": "home-made", "parameters": {"max_completion_tokens": None}}
     async with judging(**local) as (judge, grader):
-        assert (await judge.grade(grader, BAD)).calls[0].cost_usd is None
+        assert (await ask(judge, grader, BAD)).calls[0].cost_usd is None
     async with judging(**local, prices={"home-made": {"input": 1, "output": 10}}) as (judge, grader):
-        assert (await judge.grade(grader, BAD)).calls[0].cost_usd == pytest.approx(0.002)
+        assert (await ask(judge, grader, BAD)).calls[0].cost_usd == pytest.approx(0.002)
     request = model_server.requests[0]
     assert (request.path, request.body["response_format"]["type"]) == ("/v1/chat/completions", "json_schema")
     assert "Authorization" not in request.headers
@@ -76,9 +76,9 @@ async def test_bedrock_and_vertex(judging, model_server, monkeypatch):
     monkeypatch.setattr(anthropic, "AsyncAnthropicVertex", vertex)
     for provider, model in [("bedrock", "global.anthropic.claude-haiku-5-5"), ("vertex", "claude-haiku-5-5")]:
         async with judging(provider=provider, model=model) as (judge, grader):
-            judgement = await judge.grade(grader, BAD)
-        assert judgement.verdict == "fail"
-        assert judgement.calls[0].cost_usd > 0
+            verdict = await ask(judge, grader, BAD)
+        assert verdict.verdict == "fail"
+        assert verdict.calls[0].cost_usd > 0
     assert [request.path for request in model_server.requests] == [
         "/model/global.anthropic.claude-haiku-5-5/invoke",
         "/projects/p/locations/eu/publishers/anthropic/models/claude-haiku-5-5:rawPredict",
@@ -107,16 +107,16 @@ async def test_a_spoiled_reply_is_a_final_error(judging, model_server, provider)
 async def test_a_reply_off_the_schema_is_resent_and_both_are_charged(judging, model_server):
     model_server.script = first(1, Reply(stop_reason="schema_enforcement_failed"))
     async with judging() as (judge, grader):
-        judgement = await judge.grade(grader, GOOD)
-    assert (judgement.verdict, judgement.calls[0].output_tokens) == ("pass", 80)
+        verdict = await ask(judge, grader, GOOD)
+    assert (verdict.verdict, verdict.calls[0].output_tokens) == ("pass", 80)
 
 
 async def test_each_sample_is_a_call_and_missing_evidence_is_none(judging, model_server):
     model_server.script = first(1, Reply(verdict="fail"))
     async with judging(samples=3) as (judge, grader):
-        judgement = await judge.grade(grader, GOOD)
-        assert (await judge.grade(grader, trace(input="q"))).verdict == "unknown"
-    assert (judgement.verdict, judgement.disagreement, model_server.count) == ("pass", True, 3)
+        verdict = await ask(judge, grader, GOOD)
+        assert (await ask(judge, grader, trace(input="q"))).verdict == "unknown"
+    assert (verdict.verdict, verdict.disagreement, model_server.count) == ("pass", True, 3)
 
 
 @both_formats
@@ -138,7 +138,7 @@ async def test_a_wait_past_the_deadline_is_not_waited_for(judging, model_server,
     async with judging() as (judge, grader):
         with pytest.raises(Outage) as raised:
             await judge.call(grader.prepare(GOOD))
-        assert (await judge.grade(grader, GOOD)).verdict == "error"
+        assert (await ask(judge, grader, GOOD)).verdict == "error"
     assert raised.value.retry_after > 80000
     assert model_server.count == 1
 
@@ -147,19 +147,19 @@ async def test_a_hang_is_retried_until_the_deadline(judging, model_server):
     async with judging(timeout="500ms") as (judge, grader):
         await judge.probe()
         model_server.script = first(1, Reply(hang=True))
-        assert (await judge.grade(grader, GOOD)).verdict == "pass"
+        assert (await ask(judge, grader, GOOD)).verdict == "pass"
         model_server.script = lambda request: Reply(hang=True)
-        judgement = await judge.grade(grader, GOOD, deadline=0.2)
-    assert judgement.verdict == "error"
-    assert "did not answer" in judgement.explanation
+        verdict = await ask(judge, grader, GOOD, deadline=0.2)
+    assert verdict.verdict == "error"
+    assert "did not answer" in verdict.explanation
 
 
 async def test_no_reply_in_a_storm_becomes_a_wrong_verdict(judging, model_server):
     weather = [Reply(status=429), Reply(status=529), Reply(status=500), Reply(text="pass"), *[Reply()] * 7]
     model_server.script = lambda request: weather[request.number % len(weather)]
     async with judging() as (judge, grader):
-        judgements = await asyncio.gather(*(judge.grade(grader, BAD) for _ in range(100)))
-    verdicts = [judgement.verdict for judgement in judgements]
+        verdicts = await asyncio.gather(*(ask(judge, grader, BAD) for _ in range(100)))
+    verdicts = [verdict.verdict for verdict in verdicts]
     assert set(verdicts) == {"fail", "error"}
     assert verdicts.count("fail") == sum(number % len(weather) >= 4 for number in range(model_server.count))
 
@@ -168,11 +168,11 @@ async def test_the_breaker_saves_attempts_and_closes_again(judging, model_server
     model_server.script = lambda request: Reply(status=500)
     async with judging(max_concurrency=4) as (judge, grader):
         await judge.probe()
-        failed = await asyncio.gather(*(judge.grade(grader, GOOD, deadline=1.5) for _ in range(200)))
-        assert {judgement.verdict for judgement in failed} == {"error"}
+        failed = await asyncio.gather(*(ask(judge, grader, GOOD, deadline=1.5) for _ in range(200)))
+        assert {verdict.verdict for verdict in failed} == {"error"}
         assert model_server.count < 20
         model_server.script = lambda request: Reply()
-        assert (await judge.grade(grader, GOOD)).verdict == "pass"
+        assert (await ask(judge, grader, GOOD)).verdict == "pass"
         assert judge.paused_for == 0
 
 
@@ -211,21 +211,21 @@ async def test_the_probe_notices_a_server_that_ignores_the_schema(judging, model
 @both_formats
 async def test_a_server_that_is_not_there(judging, provider):
     async with judging(base_url=f"http://127.0.0.1:{free_port()}", **provider) as (judge, grader):
-        assert "cannot reach" in (await judge.grade(grader, GOOD)).explanation
+        assert "cannot reach" in (await ask(judge, grader, GOOD)).explanation
 
 
 async def test_a_missing_key_is_named(judging, monkeypatch, tmp_path):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.setenv("HOME", str(tmp_path))
     async with judging() as (judge, grader):
-        assert "set ANTHROPIC_API_KEY" in (await judge.grade(grader, GOOD)).explanation
+        assert "set ANTHROPIC_API_KEY" in (await ask(judge, grader, GOOD)).explanation
 
 
 async def test_logs_warn_once_of_own_answers_and_hold_no_content(judging, caplog):
     caplog.set_level(logging.DEBUG)
     async with judging() as (judge, grader):
         for _ in range(2):
-            await judge.grade(grader, trace(input="q", output="private words", model=grader.model))
+            await ask(judge, grader, trace(input="q", output="private words", model=grader.model))
     assert caplog.text.count("wrote the answers") == 1
     assert "private words" not in caplog.text
 
@@ -245,9 +245,9 @@ async def test_a_request_dropped_by_a_full_listen_queue_is_not_waited_for(judgin
         address = server.getsockname()
         with socket.create_connection(address):  # fills the queue
             async with judging(base_url=f"http://127.0.0.1:{address[1]}", timeout="4s") as (judge, grader):
-                judgement = await judge.grade(grader, GOOD)
-    assert judgement.verdict == "error"
-    assert "cannot reach" in judgement.explanation
+                verdict = await ask(judge, grader, GOOD)
+    assert verdict.verdict == "error"
+    assert "cannot reach" in verdict.explanation
 
 
 @pytest.mark.parametrize("stop_reason", [None, "stop_sequence"])
@@ -255,4 +255,4 @@ async def test_a_whole_verdict_counts_however_the_server_says_it_ended(judging, 
     replies = [Reply(stop_reason=stop_reason), Reply(stop_reason=stop_reason, text='{"verdict": "pass", "sc')]
     model_server.script = lambda request: replies[request.number]
     async with judging() as (judge, grader):
-        assert [(await judge.grade(grader, GOOD)).verdict for _ in replies] == ["pass", "error"]
+        assert [(await ask(judge, grader, GOOD)).verdict for _ in replies] == ["pass", "error"]

@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from tests.support.graders import trace
+from tests.support.graders import ask, trace
 from tests.support.process import Server, http, tool
 from tracegrade.adapters.llm.judge import Judge
 from tracegrade.core.config.graders import build_graders
@@ -42,9 +42,9 @@ async def test_a_real_model_gives_verdicts():
         )
         async with Judge(config.judge) as judge:
             await judge.probe()
-            judgements = [await judge.grade(build_graders(config)["right"], case) for case in cases]
-    print(*judgements, sep="\n")
-    for judgement in judgements:
-        assert judgement.verdict != "error", judgement.explanation
-        assert judgement.calls[0].input_tokens > 100
-        assert judgement.calls[0].output_tokens > 5
+            verdicts = [await ask(judge, build_graders(config)["right"], case) for case in cases]
+    print(*verdicts, sep="\n")
+    for verdict in verdicts:
+        assert verdict.verdict != "error", verdict.explanation
+        assert verdict.calls[0].input_tokens > 100
+        assert verdict.calls[0].output_tokens > 5

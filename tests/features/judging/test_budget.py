@@ -7,13 +7,16 @@ import pytest
 from tests.support.judging import answers, enqueue, outcomes, unfolded
 from tests.support.model_server import Reply
 from tracegrade.adapters.store.jobs import JobSelection, count_jobs, database_time
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.pipeline.sampling import Sampler, draw
 from tracegrade.core.traces.model import Trace
-from tracegrade.features.judging.budget import budget_factors, budget_status, record_spend, require_budget
+from tracegrade.features.judging.budget import budget_factors, budget_left, budget_status
+from tracegrade.features.judging.grading import Grading
 from tracegrade.features.judging.pacing import DAY
 from tracegrade.features.judging.worker import Worker, finish_jobs
+from tracegrade.features.rubrics.regrade import RegradeRequest, plan_regrade, start_regrade
 
 CALL = 0.001
 
@@ -104,7 +107,12 @@ async def test_a_model_with_no_price_is_charged_an_assumed_one(judged, model_ser
 
 async def test_offline_spending_counts_against_the_shared_part(judged):
     runtime = await judged(judge={"budget": {"usd_per_day": 10, "reserve": {"support": 0.5}}})
-    await record_spend(runtime, [JudgeCall(verdict="pass", cost_usd=4)])
-    await require_budget(runtime, 0.9)
-    with pytest.raises(BadInput, match=r"\$1 of today's judge budget is left, and this needs about \$2"):
-        await require_budget(runtime, 2)
+    async with Grading(runtime.config.judge, runtime.redactor, runtime.db) as grading:
+        await grading.charge([JudgeCall(verdict="pass", cost_usd=4)])
+    assert await budget_left(runtime.db, runtime.config.judge.budget) == 1
+    plan = await plan_regrade(runtime, RegradeRequest(grader="good"))
+    plan.estimate.estimated_cost_usd = 0.9
+    await start_regrade(runtime, plan, Actor("ada"))
+    plan.estimate.estimated_cost_usd = 2
+    with pytest.raises(BadInput, match=r"\$1.00 of today's judge budget is left, and this needs about \$2"):
+        await start_regrade(runtime, plan, Actor("ada"))

@@ -1,4 +1,4 @@
-"""Asking a judge model for verdicts. Callers pass traces that are already redacted."""
+"""Asking a judge model for its answers. Prompts are made from traces that are already redacted."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ from tracegrade.core.grading.judge_settings import JudgeSettings
 from tracegrade.core.grading.judge_spec import JudgeSpec
 from tracegrade.core.grading.prices import Price, Rates, Usage, listed_price
 from tracegrade.core.grading.prompt import PROBE_RUBRIC, Prompt, read_reply
-from tracegrade.core.grading.verdict import JudgeCall, Verdict
+from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.traces.model import Trace
 
 logger = logging.getLogger(__name__)
@@ -65,24 +65,6 @@ class Judge:
     def paused_for(self) -> float:
         """Seconds until the configured model takes calls again."""
         return self._endpoint.breakers[self.config.model].wait
-
-    async def grade(
-        self, grader: JudgeGrader, trace: Trace, *, share: str = "offline", deadline: float | None = None
-    ) -> Verdict:
-        """Never raises: an outage that lasts to the deadline is an `error`."""
-        prompt = grader.prepare(trace)
-        if isinstance(prompt, Verdict):
-            return prompt
-
-        async def sample() -> JudgeCall:
-            try:
-                return await self.call(prompt, share=share, deadline=deadline)
-            except Outage as outage:
-                return JudgeCall(verdict="error", explanation=str(outage), cost_usd=0.0)
-
-        if grader.repeats == 1:  # spares a task
-            return grader.conclude([await sample()])
-        return grader.conclude(await asyncio.gather(*(sample() for _ in range(grader.repeats))))
 
     async def call(
         self, prompt: Prompt, *, share: str = "offline", deadline: float | None = None

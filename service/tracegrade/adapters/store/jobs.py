@@ -63,7 +63,7 @@ class Backlog(msgspec.Struct):
 async def insert_jobs(
     db: Executor, jobs: Iterable[Job], account: str | None = None, batch: str | None = None
 ) -> None:
-    """By default a job is on the account of its first posting's monitor."""
+    """By default a job is on the account of its first attribution's monitor."""
     rows = (
         (
             job.unit_id,

@@ -1,4 +1,4 @@
-"""The two kinds of grader. Live traffic, backtests, regrading and offline runs all use these."""
+"""The grader interface, and its two kinds. Live traffic, backtests, regrading and offline runs all use these."""
 
 import hashlib
 import re
@@ -28,6 +28,7 @@ class Grader(ABC):
     yields: Yields = "pass_fail"
     is_judge = False  # it asks a model, so it sees only redacted traces and runs outside the pipeline
     model: str | None = None  # a judge's
+    rubric: str | None = None  # a judge's
     quotes_content = False  # its explanations may hold trace text, and must be redacted
     outdated = False  # it was stored by a release that graded it differently
 
@@ -41,6 +42,10 @@ class Grader(ABC):
     @abstractmethod
     def prepare(self, trace: Trace) -> Verdict | Prompt:
         """The verdict, or what a judge must be asked to reach it."""
+
+    def grade(self, trace: Trace) -> Verdict:
+        """At once, so not for a judge: `features.judging.grading` grades with any kind."""
+        raise TypeError(f"{self.name} is a judge")
 
     def start(self) -> None:  # noqa: B027
         """Get ready now, not at the first trace. Raises BadInput if it cannot."""
@@ -78,7 +83,7 @@ class JudgeGrader(Grader):
         self.settings = settings.model_copy(update={"model": spec.model or settings.model})
         self.provider, self.model = settings.provider, self.settings.model
         self.max_tokens, self.parameters = settings.max_tokens, settings.parameters
-        self.repeats, self.threshold = spec.repeats, spec.threshold
+        self.rubric, self.repeats, self.threshold = spec.rubric, spec.repeats, spec.threshold
         self._max_input_chars = settings.max_input_chars
         self._system = render_rubric(settings.instructions, spec.rubric)
         self._required = set(spec.sees)

@@ -37,12 +37,12 @@ SPEC_TYPES: dict[str, type[Spec]] = {
 }
 
 
-def grader_from_spec(name: str, stored: StoredSpec, python: PythonHost | None = None) -> Grader:
+def grader_from_spec(name: str, stored: StoredSpec, python: PythonHost) -> Grader:
     """The grader whose `.spec` this is, with the same version. Raises ValueError if it is no such thing."""
     if stored.get("type") not in SPEC_TYPES:
         raise ValueError(f"there is no grader type {stored.get('type')!r}")
     keys = {key: value for key, value in stored.items() if key != "revision"}
-    grader = SPEC_TYPES[stored["type"]].build_stored(name, keys, {"python": python} if python else {})
+    grader = SPEC_TYPES[stored["type"]].build_stored(name, keys, {"python": python})
     version = content_version(stored)
     grader.spec, grader.version, grader.outdated = stored, version, version != grader.version
     return grader

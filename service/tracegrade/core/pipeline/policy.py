@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tracegrade.core.config.monitor import MonitorConfig
-from tracegrade.core.grading.grader import CodeGrader, Grader
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.pipeline.dimensions import Dimensions
 from tracegrade.core.pipeline.effects import Origin, Profile, SeriesAttribution
 from tracegrade.core.versions import content_version
@@ -24,8 +24,8 @@ class Policy:
             *((live, "live", graders[live]) for live in dict.fromkeys(config.graders)),
             *((live, "shadow", graders[candidate]) for candidate, live in config.shadow.items()),
         ]
-        self.code = [(name, origin, g) for name, origin, g in self.graders if isinstance(g, CodeGrader)]
-        self.judges = [(name, origin, g) for name, origin, g in self.graders if not isinstance(g, CodeGrader)]
+        self.code = [(name, origin, g) for name, origin, g in self.graders if not g.is_judge]
+        self.judges = [(name, origin, g) for name, origin, g in self.graders if g.is_judge]
 
     def attribution(
         self,

@@ -13,7 +13,7 @@ from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
 from tracegrade.core.actor import Actor
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.grader import Grader, JudgeGrader
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.traces.model import Trace
 from tracegrade.core.window import Window, start_of
 from tracegrade.features.calibration.labels import choose_grader
@@ -113,12 +113,12 @@ async def judge_queues(runtime: Runtime) -> list[JudgeQueue]:
     return [
         JudgeQueue(
             grader.name,
-            grader.spec["rubric"],
+            grader.rubric,
             live=bool(judged_series(runtime.config, grader, None)),
             waiting=await store.count_awaiting(runtime.db, grader.name, grader.version),
         )
         for grader in runtime.graders.values()
-        if isinstance(grader, JudgeGrader)
+        if grader.rubric
     ]
 
 

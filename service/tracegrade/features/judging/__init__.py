@@ -1,1 +1,1 @@
-"""The judge queue and the budget."""
+"""The one way to grade, the judge queue and the budget."""

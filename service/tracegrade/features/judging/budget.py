@@ -1,15 +1,12 @@
 """The daily budget and the call rate, which all replicas share through PostgreSQL."""
 
 import time
-from collections.abc import Iterable
 from datetime import date
 
 import msgspec
 
 from tracegrade.adapters.store.budget import (
-    Spend,
     activity,
-    add_spend,
     load_pacing,
     reserved,
     save_pacing,
@@ -21,9 +18,7 @@ from tracegrade.core.config.budget import BudgetConfig
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.formats import dollars
-from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.pipeline.sampling import quantise
-from tracegrade.features.judging.costs import charge
 from tracegrade.features.judging.pacing import Allowance, Pace, advance
 from tracegrade.features.runtime import Runtime
 
@@ -87,20 +82,6 @@ async def budget_status(runtime: Runtime) -> BudgetStatus:
             (queue.age_seconds for account, queue in queues.items() if account != REGRADE), default=0.0
         ),
     )
-
-
-async def record_spend(runtime: Runtime, calls: Iterable[JudgeCall]) -> None:
-    """Charge calls made outside the queue to today's budget."""
-    charges = [charge(call) for call in calls]
-    if charges:
-        spend = Spend(usd=sum(charges), calls=len(charges))
-        await add_spend(runtime.db, {(day_of(time.time()), OFFLINE): spend})
-
-
-async def require_budget(runtime: Runtime, usd: float = 0.0) -> None:
-    """Refuse work other than live grading unless more than `usd` of today's shared budget is left."""
-    if (left := await budget_left(runtime.db, runtime.config.judge.budget)) <= usd:
-        raise BudgetSpent.today(left, usd)
 
 
 async def budget_left(db: Executor, budget: BudgetConfig) -> float:

@@ -87,7 +87,7 @@ async def _store_verdicts(
 
 async def _events(tx: Executor, counted: list[KeptVerdict]) -> list[VerdictEvent]:
     live = [each for each in counted if each.attribution.origin == "live"]
-    # A regrade's posting has no subject, nor has one from before events were turned on.
+    # A regrade's attribution has no subject, nor has one from before events were turned on.
     subjects = await sample_subjects(tx, {each.unit_id for each in live if not each.attribution.subject})
     return [
         VerdictEvent.of(subject, each.attribution, each.verdict)

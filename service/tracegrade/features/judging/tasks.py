@@ -1,4 +1,4 @@
-"""The steps from a grader and a unit to a verdict. Queued and unqueued grading both take them."""
+"""The steps from a grader and a unit to a verdict. The queue's worker and `Grading` both take them."""
 
 import asyncio
 import logging

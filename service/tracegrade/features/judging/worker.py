@@ -77,7 +77,7 @@ async def finish_selection(runtime: Runtime, selection: JobSelection, since: dat
 
 
 class Worker:
-    """A task is held from its claim until it is stored. Meanwhile it is in exactly one of four places."""
+    """A task is held from its claim until it is stored. Meanwhile it is following, waiting, calling or done."""
 
     def __init__(
         self, runtime: Runtime, selection: JobSelection | None = None, clock: Callable[[], float] = time.time
@@ -229,22 +229,23 @@ class Worker:
 
 
 class _CommandWorker(Worker):
-    """Someone is waiting. Jobs may queue for any time while the judge works, but no outage is sat out."""
+    """For a command that waits for its jobs. They never expire while the judge works, and fail in an outage."""
 
     def __init__(self, runtime: Runtime, selection: JobSelection, since: datetime | None) -> None:
         super().__init__(runtime, selection)
         self._since = since
 
     def _max_wait(self) -> float:
-        return 0  # so that claims go on in an outage
+        return 0  # in an outage only jobs older than this are claimed, and all must be, to fail them
 
     def _is_overdue(self, task: JobTask, within: float = 0.0) -> bool:
         return False
 
     def _gives_up(self, task: JobTask, answered_others: bool) -> bool:
-        if answered_others:
+        if answered_others:  # the judge works, so this call was only unlucky
             task.retry_in = 1
             return False
+        # Jobs that were queued before this command are left for a later one.
         self._selection.queued_from = self._since
         return self._since is None or task.job.queued_at >= self._since
 
