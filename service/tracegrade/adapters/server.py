@@ -2,20 +2,20 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import aiohttp
 import msgspec
 
 from tracegrade.core.errors import BadInput, Unavailable
 
-Shape = TypeVar("Shape")
+if TYPE_CHECKING:  # it is slow to import, and commands without --server load this module too
+    import aiohttp
 
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=600)
+Shape = TypeVar("Shape")
 
 
 class Server:
-    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
+    def __init__(self, session: "aiohttp.ClientSession", url: str) -> None:
         self._session = session
         self._api = url.rstrip("/") + "/api"
 
@@ -27,6 +27,8 @@ class Server:
 
     async def fetch(self, path: str, body: object = None, **query: Any) -> bytes:
         """A POST if there is a body."""
+        import aiohttp
+
         method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
         parameters = {key: str(value) for key, value in query.items() if value is not None}
         try:
@@ -47,8 +49,11 @@ class Server:
 
 @asynccontextmanager
 async def open_server(url: str, token: str | None) -> AsyncIterator[Server]:
+    import aiohttp
+
+    timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=600)
     headers = {"Content-Type": "application/json"}
     if token:
         headers["Authorization"] = f"Bearer {token.strip()}"
-    async with aiohttp.ClientSession(headers=headers, timeout=_TIMEOUT) as session:
+    async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
         yield Server(session, url)

@@ -10,6 +10,7 @@ from tests.support.service import TRACEGRADE, Service
 from tests.support.waiting import eventually
 
 JSON = {"Content-Type": "application/json"}
+FORM = "application/x-www-form-urlencoded"
 
 
 def test_ci_works_from_files_alone(cli, tmp_path):
@@ -43,8 +44,11 @@ def test_sigterm_ends_a_runs_commands_and_leaves_it_resumable(cli, database_url,
 
 def test_a_deployed_server_runs_only_what_its_configuration_names(cli, database_url, tmp_path):
     token = {"TRACEGRADE_API_TOKEN": "dummy"}
+    proxy = {"TRACEGRADE_TRUSTED_PROXIES": "127.0.0.1"}
     allowed = {"Authorization": "Bearer dummy"}
-    with Service(GRADERS + 'targets: {app: {command: [echo, "yes"]}}', database_url, env=token) as service:
+    with Service(
+        GRADERS + 'targets: {app: {command: [echo, "yes"]}}', database_url, env=token | proxy
+    ) as service:
         sheet = b"id,input,expected\na/1,q,yes\nb,q,no\n"
         assert service.post("/api/datasets/golden/import", sheet, "text/csv", allowed)[0] == 200
         request = {
@@ -77,3 +81,13 @@ def test_a_deployed_server_runs_only_what_its_configuration_names(cli, database_
         )
         assert "/api/gate" in service.get("/api/openapi.json", allowed)[1]
         assert service.post("/api/releases", b'{"version": "here"}', headers=allowed)[0] == 409
+
+        override = {"version": "here", "override": "urgent"}
+        assert service.post("/api/releases", json.dumps(override).encode(), headers=allowed)[0] == 400
+        proxied = allowed | {"X-Forwarded-User": "proxied"}
+        for headers in (allowed, proxied):
+            service.post("/api/releases", json.dumps(override | {"by": "typed"}).encode(), headers=headers)
+        service.post("/releases", b"version=here&reason=urgent&by=typed", FORM, proxied)
+        releases = json.loads(service.get("/api/releases", allowed)[1])
+        assert [release["actor"] for release in releases] == ["proxied", "proxied", "typed"]
+        assert releases[0]["runs"] == [here["run_id"]]

@@ -162,6 +162,13 @@ async def test_unsure_judgements_are_harvested_when_asked_for(make_runtime, feed
     }
 
 
+async def test_a_dataset_reads_as_empty_before_its_first_harvest_and_reading_stores_nothing(make_runtime):
+    runtime = await make_runtime(CONFIG % "")
+    assert await export(runtime, "hard") == []
+    assert (await describe_dataset(runtime.db, runtime.config, "hard")).dataset.cases == 0
+    assert await list_datasets(runtime.db) == []
+
+
 async def test_any_kept_trace_can_be_saved(make_runtime, feed):
     runtime = await make_runtime(CONFIG % "")
     await feed(runtime, [trace(1, "fine")])

@@ -290,9 +290,9 @@ async def test_a_spent_budget_interrupts_a_run(judged, make_runtime, model_serve
 
 
 async def test_a_judge_outage_interrupts_a_long_run_and_spoils_no_case(judged, make_runtime, model_server):
-    model_server.script = lambda request: Reply(status=503, retry_after=2)
+    model_server.script = lambda request: Reply(status=503, retry_after=10)
     impatient = await make_runtime(f"""
-        judge: {{base_url: "{model_server.url}", deadline: 0.5s}}
+        judge: {{base_url: "{model_server.url}", deadline: 3s}}
         graders: {{good: {{type: judge, rubric: Is good.}}}}
     """)
     await load(judged, numbered(100))

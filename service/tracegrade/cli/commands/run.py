@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -96,42 +95,41 @@ def run(
         "concurrency": concurrency,
     }
     keys = {key: value for key, value in options.items() if value is not None}
-    asked_for: dict[ReportFormat, Path | None] = {"junit": junit, "markdown": markdown}
-
-    def plan(source: "Source", model_in_version: str | None) -> RunPlan:
-        label = f"{version}+{model_in_version}" if model_in_version else version
-        return RunPlan(name, label, source, graders, cases, dataset_version, category, str(Path.cwd()))
-
-    def files(model_in_name: str | None) -> "dict[ReportFormat, Path]":
-        suffix = "-" + re.sub(r"[^\w.-]", "_", model_in_name) if model_in_name else ""
-        return {format: path.with_stem(path.stem + suffix) for format, path in asked_for.items() if path}
-
-    async def here(one_model: str | None, apart: str | None, runtime: "Runtime") -> "RunReport":
-        configured = named_target(runtime.config.targets, target).model_dump() if target else {}
-        source = recorded or _target(configured | keys, one_model)
-        report = await until_terminated(
-            lifecycle.start_run(runtime, plan(source, apart), actor, progress=ProgressLine())
-        )
-        for format, path in files(apart).items():
-            _write(path, await history.render_run(runtime.db, report.run_id, format))
-        return report
-
-    async def there(one_model: str | None, apart: str | None, api: "Server") -> "RunReport":
-        source = recorded or target or _target(keys, one_model)
-        report = await remote.start_run(api, plan(source, apart), ProgressLine())
-        for format, path in files(apart).items():
-            _write(path, await remote.render_run(api, report.run_id, format))
-        return report
-
+    report_files: dict[ReportFormat, Path | None] = {"junit": junit, "markdown": markdown}
     models: list[str | None] = [*model] if model else [None]
-    for each in models:
+
+    def run_once(one_model: str | None) -> "RunReport":
         # Each of several models is a version of its own, with its own report files.
-        apart = each if len(models) > 1 else None
-        report = (
-            with_server(server, partial(there, each, apart))
-            if server
-            else with_runtime(config, partial(here, each, apart))
-        )
+        label, suffix = version, ""
+        if one_model and len(models) > 1:
+            label, suffix = f"{version}+{one_model}", "-" + re.sub(r"[^\w.-]", "_", one_model)
+        files = {format: path.with_stem(path.stem + suffix) for format, path in report_files.items() if path}
+
+        def plan(source: "Source") -> RunPlan:
+            return RunPlan(name, label, source, graders, cases, dataset_version, category, str(Path.cwd()))
+
+        async def here(runtime: "Runtime") -> "RunReport":
+            configured = named_target(runtime.config.targets, target).model_dump() if target else {}
+            planned = plan(recorded or _target(configured | keys, one_model))
+            report = await until_terminated(
+                lifecycle.start_run(runtime, planned, actor, progress=ProgressLine())
+            )
+            for format, path in files.items():
+                _write(path, await history.render_run(runtime.db, report.run_id, format))
+            return report
+
+        async def on_server(api: "Server") -> "RunReport":
+            report = await remote.start_run(
+                api, plan(recorded or target or _target(keys, one_model)), ProgressLine()
+            )
+            for format, path in files.items():
+                _write(path, await remote.render_run(api, report.run_id, format))
+            return report
+
+        return with_server(server, on_server) if server else with_runtime(config, here)
+
+    for each in models:
+        report = run_once(each)
         print_report(report, as_json)
         exit_unless_completed(report)
 

@@ -6,7 +6,6 @@ results, so either can be resumed.
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -18,10 +17,12 @@ from tracegrade.core.cases.datasets import CaseRow
 from tracegrade.core.cases.model import Case
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.errors import Unavailable
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.runs.answers import Answer, AnswerRecord, Outputs, Target, model_request, recorded_answer
 from tracegrade.core.runs.case_grading import CaseGrader, overall_outcome
 from tracegrade.core.runs.model import CaseResult, ErasureKeys
+from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.grading import Grading
 
 Item = TypeVar("Item")
@@ -68,25 +69,27 @@ class Runner:
         by_id, results = {row.id: row for row in rows}, _Unsaved(save, len(pending))
 
         async def judge_together(batch: Sequence[CaseResult]) -> None:
-            work = [
-                (result, grader, trace)
-                for result in batch
-                for grader, trace in self._case_grader.work_for_judges(by_id[result.case_id].case(), result)
-            ]
-            awaited = Counter((result.case_id, result.trial) for result, _, _ in work)
+            work: list[tuple[Grader, Trace]] = []
+            # For each position in `work`: the result that it is for, and all the positions of that result.
+            owners: list[tuple[CaseResult, range]] = []
+            for result in batch:
+                own = self._case_grader.work_for_judges(by_id[result.case_id].case(), result)
+                owners += [(result, range(len(work), len(work) + len(own)))] * len(own)
+                work += own
+            verdicts: dict[int, Verdict] = {}
 
             def record(position: int, verdict: Verdict) -> None:
-                result, grader, _ = work[position]
                 failure = next((call.explanation for call in verdict.calls if call.verdict == "error"), None)
                 if failure and self._grading.judge.paused_for and results.left > _MAX_CASES_LOST_TO_OUTAGE:
                     raise Unavailable(failure)
-                result.marks[grader.name] = verdict
-                awaited[result.case_id, result.trial] -= 1
-                if not awaited[result.case_id, result.trial]:
+                verdicts[position] = verdict
+                result, positions = owners[position]
+                if all(each in verdicts for each in positions):
+                    result.marks |= {work[each][0].name: verdicts[each] for each in positions}
                     result.outcome = overall_outcome(result.marks.values())
                     results.items.append(result)
 
-            await self._grading.grade((each[1:] for each in work), redacted=True, on_verdict=record)
+            await self._grading.grade(work, redacted=True, on_verdict=record)
 
         async def judge_all() -> None:
             for start in range(0, len(pending), _JUDGED_TOGETHER):
