@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Callable
+from typing import Any
 
 from fastapi import Request, Response
 from google.protobuf.json_format import MessageToDict
@@ -18,8 +19,8 @@ from tracegrade.core.reading.records.record import decode_records
 from tracegrade.core.traces.limits import gunzip
 from tracegrade.core.traces.model import Decoded, Rejection
 from tracegrade.features.intake.transport import Transport
-from tracegrade.features.lanes.evidence import accept_evidence
-from tracegrade.features.monitoring.feedback import accept_feedback
+from tracegrade.features.lanes.evidence import EvidenceSubmission, accept_evidence
+from tracegrade.features.monitoring.feedback import FeedbackSubmission, accept_feedback
 from tracegrade.features.monitoring.submissions import Receipt
 from tracegrade.web.errors import PROTOBUF
 from tracegrade.web.results import Json, ResultRouter, described, refusal
@@ -61,23 +62,34 @@ class ExportReply(Struct, rename="camel"):
     partial_success: PartialSuccess | None = None
 
 
+_OBJECT = {"type": "object"}
 _EXPORT_REPLY = described(ExportReply, "In the encoding of the request.")
 _EXPORT_REPLY["content"][PROTOBUF] = {"schema": {"type": "string", "format": "binary"}}
 
 
-@router.post("/traces", responses={200: _EXPORT_REPLY})
+def _takes(item: dict[str, Any], *, several: bool = True) -> dict[str, Any]:
+    """Describes the JSON form of a body that the route reads for itself, which FastAPI therefore cannot see."""
+    schema = {"anyOf": [item, {"type": "array", "items": item}]} if several else item
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+@router.post("/traces", responses={200: _EXPORT_REPLY}, openapi_extra=_takes(_OBJECT, several=False))
 async def export_traces(request: Request) -> Response:
     """An OTLP/HTTP trace export, as protobuf or JSON."""
     return await _export(request, "traces")
 
 
-@router.post("/logs", responses={200: _EXPORT_REPLY})
+@router.post("/logs", responses={200: _EXPORT_REPLY}, openapi_extra=_takes(_OBJECT, several=False))
 async def export_logs(request: Request) -> Response:
     """An OTLP/HTTP log export. Only GenAI records that name a trace are used."""
     return await _export(request, "logs")
 
 
-@router.post("/records", responses={200: described(RecordsReceipt), 400: refusal(RecordsReceipt)})
+@router.post(
+    "/records",
+    responses={200: described(RecordsReceipt), 400: refusal(RecordsReceipt)},
+    openapi_extra=_takes(_OBJECT),
+)
 async def post_records(request: Request, runtime: RuntimeDep) -> Json:
     """Plain traces: one JSON object, an array or JSON Lines."""
     accepted, rejections = await _accept(request, lambda body: decode_records(body, runtime.config.mapping))
@@ -86,13 +98,13 @@ async def post_records(request: Request, runtime: RuntimeDep) -> Json:
     return Json(RecordsReceipt(accepted, len(rejections), errors), status)
 
 
-@router.post("/feedback")
+@router.post("/feedback", openapi_extra=_takes(FeedbackSubmission.model_json_schema()))
 async def post_feedback(request: Request, runtime: RuntimeDep) -> Receipt:
     """A thumb or a score for a trace, which may come before or after it."""
     return await accept_feedback(runtime, await _body(request))
 
 
-@router.post("/evidence")
+@router.post("/evidence", openapi_extra=_takes(EvidenceSubmission.model_json_schema()))
 async def post_evidence(request: Request, runtime: RuntimeDep, actor: ActorDep) -> Receipt:
     """Heartbeats, receipts, checksums, reviews and approvals for the lanes."""
     admin = request.state.caller.may_change
