@@ -49,3 +49,22 @@ def test_the_manual_lists_every_endpoint(document):
     assert listed == {
         (method.upper(), path) for path, methods in document["paths"].items() for method in methods
     }
+
+
+def test_every_operation_describes_its_answers(document):
+    def says_something(schema):
+        if "anyOf" in schema:
+            return all(map(says_something, schema["anyOf"]))
+        if schema.get("type") == "array":
+            return says_something(schema.get("items", {}))
+        return "$ref" in schema or "properties" in schema or schema.get("type") == "string"
+
+    undescribed = [
+        (method, path, status)
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+        for status, response in operation["responses"].items()
+        for media in response.get("content", {"": {}}).values()
+        if status != "204" and not says_something(media.get("schema", {}))
+    ]
+    assert not undescribed
