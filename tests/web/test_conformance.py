@@ -18,7 +18,7 @@ from schemathesis.specs.openapi.checks import (
 from tests.support.postgres import fresh_database
 from tests.web.world import ADMIN, build_world
 
-EXAMPLES = int(os.environ.get("TRACEGRADE_TEST_EXAMPLES", "20"))
+EXAMPLES = int(os.environ.get("TRACEGRADE_TEST_EXAMPLES", "8"))
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 

@@ -29,12 +29,6 @@ FilesArgument = Annotated[
     typer.Argument(help="OTLP requests or plain records: files, folders, or - for standard input."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ActorOption = Annotated[
-    str,
-    typer.Option(
-        "--by", default_factory=getpass.getuser, show_default="your login", help="Who is doing this."
-    ),
-]
 ByOption = Annotated[
     Actor,
     typer.Option(

@@ -11,6 +11,12 @@ from tracegrade.web.results import ERROR_SCHEMA, RESULT_TYPE, result_types
 _PUBLIC_TAG = "probes"
 _RESULT_PREFIX = "result."  # keeps their names apart from those of request bodies
 _REFERENCE = f"#/components/schemas/{_RESULT_PREFIX}{{name}}"
+_ERROR_BODY = {
+    "type": "object",
+    "properties": {"error": {"type": "string"}, "message": {"type": "string", "description": "For OTLP."}},
+    "minProperties": 1,
+    "additionalProperties": False,
+}
 _ERROR = {
     "description": "A refusal or a failure. OTLP exports answer with a `google.rpc.Status` instead.",
     "content": {"application/json": {"schema": ERROR_SCHEMA}},
@@ -25,7 +31,7 @@ class DescribedApp(FastAPI):
         document["security"] = [{"token": []}]
         components = document["components"]
         components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        components["schemas"]["Error"] = {"type": "object", "properties": {"error": {"type": "string"}}}
+        components["schemas"]["Error"] = _ERROR_BODY
         for unused in ("HTTPValidationError", "ValidationError"):
             components["schemas"].pop(unused, None)
         results, parts = msgspec.json.schema_components(result_types, ref_template=_REFERENCE)

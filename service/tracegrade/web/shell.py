@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Request
 
-from tracegrade.core import actor as actors
+from tracegrade.core.actor import Actor
 from tracegrade.features.runtime import Runtime
 
 
@@ -13,17 +13,12 @@ async def _runtime(request: Request) -> Runtime:
     return runtime
 
 
-async def _actor(request: Request) -> actors.Actor:
-    actor: actors.Actor = request.state.caller.actor
+async def _actor(request: Request) -> Actor:
+    actor: Actor = request.state.caller.actor
     return actor
 
 
-async def _actor_name(request: Request) -> str:
-    return (await _actor(request)).name
-
-
 RuntimeDep = Annotated[Runtime, Depends(_runtime)]
-ActorDep = Annotated[actors.Actor, Depends(_actor)]
-Actor = Annotated[str, Depends(_actor_name)]
+ActorDep = Annotated[Actor, Depends(_actor)]
 Limit = Annotated[int, Query(ge=1, le=1000, description="Items in one page.")]
 Offset = Annotated[int, Query(ge=0, le=2**31, description="Items to skip.")]

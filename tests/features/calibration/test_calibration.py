@@ -239,8 +239,8 @@ async def test_a_drift_incident_brings_the_check_forward(make_runtime, model_ser
     await watch(runtime)
     await runtime.db.execute("UPDATE incidents SET fired_at = now()")  # as if its minute had ended
     await check_judges(runtime)
-    ended = await accept_baseline(runtime, "support", "good", "tester", "the judge is stricter now")
-    assert [incident.kind for incident in ended] == ["drift", "judge_drift"]
+    accepted = await accept_baseline(runtime, "support", "good", TESTER, "the judge is stricter now")
+    assert [incident.kind for incident in accepted.resolved] == ["drift", "judge_drift"]
     assert (await check_now(runtime, None)).drifted is False
 
 

@@ -22,6 +22,7 @@ from tracegrade.adapters.store import watches
 from tracegrade.adapters.store.audit import recent_changes
 from tracegrade.adapters.store.checkpoints import claim, save_checkpoints
 from tracegrade.adapters.store.incidents import find_incidents
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.features.intake.replay import replay
 from tracegrade.features.monitoring.rates import load_series
@@ -138,9 +139,9 @@ async def test_backfilled_history_counts_in_the_rates_but_pages_nobody(runtime):
 
 async def test_an_accepted_baseline_ends_the_incident_and_is_recorded(runtime):
     with pytest.raises(BadInput, match="no verdicts yet"):
-        await accept_baseline(runtime, "support", None, "operator", "")
+        await accept_baseline(runtime, "support", None, Actor("operator"), "")
     await drift(runtime)
-    [ended] = await accept_baseline(runtime, "support", None, "operator", "harder traffic")
+    [ended] = (await accept_baseline(runtime, "support", None, Actor("operator"), "harder traffic")).resolved
     await post(runtime, minutes(220, 200), BAD)
     assert await incidents(runtime) == [("drift", "baseline accepted")]
     assert (await load_series(runtime))[0].baseline == pytest.approx(0.6, abs=0.02)

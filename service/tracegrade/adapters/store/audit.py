@@ -17,13 +17,11 @@ class Change(msgspec.Struct):
     detail: dict[str, Any]
 
 
-async def record_change(
-    db: Executor, actor: Actor | str, action: str, subject: str, **detail: object
-) -> None:
+async def record_change(db: Executor, actor: Actor, action: str, subject: str, **detail: object) -> None:
     """`detail` must hold no trace content: erasure does not look here."""
     await db.execute(
         "INSERT INTO audit (actor, action, subject, detail) VALUES ($1, $2, $3, $4)",
-        storable(actor.name if isinstance(actor, Actor) else actor),
+        storable(actor.name),
         action,
         storable(subject),
         to_json(detail),

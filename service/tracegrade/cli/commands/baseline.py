@@ -21,10 +21,9 @@ def accept(
     """Take a series' present rate as normal, which ends its drift incident."""
     from tracegrade.features.monitoring.watch import accept_baseline
 
-    ended = with_runtime(config, lambda runtime: accept_baseline(runtime, monitor, grader, by.name, reason))
+    accepted = with_runtime(config, lambda runtime: accept_baseline(runtime, monitor, grader, by, reason))
     if as_json:
-        print_json({"resolved": ended})
+        print_json(accepted)
     else:
-        print(
-            f"Accepted. Resolved: {', '.join(incident.kind for incident in ended) or 'nothing was firing'}."
-        )
+        kinds = ", ".join(incident.kind for incident in accepted.resolved)
+        print(f"Accepted. Resolved: {kinds or 'nothing was firing'}.")

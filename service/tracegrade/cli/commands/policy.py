@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tracegrade.cli.shell import ConfigOption, JsonOption, print_json, print_table, with_runtime
+from tracegrade.core.formats import moment
 
 app = typer.Typer()
 
@@ -31,7 +32,7 @@ def policy(
             [
                 p.name,
                 p.version,
-                f"{p.created_at:%F %R}",
+                moment(p.created_at),
                 *(p.spec.get(key) and encode(p.spec[key]).decode() for key in keys),
             ]
             for p in listed.policies

@@ -13,6 +13,7 @@ from tracegrade.cli.shell import (
     printable,
     with_runtime,
 )
+from tracegrade.core.formats import moment
 
 if TYPE_CHECKING:
     from tracegrade.features.rubrics.shadow import ShadowReport
@@ -38,7 +39,7 @@ def list_(
     print_table(
         ["grader", "version", "type", "model", "first seen (UTC)", ""],
         (
-            [v.name, v.version, v.type, v.model, f"{v.created_at:%F %R}", "current" * v.current]
+            [v.name, v.version, v.type, v.model, moment(v.created_at), "current" * v.current]
             for v in listed.versions
         ),
     )

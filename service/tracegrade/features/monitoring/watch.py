@@ -23,6 +23,7 @@ from tracegrade.adapters.store.watches import (
     seed_verdicts,
     take_unwatched,
 )
+from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.core.pipeline.effects import FEEDBACK, Deltas
 from tracegrade.core.stats.tally import Tally
@@ -133,10 +134,14 @@ def _log(incident: Incident) -> None:
     logger.info("alert resolved" if incident.resolved_at else "alert fired", extra=fields)
 
 
+class AcceptedBaseline(msgspec.Struct):
+    resolved: list[Incident]  # the incidents that it ended
+
+
 async def accept_baseline(
-    runtime: Runtime, monitor: str, grader: str | None, actor: str, reason: str
-) -> list[Incident]:
-    """Takes the present rate as normal, and records who said so. Returns the incidents that this ends."""
+    runtime: Runtime, monitor: str, grader: str | None, actor: Actor, reason: str
+) -> AcceptedBaseline:
+    """Takes the present rate as normal, and records who said so."""
     known = [series[:2] for series in live_series(runtime.config, runtime.graders)]
     meant = [pair for pair in known if pair[0] == monitor and grader in (None, pair[1])]
     if len(meant) != 1:
@@ -161,4 +166,4 @@ async def accept_baseline(
             baseline_before=was,
             incidents=[incident.id for incident in ended],
         )
-    return ended
+    return AcceptedBaseline(ended)

@@ -11,16 +11,15 @@ from tracegrade.core.cases.files import Format, file_rows, read_cases, write_fil
 from tracegrade.core.cases.model import Case, CaseState
 from tracegrade.features.datasets import library
 from tracegrade.features.datasets.shares import DatasetOverview, describe_dataset
-from tracegrade.web.results import ResultRouter
+from tracegrade.web.results import ResultRouter, described
 from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["datasets"])
 
 _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "json": "application/json", "csv": "text/csv"}
-_FILES = {
-    media: {"schema": {"type": "array" if name == "json" else "string"}}
-    for name, media in _MEDIA_TYPES.items()
-}
+_FILES = {media: {"schema": {"type": "string"}} for media in _MEDIA_TYPES.values()} | described(list[Case])[
+    "content"
+]
 
 Changes = Annotated[dict[str, Any], Body(alias="set", default_factory=dict, description="Fields to set.")]
 

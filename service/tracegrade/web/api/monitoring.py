@@ -1,7 +1,6 @@
 from typing import Annotated
 
 from fastapi import Query
-from msgspec import Struct
 from pydantic import Field
 
 from tracegrade.core.schema import Section
@@ -9,7 +8,7 @@ from tracegrade.core.window import parse_rate_window
 from tracegrade.features.datasets.failures import Failure, incident_failures
 from tracegrade.features.lanes.states import Lane, evaluate_lanes
 from tracegrade.features.monitoring.history import History, load_history
-from tracegrade.features.monitoring.watch import accept_baseline
+from tracegrade.features.monitoring.watch import AcceptedBaseline, accept_baseline
 from tracegrade.features.reports.listings import Incident, find_incidents, require_incident
 from tracegrade.features.reports.status import Status, status
 from tracegrade.web.results import ResultRouter
@@ -18,10 +17,6 @@ from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 router = ResultRouter(tags=["monitoring"])
 
 WindowText = Annotated[str | None, Query(description="Such as 1h or 7d. By default, the monitor's own.")]
-
-
-class Resolved(Struct):
-    resolved: list[Incident]
 
 
 class Acceptance(Section):
@@ -53,11 +48,9 @@ async def get_history(
 @router.post("/series/{monitor}/{grader}/baseline")
 async def post_baseline(
     monitor: str, grader: str, body: Acceptance, runtime: RuntimeDep, actor: ActorDep
-) -> Resolved:
+) -> AcceptedBaseline:
     """Take the series' present rate as normal."""
-    return Resolved(
-        await accept_baseline(runtime, monitor, grader, actor.or_typed(body.by).name, body.reason)
-    )
+    return await accept_baseline(runtime, monitor, grader, actor.or_typed(body.by), body.reason)
 
 
 @router.get("/incidents")

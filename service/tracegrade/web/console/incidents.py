@@ -47,6 +47,6 @@ async def accept(
     found = await require_incident(runtime.db, incident_id)
     if found.resolved_at:  # the page was stale, and the present rate is not the one that it showed
         return go(link("/incidents", found.id), "This incident had already ended. Nothing was changed.")
-    ended = await accept_baseline(runtime, found.monitor, found.grader, actor.name, reason)
-    notice = f"The present rate is the new baseline. {counted(len(ended), 'incident')} ended."
+    accepted = await accept_baseline(runtime, found.monitor, found.grader, actor, reason)
+    notice = f"The present rate is the new baseline. {counted(len(accepted.resolved), 'incident')} ended."
     return go(link("/incidents", found.id), notice)
