@@ -79,6 +79,7 @@ async def add_run(db, traces):
                  array_fill(1::int8, ARRAY[{traces >> bits}]) AS keys;
             ALTER TABLE {name} ADD PRIMARY KEY (bucket)"""
     )
+    await db.execute(f"SELECT count(highs) FROM {name}")  # as packing does
     await db.execute("CHECKPOINT")
 
 

@@ -148,6 +148,13 @@ async def _write_run(db: Database, sources: list[LedgerTable], unexpired_place: 
             await tx.execute(
                 "UPDATE ledger_tables SET drop_after = now() + interval '10 minutes' WHERE name = $1", name
             )
+        # A row's first reader marks it as committed, which dirties its page. Do that while the pages are
+        # still in memory, or lookups would write each of them out again and again.
+        await db.execute(
+            f"SELECT count(highs) FROM {name} WHERE bucket BETWEEN $1 AND $2",
+            first >> bucket_shift,
+            (first + step - 1) >> bucket_shift,
+        )
     return name
 
 

@@ -28,7 +28,8 @@ BEGIN
         block serial PRIMARY KEY, stored_at timestamptz NOT NULL DEFAULT now(), traces integer NOT NULL,
         data bytea NOT NULL)', period);
     EXECUTE format('CREATE TABLE ledger_keys_%s (
-        high bigint, low bigint, place bigint NOT NULL, PRIMARY KEY (high, low))', period);
+        high bigint, low bigint, place bigint NOT NULL, PRIMARY KEY (high, low))
+        WITH (autovacuum_enabled = false)', period);  -- it only grows, and is soon dropped
     INSERT INTO ledger_tables (name, kind, llm_work, number)
     SELECT format('ledger_%s_%s', kind, period), kind, of_llm_work, period
     FROM unnest(ARRAY['blocks', 'keys']) AS kind;
