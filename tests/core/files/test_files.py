@@ -111,7 +111,7 @@ def test_otlp_traces_and_logs_are_told_apart_in_a_folder(tmp_path):
         (b"input,output\na,b,c", "3 cells under 2 columns"),
         (b'input,output\na,"b\nc,d', "lines 2 to 3 are not valid CSV"),
         (b'[{"output": "a', "never closed"),
-        (gzip.compress(b'{"output": "a"}')[:-12], "damaged or cut short"),
+        (gzip.compress(b'{"output": "a"}', mtime=0)[:-12], "damaged or cut short"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why_and_the_next_one_is_read(tmp_path, data, reason):

@@ -229,7 +229,7 @@ def test_nul_lone_surrogates_and_nan_stop_nothing():
         b'{"output": "a"}\n',
         b'\n{\n "output": "a"\n}',
         b'[{"output": "a"}]',
-        gzip.compress(b'{"output": "a"}'),
+        gzip.compress(b'{"output": "a"}', mtime=0),
     ],
 )
 def test_forms_of_a_kafka_value(payload):
