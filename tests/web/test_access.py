@@ -1,6 +1,5 @@
 """Logins, proxies, headers and errors, without a browser."""
 
-import http.client
 import re
 import time
 from urllib.parse import urlencode
@@ -8,16 +7,21 @@ from urllib.parse import urlencode
 import pytest
 from starlette.requests import HTTPConnection
 
-from tests.web.world import ADMIN, READER, SENDER
-from tracegrade.adapters.environment import read_settings
+from tests.web.world import ADMIN, READER, SENDER, ask
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
+from tracegrade.core.rights import Right
+from tracegrade.features.access.logins import LOGIN_SECONDS
 from tracegrade.web.console.case_form import CaseForm
-from tracegrade.web.identity import COOKIE, LOGIN_SECONDS, NOBODY, Identities, Right
+from tracegrade.web.identity import COOKIE, NOBODY, Identities
 
 
-def identities(**settings):
-    return Identities(read_settings(**{"api_token": ADMIN, "read_token": READER} | settings), b"key")
+@pytest.fixture
+def identities(make_runtime):
+    async def make(**settings):
+        return Identities(await make_runtime(**{"api_token": ADMIN, "read_token": READER} | settings))
+
+    return make
 
 
 def connection(*headers, peer="10.0.0.1"):
@@ -29,41 +33,33 @@ def with_cookie(value):
     return connection(("cookie", f"{COOKIE}={value}"))
 
 
-def ask(world, path, form=None, **headers):
-    """The answer itself: redirects are not followed."""
-    client = http.client.HTTPConnection(world.address)
-    if form is not None:
-        headers["Content-Type"] = "application/x-www-form-urlencoded"
-    client.request("GET" if form is None else "POST", path, form and urlencode(form), headers)
-    response = client.getresponse()
-    response.text = response.read().decode()
-    client.close()
-    return response
-
-
-def test_a_login_ends_with_its_time_its_token_or_any_change_to_it(monkeypatch):
-    cookie = identities().log_in(READER, "张伟")
-    assert identities().identify(with_cookie(cookie)) == ("read token", Right.READ, "张伟")
-    assert identities(read_token="another").identify(with_cookie(cookie)) == NOBODY
-    for changed in ("9" + cookie, cookie.replace(".", ".QUFB", 1), cookie[:-1], "", "é.é.é"):
-        assert identities().identify(with_cookie(changed)) == NOBODY
+async def test_a_login_ends_with_its_time_its_token_or_any_change_to_it(identities, monkeypatch):
+    usual, changed_token = await identities(), await identities(read_token="another")
+    cookie = await usual.log_in(READER, "张伟")
+    assert (await usual.identify(with_cookie(cookie), Right.READ))[:3] == ("read token", Right.READ, "张伟")
+    assert await changed_token.identify(with_cookie(cookie), Right.READ) == NOBODY
+    for changed in ("9" + cookie, cookie.replace(".", ".9", 1), cookie[:-1], "", "é.é.é"):
+        assert await usual.identify(with_cookie(changed), Right.READ) == NOBODY
     later = time.time() + LOGIN_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert identities().identify(with_cookie(cookie)) == NOBODY
+    assert await usual.identify(with_cookie(cookie), Right.READ) == NOBODY
 
 
-def test_a_proxy_names_the_user_only_from_its_own_address_and_grants_nothing(monkeypatch):
+async def test_a_proxy_names_the_user_only_from_its_own_address_and_grants_nothing(identities, monkeypatch):
+    async def acting(service, *headers, **peer):
+        return (await service.identify(connection(*headers, **peer), Right.READ)).actor
+
     user, token = ("x-forwarded-user", "Мария"), ("authorization", f"Bearer {ADMIN}")
-    assert identities().identify(connection(user, token)).actor == Actor("admin token", "role")
+    assert await acting(await identities(), user, token) == Actor("admin token", "role")
     monkeypatch.setenv("TRACEGRADE_TRUSTED_PROXIES", "10.0.0.0/24, ::1")
-    trusting = identities()
-    assert trusting.identify(connection(user, token)).actor == Actor("Мария", "vouched")
-    assert trusting.identify(connection(user, token, peer="::1")).actor == Actor("Мария", "vouched")
-    assert trusting.identify(connection(user, token, peer="10.0.1.1")).actor == Actor("admin token", "role")
-    assert trusting.identify(connection(user, user, token)).actor == Actor("admin token", "role")
-    assert not trusting.identify(connection(user)).rights
+    trusting = await identities()
+    assert await acting(trusting, user, token) == Actor("Мария", "vouched")
+    assert await acting(trusting, user, token, peer="::1") == Actor("Мария", "vouched")
+    assert await acting(trusting, user, token, peer="10.0.1.1") == Actor("admin token", "role")
+    assert await acting(trusting, user, user, token) == Actor("admin token", "role")
+    assert not (await trusting.identify(connection(user), Right.READ)).rights
     with pytest.raises(BadInput, match=r"TRACEGRADE_TRUSTED_PROXIES.*'proxy'"):
-        identities(trusted_proxies="proxy")
+        await identities(trusted_proxies="proxy")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """An installation with something on every page: an incident, a shadow judge, a dataset and two runs."""
 
+import http.client
 import json
 import os
 import random
@@ -7,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from urllib.parse import urlencode
 
 from tests.support.model_server import ModelServer, Reply
 from tests.support.process import run
@@ -93,6 +95,18 @@ def traffic():
         "documents": [{"id": HOSTILE, "content": HOSTILE}],
         "attributes": {HOSTILE: HOSTILE},
     }
+
+
+def ask(service, path, form=None, **headers):
+    """The answer itself: redirects are not followed."""
+    client = http.client.HTTPConnection(service.address)
+    if form is not None:
+        headers["Content-Type"] = "application/x-www-form-urlencoded"
+    client.request("GET" if form is None else "POST", path, form and urlencode(form, doseq=True), headers)
+    response = client.getresponse()
+    response.text = response.read().decode()
+    client.close()
+    return response
 
 
 class World(Service):

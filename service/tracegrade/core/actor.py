@@ -4,11 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+MAX_NAME_LENGTH = 200
+
 
 class Actor(Struct, frozen=True):
     """`origin` says how far the name can be believed.
 
-    - `vouched`: a trusted proxy gave it.
+    - `vouched`: a trusted proxy gave it, or it is the name of their token.
     - `typed`: the person gave it, with `--by`, in a request or when logging in.
     - `role`: nobody gave one, and it names what they hold, such as `admin token`.
     """

@@ -18,6 +18,7 @@ from tracegrade.adapters.config_file import DEFAULT_PATH
 from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.telemetry import exporting_spans
 from tracegrade.core.errors import BadInput
+from tracegrade.features.access.tokens import LEASE_SECONDS
 from tracegrade.features.intake.transport import Transport, choose_transport
 from tracegrade.features.judging.worker import run_worker
 from tracegrade.features.loops import rest
@@ -59,6 +60,7 @@ async def serve(
     # With Kafka to hand requests to, a pod that only takes them in should go on doing so.
     condition = Condition(needs_database=not (uses_kafka and set(roles) == {"api"}))
     app = build_app(runtime, transport, condition, api_role="api" in roles)
+    await app.state.identities.named.load()
     # `proxy_headers` would let a client choose the address that `trusted_proxies` is checked against.
     server = _Server(
         uvicorn.Config(
@@ -76,6 +78,8 @@ async def serve(
         repeat("database", partial(_ping, runtime, condition), 1, stop),
         repeat("reload", Reloader(runtime, config or DEFAULT_PATH).check, 0.5, stop),
     ]
+    if "api" in roles:
+        work.append(repeat("tokens", app.state.identities.named.refresh, LEASE_SECONDS / 2, stop))
     if "judge" in roles:
         work.append(repeat("judge", partial(run_worker, runtime, stop), 1, stop))
     if "monitor" in roles:

@@ -8,13 +8,17 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tracegrade.core.errors import BadInput
-from tracegrade.core.settings import Settings
-from tracegrade.web.errors import error_response, is_page
-from tracegrade.web.identity import Identities, Right
+from tracegrade.core.errors import BadInput, Unavailable
+from tracegrade.core.rights import Right
+from tracegrade.features.access.tokens import list_tokens
+from tracegrade.features.runtime import Runtime
+from tracegrade.features.storage import OUTAGES
+from tracegrade.web.errors import describe, error_response, is_page
+from tracegrade.web.identity import Identities
 
 _PROBES = {"/healthz", "/readyz"}
-_PUBLIC = {"/metrics", "/login", "/logout"}
+_LOGIN_PAGES = {"/login", "/logout"}
+_CHANGING_RIGHTS = Right.LABEL | Right.RUN | Right.CHANGE
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
 _BROWSER_HEADERS = {
     "Content-Security-Policy": (
@@ -36,19 +40,24 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def require_token_beyond_loopback(settings: Settings, host: str) -> None:
-    if settings.api_token:
+async def require_token_beyond_loopback(runtime: Runtime, host: str) -> None:
+    settings = runtime.settings
+    if settings.api_token or await list_tokens(runtime.db):
         return
     if not is_loopback(host):
         raise BadInput(
-            f"serving on {host} would be open to the network; set TRACEGRADE_API_TOKEN to a secret"
+            f"serving on {host} would be open to the network; set TRACEGRADE_API_TOKEN to a secret, "
+            "or run `tracegrade token create`"
         )
     if settings.ingest_token or settings.read_token:
         raise BadInput("the ingest and read tokens protect nothing until TRACEGRADE_API_TOKEN is set too")
 
 
 class Access:
-    """ASGI middleware. It leaves `caller` in the request's state."""
+    """ASGI middleware. It leaves `caller` in the request's state.
+
+    Before a body is read, it refuses those who may use no route of the kind. `check_right` does the rest.
+    """
 
     def __init__(self, app: ASGIApp, identities: Identities) -> None:
         self._app = app
@@ -63,10 +72,14 @@ class Access:
                 MutableHeaders(scope=message).update(_BROWSER_HEADERS)
             await send(message)
 
-        answer = self._refusal(Request(scope)) or self._app
+        request = Request(scope)
+        try:
+            answer = await self._refusal(request) or self._app
+        except (Unavailable, *OUTAGES) as error:
+            answer = error_response(request, *describe(error))
         return await answer(scope, receive, send if scope["path"].startswith("/v1/") else send_guarded)
 
-    def _refusal(self, request: Request) -> Response | None:
+    async def _refusal(self, request: Request) -> Response | None:
         headers, path = request.headers, request.scope["path"]
         changes = request.method not in _SAFE_METHODS
         # Another site may link to a page, as an alert does, and nothing more.
@@ -75,9 +88,11 @@ class Access:
         # A site can point its own name at 127.0.0.1, and the browser then takes us for that site.
         if not self._identities.needs_token and not is_loopback(_host_name(headers.get("host", "localhost"))):
             return error_response(request, 403, "use localhost as the host name, or set TRACEGRADE_API_TOKEN")
-        caller = request.state.caller = self._identities.identify(request)
-        needed = Right.INGEST if path.startswith("/v1/") else Right.CHANGE if changes else Right.READ
-        if needed in caller.rights or path in _PUBLIC or path.startswith("/static/"):
+        if path == "/metrics" or path.startswith("/static/"):
+            return None
+        one_of = Right.INGEST if path.startswith("/v1/") else _CHANGING_RIGHTS if changes else Right.READ
+        caller = request.state.caller = await self._identities.identify(request, one_of)
+        if one_of & caller.rights or path in _LOGIN_PAGES:
             return None
         if caller.rights:
             return error_response(request, 403, f"the {caller.role} may not do this")

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from tracegrade.features.intake.transport import Transport
 from tracegrade.features.reports.metrics import QualityMetrics
@@ -15,6 +15,7 @@ from tracegrade.web.errors import answer_errors
 from tracegrade.web.identity import Identities
 from tracegrade.web.limits import BodyLimits
 from tracegrade.web.openapi import DescribedApp
+from tracegrade.web.rights import check_right
 
 
 def build_app(
@@ -26,10 +27,11 @@ def build_app(
         openapi_url="/api/openapi.json" if api_role else None,
         docs_url=None,  # both viewers load their scripts from elsewhere
         redoc_url=None,
+        dependencies=[Depends(check_right)],
     )
     app.state.runtime, app.state.transport, app.state.condition = runtime, transport, condition
     app.state.quality_metrics = QualityMetrics(runtime)
-    app.state.identities = Identities(runtime.settings, runtime.secret_key)
+    app.state.identities = Identities(runtime)
     app.include_router(probes.router)
     if api_role:
         from tracegrade.web import intake

@@ -1,28 +1,18 @@
 """Who is calling: by bearer token, by login cookie, or by a trusted proxy's word."""
 
-import hmac
 import ipaddress
-import time
-from base64 import urlsafe_b64decode, urlsafe_b64encode
-from enum import Flag, auto
 from typing import NamedTuple
 
 from starlette.requests import HTTPConnection
 
-from tracegrade.core.actor import Actor
-from tracegrade.core.settings import Settings
+from tracegrade.core.actor import MAX_NAME_LENGTH, Actor
+from tracegrade.core.errors import BadInput, Unavailable
+from tracegrade.core.rights import Right, Role
+from tracegrade.features.access.logins import Login, has_ended, read_login, sign_login
+from tracegrade.features.access.tokens import KnownTokens, token_digest
+from tracegrade.features.runtime import Runtime
 
 COOKIE = "tracegrade_login"
-LOGIN_SECONDS = 12 * 3600
-MAX_NAME_LENGTH = 200
-
-
-class Right(Flag):
-    NONE = 0
-    INGEST = auto()
-    READ = auto()
-    CHANGE = auto()
-    ADMIN = INGEST | READ | CHANGE
 
 
 class Caller(NamedTuple):
@@ -30,6 +20,7 @@ class Caller(NamedTuple):
     rights: Right
     person: str | None = None
     vouched: bool = False
+    login: Login | None = None
 
     @property
     def actor(self) -> Actor:
@@ -38,68 +29,100 @@ class Caller(NamedTuple):
         return Actor(self.person, "vouched" if self.vouched else "typed")
 
     @property
+    def may_label(self) -> bool:
+        return Right.LABEL in self.rights
+
+    @property
+    def may_run(self) -> bool:
+        return Right.RUN in self.rights
+
+    @property
     def may_change(self) -> bool:
         return Right.CHANGE in self.rights
 
 
 NOBODY = Caller("", Right.NONE)
-_LOCAL_USER = Caller("local user", Right.ADMIN)
+_LOCAL_USER = Caller("local user", Right.ALL)
+
+
+def _holder_of(role: Role, name: str | None = None) -> Caller:
+    return Caller(f"{role} token", role.rights, name, vouched=name is not None)
 
 
 class Identities:
-    def __init__(self, settings: Settings, secret_key: bytes) -> None:
+    def __init__(self, runtime: Runtime) -> None:
+        settings = runtime.settings
+        # Of two variables with one value, the later wins.
         offered = (
-            (settings.api_token, Caller("admin token", Right.ADMIN)),
-            (settings.read_token, Caller("read token", Right.READ)),
-            (settings.ingest_token, Caller("ingest token", Right.INGEST)),
+            (settings.ingest_token, Role.INGEST),
+            (settings.read_token, Role.READ),
+            (settings.api_token, Role.ADMIN),
         )
-        self._tokens = [(t.get_secret_value().strip().encode(), caller) for t, caller in offered if t]
-        # A key for each token, so that changing a token ends its logins.
-        self._login_keys = {
-            caller: hmac.digest(secret_key, b"login:" + token, "sha256")
-            for token, caller in self._tokens
-            if Right.READ in caller.rights
+        # Tokens are looked up by digest, so the time that a lookup takes says nothing about them.
+        self._from_environment = {
+            token_digest(token.get_secret_value().encode()): _holder_of(role)
+            for token, role in offered
+            if token
         }
-        self._proxies, self._user_header = settings.trusted_proxies, settings.user_header
-        self.needs_token = bool(self._tokens)
+        self.named = KnownTokens(runtime.db)
+        self._runtime = runtime
 
-    def identify(self, request: HTTPConnection) -> Caller:
+    @property
+    def needs_token(self) -> bool:
+        return bool(self._from_environment) or self.named.any_created
+
+    async def bearer(self, authorization: str, needed: Right) -> Caller:
+        """The holder of the token in an `Authorization` value. The caller checks their rights.
+
+        While PostgreSQL is unreachable a named token cannot be checked for revocation. It may then still
+        ingest, so that no trace is lost. Any other use raises Unavailable.
+        """
+        scheme, _, token = authorization.partition(" ")
+        digest = token_digest(token.encode("latin-1", "replace")) if scheme.lower() == "bearer" else b""
+        return await self._holder(digest, needed)
+
+    async def identify(self, request: HTTPConnection, needed: Right) -> Caller:
         """A proxy vouches for a name only. Rights always come from a token."""
-        caller = self._authenticate(request) if self.needs_token else _LOCAL_USER
+        caller = await self.bearer(request.headers.get("authorization", ""), needed)
+        if not caller.rights and (cookie := request.cookies.get(COOKIE)):
+            caller = await self._logged_in(cookie)
         return caller._replace(person=name, vouched=True) if (name := self._proxy_user(request)) else caller
 
-    def log_in(self, token: str, person: str) -> str | None:
-        """The cookie's value, or None unless this is the admin or read token."""
-        if (key := self._login_keys.get(self._holder(token.encode()))) is None:
-            return None
-        name = urlsafe_b64encode(person.encode()).decode().rstrip("=")
-        claim = f"{int(time.time()) + LOGIN_SECONDS}.{name}"
-        return f"{claim}.{_sign(key, claim)}"
+    async def log_in(self, token: str, person: str) -> str:
+        """The cookie's value. A named token brings its own name."""
+        digest = token_digest(token.encode())
+        holder = await self._holder(digest, Right.READ)
+        if Right.READ not in holder.rights:
+            raise BadInput("this token is wrong, revoked, or only for sending traces")
+        if not (name := holder.person or person):
+            raise BadInput("give your name: this token is shared, so it has none")
+        return sign_login(self._runtime.secret_key, digest, name)
 
-    def _authenticate(self, request: HTTPConnection) -> Caller:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (caller := self._holder(token.encode("latin-1"))).rights:
+    async def _holder(self, digest: bytes, needed: Right) -> Caller:
+        if caller := self._from_environment.get(digest):
             return caller
-        claim, _, signature = request.cookies.get(COOKIE, "").rpartition(".")
-        for caller, key in self._login_keys.items():
-            if hmac.compare_digest(signature.encode(), _sign(key, claim).encode()):
-                expires, _, name = claim.partition(".")
-                if int(expires) > time.time():
-                    return caller._replace(person=urlsafe_b64decode(name + "==").decode())
+        current = await self.named.are_current()
+        if not self.needs_token:
+            return _LOCAL_USER
+        token = self.named.in_use.get(digest)
+        if digest and not current and not (token and needed == Right.INGEST):
+            raise Unavailable("storage is unavailable, so the token cannot be checked; try again")
+        return _holder_of(token.role, token.name) if token else NOBODY
+
+    async def _logged_in(self, cookie: str) -> Caller:
+        for digest in (*self._from_environment, *self.named.in_use):
+            if login := read_login(self._runtime.secret_key, digest, cookie):
+                holder = await self._holder(digest, Right.READ)
+                if holder.rights and not await has_ended(self._runtime.db, login):
+                    return holder._replace(person=login.person, login=login)
         return NOBODY
 
-    def _holder(self, given: bytes) -> Caller:
-        return next((who for token, who in self._tokens if hmac.compare_digest(given.strip(), token)), NOBODY)
-
     def _proxy_user(self, request: HTTPConnection) -> str | None:
-        if not (self._proxies and request.client):
+        settings = self._runtime.settings
+        if not (settings.trusted_proxies and request.client):
             return None
-        peer, names = ipaddress.ip_address(request.client.host), request.headers.getlist(self._user_header)
+        peer, names = ipaddress.ip_address(request.client.host), request.headers.getlist(settings.user_header)
         # Two values mean that the proxy passed on the client's own as well.
-        if len(names) != 1 or not any(peer in network for network in self._proxies):
+        if len(names) != 1 or not any(peer in network for network in settings.trusted_proxies):
             return None
         return names[0].encode("latin-1").decode(errors="replace")[:MAX_NAME_LENGTH]
-
-
-def _sign(key: bytes, claim: str) -> str:
-    return hmac.digest(key, claim.encode(), "sha256").hex()

@@ -24,6 +24,7 @@ from tracegrade.features.monitoring.feedback import FeedbackSubmission, accept_f
 from tracegrade.features.monitoring.submissions import Receipt
 from tracegrade.web.errors import PROTOBUF
 from tracegrade.web.results import Json, ResultRouter, described, refusal
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, RuntimeDep
 
 router = ResultRouter(prefix="/v1", tags=["intake"])
@@ -74,12 +75,14 @@ def _takes(item: dict[str, Any], *, several: bool = True) -> dict[str, Any]:
 
 
 @router.post("/traces", responses={200: _EXPORT_REPLY}, openapi_extra=_takes(_OBJECT, several=False))
+@needs(Right.INGEST)
 async def export_traces(request: Request) -> Response:
     """An OTLP/HTTP trace export, as protobuf or JSON."""
     return await _export(request, "traces")
 
 
 @router.post("/logs", responses={200: _EXPORT_REPLY}, openapi_extra=_takes(_OBJECT, several=False))
+@needs(Right.INGEST)
 async def export_logs(request: Request) -> Response:
     """An OTLP/HTTP log export. Only GenAI records that name a trace are used."""
     return await _export(request, "logs")
@@ -90,6 +93,7 @@ async def export_logs(request: Request) -> Response:
     responses={200: described(RecordsReceipt), 400: refusal(RecordsReceipt)},
     openapi_extra=_takes(_OBJECT),
 )
+@needs(Right.INGEST)
 async def post_records(request: Request, runtime: RuntimeDep) -> Json:
     """Plain traces: one JSON object, an array or JSON Lines."""
     accepted, rejections = await _accept(request, lambda body: decode_records(body, runtime.config.mapping))
@@ -99,12 +103,14 @@ async def post_records(request: Request, runtime: RuntimeDep) -> Json:
 
 
 @router.post("/feedback", openapi_extra=_takes(FeedbackSubmission.model_json_schema()))
+@needs(Right.INGEST)
 async def post_feedback(request: Request, runtime: RuntimeDep) -> Receipt:
     """A thumb or a score for a trace, which may come before or after it."""
     return await accept_feedback(runtime, await _body(request))
 
 
 @router.post("/evidence", openapi_extra=_takes(EvidenceSubmission.model_json_schema()))
+@needs(Right.INGEST)
 async def post_evidence(request: Request, runtime: RuntimeDep, actor: ActorDep) -> Receipt:
     """Heartbeats, receipts, checksums, reviews and approvals for the lanes."""
     admin = request.state.caller.may_change

@@ -11,6 +11,7 @@ from prometheus_client import generate_latest
 
 from tracegrade.features.storage import OUTAGES
 from tracegrade.web.results import Json, described
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import RuntimeDep
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class Readiness(Struct):
 
 
 @router.get("/healthz", responses={200: described(Health), 503: described(Health, "A loop has stalled.")})
+@needs(Right.NONE)
 async def healthz(runtime: RuntimeDep) -> Json:
     """Whether this process's loops are turning. It does not depend on the database or the broker."""
     stalled = runtime.pulses.stalled()
@@ -48,6 +50,7 @@ async def healthz(runtime: RuntimeDep) -> Json:
 
 
 @router.get("/readyz", responses={200: described(Readiness), 503: described(Readiness, "Not ready.")})
+@needs(Right.NONE)
 async def readyz(request: Request) -> Json:
     """Whether this process can do its work now."""
     condition: Condition = request.app.state.condition
@@ -61,6 +64,7 @@ async def readyz(request: Request) -> Json:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
+@needs(Right.NONE)
 async def metrics(request: Request) -> Response:
     """Prometheus metrics. Only the monitor leader adds the quality metrics, so that nothing is summed twice."""
     body = generate_latest()

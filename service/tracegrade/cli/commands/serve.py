@@ -1,11 +1,14 @@
 """`serve` and `migrate`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracegrade.cli.shell import ConfigOption, with_runtime
+
+if TYPE_CHECKING:
+    from tracegrade.features.runtime import Runtime
 
 app = typer.Typer()
 
@@ -21,7 +24,7 @@ class Role(StrEnum):
 def serve(
     role: Annotated[list[Role] | None, typer.Option(help="Run only this role; repeat for more.")] = None,
     host: Annotated[
-        str, typer.Option(help="Any but a loopback address needs TRACEGRADE_API_TOKEN.")
+        str, typer.Option(help="Any but a loopback address needs a token to exist.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 4318,
     config: ConfigOption = None,
@@ -33,11 +36,15 @@ def serve(
     from tracegrade.web.access import require_token_beyond_loopback
 
     settings = read_settings()
-    require_token_beyond_loopback(settings, host)
     log_as_json(settings.log_level)
     roles = {each.value for each in role or Role}
     with service.listen(host, port) as listener:
-        with_runtime(config, lambda runtime: service.serve(runtime, roles, listener, config), upgrade=True)
+
+        async def work(runtime: "Runtime") -> None:
+            await require_token_beyond_loopback(runtime, host)
+            await service.serve(runtime, roles, listener, config)
+
+        with_runtime(config, work, upgrade=True)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from tracegrade.features.calibration.labels import add_label
 from tracegrade.features.calibration.review import MAX_DRAW, Draw, ReviewItem, draw_for_review, review_queue
 from tracegrade.features.reports.listings import Label, list_labels
 from tracegrade.web.results import ResultRouter
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["calibration"])
@@ -31,6 +32,7 @@ class NewDraw(Section):
 
 
 @router.get("/labels")
+@needs(Right.READ)
 async def get_labels(
     runtime: RuntimeDep,
     grader: str | None = None,
@@ -43,12 +45,14 @@ async def get_labels(
 
 
 @router.post("/labels")
+@needs(Right.LABEL)
 async def post_label(body: NewLabel, runtime: RuntimeDep, actor: ActorDep) -> Label:
     """Say what a grader should have concluded about a kept sample."""
     return await add_label(runtime, body.unit_id, body.label, body.grader, actor.or_typed(body.by), body.note)
 
 
 @router.get("/review/{grader}")
+@needs(Right.READ)
 async def get_queue(
     grader: str, runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0
 ) -> list[ReviewItem]:
@@ -57,6 +61,7 @@ async def get_queue(
 
 
 @router.post("/review/{grader}")
+@needs(Right.LABEL)
 async def post_draw(grader: str, body: NewDraw, runtime: RuntimeDep, actor: ActorDep) -> Draw:
     """Draw more samples for review."""
     window = parse_rate_window(body.window)
@@ -64,6 +69,7 @@ async def post_draw(grader: str, body: NewDraw, runtime: RuntimeDep, actor: Acto
 
 
 @router.get("/calibration/{grader}")
+@needs(Right.READ)
 async def get_calibration(
     grader: str,
     runtime: RuntimeDep,
@@ -76,6 +82,7 @@ async def get_calibration(
 
 
 @router.post("/calibration/{grader}/check")
+@needs(Right.CHANGE)
 async def post_check(grader: str, runtime: RuntimeDep) -> JudgeCheck:
     """Regrade the judge's fixed labelled set now."""
     return await check_now(runtime, grader)

@@ -12,6 +12,7 @@ from tracegrade.core.cases.model import Case, CaseState
 from tracegrade.features.datasets import library
 from tracegrade.features.datasets.shares import DatasetOverview, describe_dataset
 from tracegrade.web.results import ResultRouter, described
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["datasets"])
@@ -25,24 +26,28 @@ Changes = Annotated[dict[str, Any], Body(alias="set", default_factory=dict, desc
 
 
 @router.get("/datasets")
+@needs(Right.READ)
 async def datasets(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> list[Dataset]:
     """List the datasets."""
     return await library.list_datasets(runtime.db, limit, offset)
 
 
 @router.get("/datasets/{name}")
+@needs(Right.READ)
 async def dataset(runtime: RuntimeDep, name: str) -> DatasetOverview:
     """A dataset, with each category's share beside its share of production."""
     return await describe_dataset(runtime.db, runtime.config, name)
 
 
 @router.delete("/datasets/{name}", status_code=204)
+@needs(Right.CHANGE)
 async def delete(runtime: RuntimeDep, actor: ActorDep, name: str) -> None:
     """Delete a dataset, with every version and run."""
     await library.delete_dataset(runtime.db, name, actor)
 
 
 @router.get("/datasets/{name}/versions")
+@needs(Right.READ)
 async def versions(
     runtime: RuntimeDep, name: str, limit: Limit = 100, offset: Offset = 0
 ) -> list[DatasetVersion]:
@@ -51,6 +56,7 @@ async def versions(
 
 
 @router.get("/datasets/{name}/cases")
+@needs(Right.READ)
 async def cases(
     runtime: RuntimeDep,
     name: str,
@@ -67,6 +73,7 @@ async def cases(
 
 
 @router.get("/datasets/{name}/export", responses={200: {"content": _FILES}})
+@needs(Right.READ)
 async def export(
     runtime: RuntimeDep,
     name: str,
@@ -84,6 +91,7 @@ async def export(
 
 
 @router.post("/datasets/{name}/import")
+@needs(Right.CHANGE)
 async def import_(
     runtime: RuntimeDep, actor: ActorDep, request: Request, name: str, replace: bool = False
 ) -> Dataset:
@@ -93,6 +101,7 @@ async def import_(
 
 
 @router.post("/datasets/{name}/cases")
+@needs(Right.CHANGE)
 async def save(
     runtime: RuntimeDep, actor: ActorDep, name: str, trace_id: Annotated[str, Body()], changes: Changes
 ) -> Case:
@@ -101,6 +110,7 @@ async def save(
 
 
 @router.patch("/datasets/{name}/cases")
+@needs(Right.CHANGE)
 async def edit(
     runtime: RuntimeDep,
     actor: ActorDep,

@@ -1,6 +1,7 @@
 from tracegrade.core.schema import Section
 from tracegrade.features.privacy.erasure import ErasureReceipt, erase_content
 from tracegrade.web.results import ResultRouter
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, RuntimeDep
 
 router = ResultRouter(tags=["privacy"])
@@ -15,6 +16,7 @@ class Erasure(Section):
 
 
 @router.post("/erasures")
+@needs(Right.CHANGE)
 async def erase(erasure: Erasure, runtime: RuntimeDep, actor: ActorDep) -> ErasureReceipt:
     """Remove a user's, session's or trace's content everywhere, and return a receipt."""
     return await erase_content(runtime.db, runtime.redactor, actor, **erasure.model_dump())

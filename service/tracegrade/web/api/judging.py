@@ -12,12 +12,14 @@ from tracegrade.features.rubrics.versions import (
     list_versions,
 )
 from tracegrade.web.results import Json, ResultRouter, described
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["judging"])
 
 
 @router.get("/rubrics")
+@needs(Right.READ)
 async def rubrics(
     runtime: RuntimeDep, grader: str | None = None, limit: Limit = 100, offset: Offset = 0
 ) -> GraderVersions:
@@ -26,12 +28,14 @@ async def rubrics(
 
 
 @router.get("/rubrics/diff")
+@needs(Right.READ)
 async def rubric_diff(runtime: RuntimeDep, old: str, new: str | None = None) -> Difference:
     """How two grader versions differ."""
     return await diff_versions(runtime.db, runtime.graders, old, new)
 
 
 @router.get("/rubrics/shadow")
+@needs(Right.READ)
 async def rubric_shadow(
     runtime: RuntimeDep,
     candidate: str | None = None,
@@ -47,6 +51,7 @@ async def rubric_shadow(
 
 
 @router.get("/policies")
+@needs(Right.READ)
 async def policies(
     runtime: RuntimeDep, monitor: str | None = None, limit: Limit = 100, offset: Offset = 0
 ) -> Policies:
@@ -59,6 +64,7 @@ async def policies(
     status_code=202,
     responses={200: described(Estimate, "A dry run."), 202: described(Estimate, "Queued.")},
 )
+@needs(Right.CHANGE)
 async def regrade(
     runtime: RuntimeDep, actor: ActorDep, request: RegradeRequest, dry_run: bool = False
 ) -> Json:
@@ -70,6 +76,7 @@ async def regrade(
 
 
 @router.get("/budget")
+@needs(Right.READ)
 async def budget(runtime: RuntimeDep) -> BudgetStatus:
     """Today's judge spending, each monitor's budget factor, and the queue."""
     return await budget_status(runtime)

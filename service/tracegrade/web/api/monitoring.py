@@ -12,6 +12,7 @@ from tracegrade.features.monitoring.watch import AcceptedBaseline, accept_baseli
 from tracegrade.features.reports.listings import Incident, find_incidents, require_incident
 from tracegrade.features.reports.status import Status, status
 from tracegrade.web.results import ResultRouter
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["monitoring"])
@@ -25,18 +26,21 @@ class Acceptance(Section):
 
 
 @router.get("/status")
+@needs(Right.READ)
 async def get_status(runtime: RuntimeDep, window: WindowText = None) -> Status:
     """Rates, alerts and lanes."""
     return await status(runtime, parse_rate_window(window))
 
 
 @router.get("/lanes")
+@needs(Right.READ)
 async def list_lanes(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> list[Lane]:
     """Each lane's state in each of its scopes."""
     return (await evaluate_lanes(runtime))[offset : offset + limit]
 
 
 @router.get("/series/{monitor}/{grader}")
+@needs(Right.READ)
 async def get_history(
     monitor: str, grader: str, runtime: RuntimeDep, window: WindowText = None, segment: str | None = None
 ) -> History:
@@ -46,6 +50,7 @@ async def get_history(
 
 
 @router.post("/series/{monitor}/{grader}/baseline")
+@needs(Right.CHANGE)
 async def post_baseline(
     monitor: str, grader: str, body: Acceptance, runtime: RuntimeDep, actor: ActorDep
 ) -> AcceptedBaseline:
@@ -54,6 +59,7 @@ async def post_baseline(
 
 
 @router.get("/incidents")
+@needs(Right.READ)
 async def list_incidents(
     runtime: RuntimeDep,
     monitor: str | None = None,
@@ -67,12 +73,14 @@ async def list_incidents(
 
 
 @router.get("/incidents/{incident_id}")
+@needs(Right.READ)
 async def get_incident(incident_id: str, runtime: RuntimeDep) -> Incident:
     """One incident."""
     return await require_incident(runtime.db, incident_id)
 
 
 @router.get("/incidents/{incident_id}/failures")
+@needs(Right.READ)
 async def get_failures(
     incident_id: str, runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0
 ) -> list[list[Failure]]:

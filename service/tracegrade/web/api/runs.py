@@ -24,6 +24,7 @@ from tracegrade.features.runs.history import (
 from tracegrade.features.runs.lifecycle import cancel_run, resume_run, start_run
 from tracegrade.features.runs.releases import Activation, activate, list_releases
 from tracegrade.web.results import Json, ResultRouter, described, refusal
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
 
 router = ResultRouter(tags=["runs"])
@@ -38,12 +39,14 @@ class GateRequest(Limits):
 
 
 @router.post("/runs", status_code=202)
+@needs(Right.RUN)
 async def start(runtime: RuntimeDep, actor: ActorDep, request: RunRequest) -> RunReport:
     """Start a run of uploaded outputs, a configured target or a model. It goes on in the background."""
     return await start_run(runtime, await asyncio.to_thread(request.plan), actor, background=True)
 
 
 @router.get("/runs")
+@needs(Right.READ)
 async def history(
     runtime: RuntimeDep,
     dataset: str | None = None,
@@ -56,18 +59,21 @@ async def history(
 
 
 @router.get("/runs/{run_id}")
+@needs(Right.READ)
 async def show(runtime: RuntimeDep, run_id: str, so_far: bool = False) -> RunReport:
     """A run's progress, figures and manifest. `so_far` adds the figures of an unfinished run."""
     return await show_run(runtime.db, run_id, so_far=so_far)
 
 
 @router.get("/runs/{run_id}/report", responses={200: {"content": _FILES}})
+@needs(Right.READ)
 async def rendered(runtime: RuntimeDep, run_id: str, format: ReportFormat) -> Response:
     """A run as JUnit XML or Markdown."""
     return Response(await render_run(runtime.db, run_id, format), media_type=_MEDIA_TYPES[format])
 
 
 @router.get("/runs/{run_id}/cases")
+@needs(Right.READ)
 async def results(
     runtime: RuntimeDep,
     run_id: str,
@@ -80,24 +86,28 @@ async def results(
 
 
 @router.get("/runs/{run_id}/cases/{case_id:path}")
+@needs(Right.READ)
 async def result(runtime: RuntimeDep, run_id: str, case_id: str) -> OpenedCase:
     """One case, with its output, steps and verdicts."""
     return await open_case(runtime.db, run_id, case_id)
 
 
 @router.post("/runs/{run_id}/cancel")
+@needs(Right.RUN)
 async def cancel(runtime: RuntimeDep, actor: ActorDep, run_id: str) -> RunReport:
     """Stop a run, keeping what it has done."""
     return await cancel_run(runtime.db, run_id, actor)
 
 
 @router.post("/runs/{run_id}/resume")
+@needs(Right.RUN)
 async def resume(runtime: RuntimeDep, actor: ActorDep, run_id: str) -> RunReport:
     """Queue what is left of a run."""
     return await resume_run(runtime, run_id, actor, background=True)
 
 
 @router.get("/compare")
+@needs(Right.READ)
 async def comparison(
     runtime: RuntimeDep, before: str, after: str, allow_changed_graders: bool = False
 ) -> Comparison:
@@ -106,6 +116,7 @@ async def comparison(
 
 
 @router.post("/gate")
+@needs(Right.RUN)
 async def decision(runtime: RuntimeDep, request: GateRequest) -> GateDecision:
     """May this run's version go live?"""
     limits = Limits(min_pass_rate=request.min_pass_rate, max_broke=request.max_broke)
@@ -113,12 +124,14 @@ async def decision(runtime: RuntimeDep, request: GateRequest) -> GateDecision:
 
 
 @router.get("/releases")
+@needs(Right.READ)
 async def releases(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> list[Release]:
     """The active version, then those before it."""
     return await list_releases(runtime.db, limit, offset)
 
 
 @router.post("/releases", responses={200: described(Activation), 409: refusal(Activation)})
+@needs(Right.CHANGE)
 async def release(
     runtime: RuntimeDep,
     actor: ActorDep,

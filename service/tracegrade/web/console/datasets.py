@@ -12,6 +12,7 @@ from tracegrade.features.datasets.shares import describe_dataset
 from tracegrade.web.console.case_form import CaseForm
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, Text, go, page
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
 
 router = APIRouter()
@@ -21,12 +22,14 @@ CaseId = Annotated[str, Query(alias="id")]
 
 
 @router.get("/datasets")
+@needs(Right.READ)
 async def datasets(request: Request, runtime: RuntimeDep, offset: Offset = 0) -> Response:
     found = await library.list_datasets(runtime.db, PAGE_AND_ONE, offset)
     return page(request, "datasets", datasets=found, offset=offset)
 
 
 @router.get("/datasets/{name:path}")
+@needs(Right.READ)
 async def dataset(
     request: Request, runtime: RuntimeDep, name: str, state: CaseState | None = None, offset: Offset = 0
 ) -> Response:
@@ -44,6 +47,7 @@ async def dataset(
 
 
 @router.post("/cases/save")
+@needs(Right.CHANGE)
 async def save(runtime: RuntimeDep, actor: ActorDep, dataset: Text, ids: Ids, back: Text) -> Response:
     if not ids:
         raise BadInput("tick at least one trace")
@@ -53,6 +57,7 @@ async def save(runtime: RuntimeDep, actor: ActorDep, dataset: Text, ids: Ids, ba
 
 
 @router.post("/cases/state")
+@needs(Right.CHANGE)
 async def set_state(
     runtime: RuntimeDep,
     actor: ActorDep,
@@ -70,6 +75,7 @@ async def set_state(
 
 
 @router.get("/cases")
+@needs(Right.READ)
 async def case(request: Request, runtime: RuntimeDep, dataset: str, case_id: CaseId) -> Response:
     found = await library.find_case(runtime.db, dataset, case_id)
     return page(
@@ -78,6 +84,7 @@ async def case(request: Request, runtime: RuntimeDep, dataset: str, case_id: Cas
 
 
 @router.post("/cases")
+@needs(Right.CHANGE)
 async def edit(
     runtime: RuntimeDep, actor: ActorDep, dataset: str, case_id: CaseId, form: Annotated[CaseForm, Form()]
 ) -> Response:

@@ -13,12 +13,14 @@ from tracegrade.features.reports.listings import find_incidents, require_inciden
 from tracegrade.features.reports.overview import incident_report
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, go, page
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
 
 router = APIRouter()
 
 
 @router.get("/incidents")
+@needs(Right.READ)
 async def incidents(
     request: Request,
     runtime: RuntimeDep,
@@ -34,6 +36,7 @@ async def incidents(
 
 
 @router.get("/incidents/{incident_id}")
+@needs(Right.READ)
 async def incident(request: Request, runtime: RuntimeDep, incident_id: str) -> Response:
     report = await incident_report(runtime, incident_id)
     datasets = await dataset_choices(runtime.db, runtime.config, report.incident.monitor)
@@ -41,6 +44,7 @@ async def incident(request: Request, runtime: RuntimeDep, incident_id: str) -> R
 
 
 @router.post("/incidents/{incident_id}/baseline")
+@needs(Right.CHANGE)
 async def accept(
     runtime: RuntimeDep, actor: ActorDep, incident_id: str, reason: Annotated[str, Form(max_length=10_000)]
 ) -> Response:

@@ -49,6 +49,12 @@ def page(request: Request, template: str, status: int = 200, /, **context: Any) 
     return response
 
 
+def is_https(request: Request) -> bool:
+    """Behind a proxy that ends TLS, only the proxy and the browser know the scheme."""
+    forwarded = request.headers.get("x-forwarded-proto", "").partition(",")[0].strip()
+    return forwarded == "https" or request.headers.get("origin", "").startswith("https:")
+
+
 def go(target: str, notice: str = "") -> Response:
     """Never to another site. The notice travels in a cookie, so that a link cannot put words in our mouth."""
     response = RedirectResponse(target if re.fullmatch(r"/(?![/\\])[!-~]*", target) else "/", 303)

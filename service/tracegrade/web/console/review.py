@@ -12,17 +12,20 @@ from tracegrade.features.calibration.labels import add_label
 from tracegrade.features.calibration.review import MAX_DRAW, draw_for_review, judge_queues, next_to_review
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import Text, go, page
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
 
 router = APIRouter()
 
 
 @router.get("/review")
+@needs(Right.READ)
 async def judges(request: Request, runtime: RuntimeDep) -> Response:
     return page(request, "judges", judges=await judge_queues(runtime))
 
 
 @router.get("/review/{name}")
+@needs(Right.READ)
 async def review(
     request: Request,
     runtime: RuntimeDep,
@@ -36,6 +39,7 @@ async def review(
 
 
 @router.post("/review/{name}/draw")
+@needs(Right.LABEL)
 async def draw(
     runtime: RuntimeDep,
     actor: ActorDep,
@@ -49,6 +53,7 @@ async def draw(
 
 
 @router.post("/labels")
+@needs(Right.LABEL)
 async def label(
     runtime: RuntimeDep,
     actor: ActorDep,
@@ -63,6 +68,7 @@ async def label(
 
 
 @router.get("/calibration/{name}")
+@needs(Right.READ)
 async def calibration(
     request: Request, runtime: RuntimeDep, name: str, window: str | None = None, offset: Offset = 0
 ) -> Response:

@@ -6,18 +6,21 @@ from msgspec.structs import asdict
 from tracegrade.features.rubrics.details import MOST_COMPARED, version_details
 from tracegrade.features.rubrics.versions import list_versions
 from tracegrade.web.console.pages import PAGE_AND_ONE, page
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import Offset, RuntimeDep
 
 router = APIRouter()
 
 
 @router.get("/rubrics")
+@needs(Right.READ)
 async def rubrics(request: Request, runtime: RuntimeDep) -> Response:
     listed = await list_versions(runtime.db, runtime.graders)
     return page(request, "rubrics", versions=listed.versions, monitors=runtime.config.monitors)
 
 
 @router.get("/rubrics/{reference}")
+@needs(Right.READ)
 async def rubric(
     request: Request,
     runtime: RuntimeDep,

@@ -25,6 +25,7 @@ from tracegrade.features.runs.releases import activate, list_releases
 from tracegrade.web.console.datasets import CaseId
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, PAGE_SIZE, Text, go, page
+from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
 
 router = APIRouter()
@@ -33,6 +34,7 @@ _RELEASES_SHOWN = 10
 
 
 @router.get("/runs")
+@needs(Right.READ)
 async def history(
     request: Request, runtime: RuntimeDep, dataset: str | None = None, offset: Offset = 0
 ) -> Response:
@@ -47,6 +49,7 @@ async def history(
 
 
 @router.post("/runs")
+@needs(Right.RUN)
 async def start(
     runtime: RuntimeDep,
     actor: ActorDep,
@@ -66,6 +69,7 @@ async def start(
 
 
 @router.get("/runs/{run_id}")
+@needs(Right.READ)
 async def show(
     request: Request,
     runtime: RuntimeDep,
@@ -79,6 +83,7 @@ async def show(
 
 
 @router.get("/runs/{run_id}/case")
+@needs(Right.READ)
 async def result(request: Request, runtime: RuntimeDep, run_id: str, case_id: CaseId) -> Response:
     run = await show_run(runtime.db, run_id)
     opened = await open_case(runtime.db, run.run_id, case_id)
@@ -87,18 +92,21 @@ async def result(request: Request, runtime: RuntimeDep, run_id: str, case_id: Ca
 
 
 @router.post("/runs/{run_id}/cancel")
+@needs(Right.RUN)
 async def cancel(runtime: RuntimeDep, actor: ActorDep, run_id: str) -> Response:
     await cancel_run(runtime.db, run_id, actor)
     return go(link("/runs", run_id), "Cancelled. The results so far are kept.")
 
 
 @router.post("/runs/{run_id}/resume")
+@needs(Right.RUN)
 async def resume(runtime: RuntimeDep, actor: ActorDep, run_id: str) -> Response:
     await resume_run(runtime, run_id, actor, background=True)
     return go(link("/runs", run_id))
 
 
 @router.get("/compare")
+@needs(Right.READ)
 async def comparison(
     request: Request,
     runtime: RuntimeDep,
@@ -118,6 +126,7 @@ async def comparison(
 
 
 @router.get("/gate")
+@needs(Right.READ)
 async def gate(request: Request, runtime: RuntimeDep, version: str) -> Response:
     decision, _ = await gate_version(runtime, version)
     return page(
@@ -130,6 +139,7 @@ async def gate(request: Request, runtime: RuntimeDep, version: str) -> Response:
 
 
 @router.post("/releases")
+@needs(Right.CHANGE)
 async def release(
     runtime: RuntimeDep, actor: ActorDep, version: Text, reason: Text = "", by: Text = ""
 ) -> Response:
