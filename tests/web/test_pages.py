@@ -217,7 +217,7 @@ def test_login_leads_back_to_the_link_and_a_reader_is_offered_no_change(visitor,
         with visitor.expect_navigation():
             press(visitor, "Log in")
     expect(visitor).to_have_url(link)
-    expect(visitor.locator("footer")).to_contain_text("สมชาย (read only)")
+    expect(visitor.locator("footer")).to_contain_text("สมชาย (read token)")
     assert visitor.evaluate("document.cookie") == ""
     for path in (link, *PAGES):
         html = visitor.request.get(path).text().partition("</main>")[0]
