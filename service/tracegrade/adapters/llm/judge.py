@@ -109,9 +109,12 @@ class Judge:
         messages: Sequence[dict[str, Any]],
         system: str | None = None,
         deadline: float | None = None,
+        tools: Sequence[dict[str, Any]] = (),
     ) -> Reply:
         """A plain reply from a model on the judge's server. A failure is the reply's `problem`."""
         request: dict[str, Any] = {"model": model, "messages": list(messages)}
+        if tools:
+            request["tools"] = list(tools)
         if self.config.provider == "openai":
             request["max_completion_tokens"] = self.config.max_tokens
             request["messages"][:0] = [{"role": "system", "content": system}] if system else []

@@ -35,6 +35,7 @@ class Reply(Struct, frozen=True):
     text: str = ""
     problem: str | None = None  # why the text cannot be used; never quotes it
     usage: Usage = Usage()
+    body: bytes = b""  # the whole response, for what a verdict does not need
 
 
 def messages_request(grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]:
@@ -106,6 +107,7 @@ def read_message(body: bytes) -> Reply:
         "".join(block.text for block in message.content if block.type == "text"),
         _STOP_PROBLEMS.get(message.stop_reason or "", UNFINISHED),
         Usage(usage.input_tokens + read + written, usage.output_tokens, read, written),
+        body=body,
     )
 
 
@@ -146,4 +148,5 @@ def read_completion(body: bytes) -> Reply:
         choice.message.content or "",
         REFUSED if choice.message.refusal else _STOP_PROBLEMS.get(choice.finish_reason or "", UNFINISHED),
         Usage(usage.prompt_tokens, usage.completion_tokens, cached),
+        body=body,
     )

@@ -21,6 +21,8 @@ def _total_tokens(trace: Trace) -> int | None:
 
 
 def _cost_usd(trace: Trace) -> float | None:
+    if trace.cost_usd is not UNSET:
+        return trace.cost_usd
     if trace.model is None or trace.input_tokens is None or trace.output_tokens is None:
         return None
     price = listed_price(trace.model.rpartition("/")[2])

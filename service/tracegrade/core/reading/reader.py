@@ -228,7 +228,7 @@ def _fill_unit(trace: Trace, run: _UnitSpans, limit: LengthLimit, details: froze
     if not details <= USAGE:
         transcripts = Transcripts(limit)
         if "messages" in details:
-            fill_messages(trace, run.main, run.enclosing, transcripts)
+            fill_messages(trace, run.main, run.enclosing, transcripts, for_replay=details == DETAILS)
         if "tool_calls" in details:
             fill_tool_calls(trace, tool_spans(run.spans), run.calls, transcripts)
         if "documents" in details:

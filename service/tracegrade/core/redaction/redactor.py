@@ -26,7 +26,7 @@ from tracegrade.core.traces.patterns import Pattern
 
 _CONTENT_FIELDS = (
     *("service", "model", "name", "kind", "input", "output", "expected", "error_message"),
-    *("messages", "tool_calls", "documents", "gaps"),
+    *("messages", "tool_calls", "documents", "gaps", "replay"),
 )
 _SHORTEST_NUMBER = 10**6
 _ID = "id"

@@ -18,7 +18,7 @@ from tracegrade.core.traces.times import parse_time
 Predicate = Callable[[Trace, Collection[str]], bool]
 Test = Callable[[Any], bool]
 
-_FIELDS = (*Trace.__struct_fields__, "tool")
+_FIELDS = (*(name for name in Trace.__struct_fields__ if name not in ("replay", "cost_usd")), "tool")
 _NESTED_FIELDS = {"attributes", "input", "output", "expected", "gaps", *COLLECTIONS}
 _COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _OPERATORS = ("eq", "ne", "in", "not_in", *_COMPARISONS, "contains", "matches", "exists", "not")

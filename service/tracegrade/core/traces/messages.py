@@ -61,6 +61,7 @@ class Conversation(Struct):
     output: str | None
     messages: list[Message]
     tool_calls: list[ToolCall]
+    turns: list[Turn]
 
 
 def read_conversation(messages: Any, system: Any = None) -> Conversation:
@@ -70,7 +71,8 @@ def read_conversation(messages: Any, system: Any = None) -> Conversation:
     requests = [request for turn in turns if turn.role != "user" for request in turn.requests]
     attach_results(turns)
     output = turns[-1].text if turns and turns[-1].role == "assistant" else None
-    return Conversation(last_user_text(listed), output, to_messages(turns), [each.call for each in requests])
+    calls = [each.call for each in requests]
+    return Conversation(last_user_text(listed), output, to_messages(turns), calls, turns)
 
 
 def message_list(value: Any) -> list[Any] | None:

@@ -33,6 +33,13 @@ class Document(Struct):
     content: str
 
 
+class ReplayNotes(Struct, omit_defaults=True):
+    """What a case made from the trace needs, and graders do not."""
+
+    tools: list[dict[str, Any]] = []  # that the model was offered, in OpenAI's shape
+    call_ids: dict[int, list[str]] = {}  # of the calls that each message makes or answers, by its index
+
+
 class Trace(Struct, kw_only=True):
     """One unit to grade: a trace, one of its spans, a session or a dataset case. None means not recorded."""
 
@@ -59,6 +66,8 @@ class Trace(Struct, kw_only=True):
     expected: Any = UNSET  # null is an answer; UNSET is none
     gaps: dict[str, str] = field(default_factory=dict)  # field -> why it is cut short or missing
     upstream_probability: float = 1.0  # from an upstream sampler's `ot=th:` trace state
+    replay: ReplayNotes | UnsetType = UNSET
+    cost_usd: float | UnsetType = UNSET  # set by a run that knows the price of its target
 
 
 class Encoding(IntEnum):

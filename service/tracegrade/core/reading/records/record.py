@@ -12,9 +12,10 @@ from tracegrade.core.reading.records.fields import READERS, error_state, json_li
 from tracegrade.core.reading.records.mapping import RecordMapping
 from tracegrade.core.traces.limits import MAX_FRAGMENT_BYTES, MIB
 from tracegrade.core.traces.messages import message_list, read_conversation
-from tracegrade.core.traces.model import Decoded, Encoding, Fragment, Message, Rejection, Trace
+from tracegrade.core.traces.model import Decoded, Encoding, Fragment, Message, Rejection, ReplayNotes, Trace
+from tracegrade.core.traces.replay import call_ids
 
-COLUMNS = frozenset({"id", *Trace.__struct_fields__})
+COLUMNS = frozenset({"id", *Trace.__struct_fields__}) - {"replay", "cost_usd"}
 
 _AS_GIVEN = frozenset({"input", "output", "expected"})
 _DERIVED = frozenset({"input", "output", "tool_calls"})
@@ -57,6 +58,8 @@ def trace_from_record(record: dict[str, Any], mapping: RecordMapping | None = No
         elif read := READERS.get(key):
             if value is not None and value != "":
                 setattr(trace, key, _read(key, read, value))
+        elif key == "replay" and (notes := _printed_notes(value)):
+            trace.replay = notes
         elif key != "error" and key != "messages":
             extras[key.removeprefix("attributes.")] = value
 
@@ -80,7 +83,8 @@ def trace_from_record(record: dict[str, Any], mapping: RecordMapping | None = No
         trace.attributes = extras | trace.attributes
     trace.kind = trace.kind or "llm"
     if not trace.trace_id:
-        trace.trace_id = hashlib.sha256(msgspec.json.encode(trace, order="deterministic")).hexdigest()[:32]
+        content = msgspec.structs.replace(trace, replay=msgspec.UNSET)  # which earlier ids did not cover
+        trace.trace_id = hashlib.sha256(msgspec.json.encode(content, order="deterministic")).hexdigest()[:32]
     return trace
 
 
@@ -100,6 +104,15 @@ def _as_printed(messages: list[Any]) -> list[Message] | None:
     return typed if msgspec.to_builtins(typed) == messages else None
 
 
+def _printed_notes(value: Any) -> ReplayNotes | None:
+    """None unless `inspect` printed it: a log may have a key of its own by that name."""
+    try:
+        notes = msgspec.convert(value, ReplayNotes, str_keys=True, strict=False)
+    except msgspec.ValidationError:
+        return None
+    return notes if notes.tools or notes.call_ids else None
+
+
 def _add_conversation(trace: Trace, messages: list[Any], system: Any) -> None:
     """What the record states outright wins over what its messages imply."""
     if message_list(messages) is None:
@@ -109,6 +122,8 @@ def _add_conversation(trace: Trace, messages: list[Any], system: Any) -> None:
     trace.input = conversation.input if trace.input is None else trace.input
     trace.output = conversation.output if trace.output is None else trace.output
     trace.tool_calls = trace.tool_calls or conversation.tool_calls
+    if conversation.tool_calls and (ids := call_ids(conversation.turns)):
+        trace.replay = ReplayNotes(call_ids=ids)
 
 
 def _skip_sign_off(trace: Trace) -> None:

@@ -6,6 +6,7 @@ from tracegrade.core.reading.dialects import is_content
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort, plain
 from tracegrade.core.reading.spans.calls import ModelCall
+from tracegrade.core.reading.spans.definitions import offered_tools
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder, why_missing
 from tracegrade.core.traces.embedded_json import bounded
 from tracegrade.core.traces.gaps import FAILED_EARLY, TRUNCATED
@@ -14,7 +15,8 @@ from tracegrade.core.traces.messages import (
     parse_turns,
     to_messages,
 )
-from tracegrade.core.traces.model import Trace
+from tracegrade.core.traces.model import ReplayNotes, Trace
+from tracegrade.core.traces.replay import call_ids
 
 
 class Transcripts:
@@ -48,7 +50,11 @@ class Transcripts:
 
 
 def fill_messages(
-    trace: Trace, calls: list[ModelCall], enclosing: list[DialectSpan], transcripts: Transcripts
+    trace: Trace,
+    calls: list[ModelCall],
+    enclosing: list[DialectSpan],
+    transcripts: Transcripts,
+    for_replay: bool = False,
 ) -> None:
     """The conversation of the call that answered, or else as an agent's span sums it up."""
     prompt, prompt_gap = _history(calls, transcripts)
@@ -60,6 +66,10 @@ def fill_messages(
             reply, reply_gap = prompt[-1:], None
             prompt = prompt[:-1]
     trace.messages = to_messages(prompt + [turn for turn in reply if turn.text is not None or turn.requests])
+    if for_replay:
+        tools, ids = offered_tools(calls, enclosing), call_ids(prompt)
+        if tools or ids:
+            trace.replay = ReplayNotes(tools, ids)
     if gap := prompt_gap or reply_gap or (None if reply else trace.gaps.get("output")):
         trace.gaps["messages"] = gap
 
