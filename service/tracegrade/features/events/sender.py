@@ -50,6 +50,7 @@ class OutboxSender:
             if await has_events(self._runtime.db, self.name):
                 try:
                     while self._wanted(stop) and await self._deliver_batch():
+                        self._runtime.pulses.progressed(f"{self.name} events")
                         await self._trim()
                 finally:
                     await self._lease.release(self._runtime.db)

@@ -40,7 +40,7 @@ class InboxTransport:
         """One process reads the inbox, and any others stand by. After a failure the caller starts it anew."""
         runtime = self._runtime
         while not stop.is_set():
-            runtime.pulses.beat("inbox")
+            runtime.pulses.beat("consumer")
             if await self._lease.hold(runtime.db):
                 progress = StreamProgress(await claim(runtime.db, "inbox"), runtime.config.assembly)
                 metrics.watch(progress.assembler)
@@ -48,6 +48,7 @@ class InboxTransport:
                     await self._own(progress, stop)
                 finally:
                     metrics.unwatch([progress.assembler])
+            runtime.pulses.progressed("consumer")
             await rest(stop, 1)
         await self._lease.release(runtime.db)
 
@@ -58,7 +59,7 @@ class InboxTransport:
         read_count = progress.read_before
         renewal, checkpointing = Every(1), Every(1)
         while not stop.is_set():
-            runtime.pulses.beat("inbox")
+            runtime.pulses.beat("consumer")
             if renewal.due() and not await self._lease.hold(runtime.db):
                 return
             read = await read_inbox(runtime.db, progress.checkpoint)
@@ -79,5 +80,6 @@ class InboxTransport:
                 delete = partial(delete_finished, ids=finished)
                 await self._recorder.record(batches, rejections, [progress.checkpoint], [moved], delete)
                 progress.checkpoint = moved
+                runtime.pulses.progressed("consumer")
             if read.caught_up_at:
                 await rest(stop, _POLL_SECONDS)

@@ -46,9 +46,12 @@ async def run_worker(runtime: Runtime, stop: asyncio.Event) -> None:
         probe = asyncio.create_task(_probe(runtime))
         try:
             while not stop.is_set():
+                runtime.pulses.beat("judge")
                 try:
                     pause = await worker.step()
+                    runtime.pulses.progressed("judge")
                 except OUTAGES as error:
+                    runtime.pulses.blocked("judge", error)
                     logger.warning("the judge queue is out of reach", extra={"error": type(error).__name__})
                     pause = _IDLE_PAUSE
                 await rest(stop, pause)
