@@ -34,6 +34,10 @@ class Standstill(Struct):
     seconds: float
 
 
+class Interrupted(Exception):
+    """Long work is given up, since its input is about to have another owner. What it stored stands."""
+
+
 class Pulses:
     """What each loop of this process last said of itself.
 

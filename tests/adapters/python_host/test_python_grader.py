@@ -41,7 +41,16 @@ def test_results_become_verdicts(build):
         ("{'verdict': 'pass', 'score': 0.5}", "pass", 0.5),
         ("{'verdict': 'pass', 'score': float('nan')}", "error", None),
         ("'yes'", "error", None),
-        ("1", "error", None),
+        ("1", "pass", 1),
+        ("0.25", "fail", 0.25),
+        ("7", "error", None),
+        ("{'score': 0.75, 'reason': 'close'}", "pass", 0.75),
+        ("{'score': None}", "unknown", None),
+        ("{'verdict': 'fail', 'score': 0.9}", "fail", 0.9),
+        ("{'verdict': 'good', 'score': 0.9}", "error", None),
+        ("'unknown', 'no idea'", "unknown", None),
+        ("[True]", "error", None),
+        ("{'ok': True}", "error", None),
         ("sys.exit(0)", "error", None),
         ("os._exit(0)", "error", None),
         ("True", "pass", 1),
@@ -113,3 +122,52 @@ def test_a_function_that_cannot_be_loaded_is_named(build, tmp_path):
     assert needy.grade(trace(output="x")).verdict == "error"
     with pytest.raises(BadInput, match="not_installed"):
         needy.start()
+
+
+def test_numbers_and_labels(build):
+    measured = build("function: 'checks:obey', returns: number, timeout: 60s")
+    assert measured.yields == "number"
+    got = [measured.grade(trace(output=result)) for result in ("-3.5", "{'value': 0}", "None", "'a'", "True")]
+    assert [(each.verdict, each.value) for each in got] == [
+        ("pass", -3.5),
+        ("pass", 0),
+        ("unknown", None),
+        ("error", None),
+        ("error", None),
+    ]
+    assert build("function: 'checks:obey', returns: label").yields == "label"
+    rated = build("function: 'checks:obey', returns: label, failing: rude, timeout: 60s")
+    got = [rated.grade(trace(output=result)) for result in ("'rude'", "'fail'", "3")]
+    assert rated.yields == "pass_fail"
+    assert [(each.verdict, each.label) for each in got] == [
+        ("fail", "rude"),
+        ("pass", "fail"),
+        ("error", None),
+    ]
+    strict = build("function: 'checks:obey', threshold: 0.9, timeout: 60s")
+    assert [strict.grade(trace(output=score)).verdict for score in ("0.89", "0.9")] == ["fail", "pass"]
+    with pytest.raises(BadInput, match="returns: label"):
+        build("function: 'checks:obey', failing: rude")
+
+
+def test_memory_is_limited_and_a_leak_blames_no_trace(build):
+    obey = build("function: 'checks:obey', memory: 64MiB, timeout: 60s, concurrency: 1")
+    greedy = obey.grade(trace(output="(b'x' * 2**27, __import__('time').sleep(30))"))
+    assert (greedy.verdict, greedy.explanation) == ("error", "checks:obey went past its 64 MiB memory limit")
+    leak = "vars(os).setdefault('kept', []).append(b'x' * 2**24) or __import__('time').sleep(0.03) or True"
+    assert {obey.grade(trace(output=leak)).verdict for _ in range(8)} == {"pass"}
+
+
+def processes_used(obey, work, calls):
+    futures = [obey.submit(trace(output=f"({work}) and 0 or os.getpid()")) for _ in range(calls)]
+    return len({future.result().value for future in futures})
+
+
+def test_calls_that_wait_run_side_by_side_and_calls_that_compute_do_not(build):
+    waiting = build("function: 'checks:obey', returns: number, timeout: 60s, concurrency: 3")
+    assert processes_used(waiting, "__import__('time').sleep(0.1)", 12) == 3
+    computing = build("function: 'checks:obey', returns: number, timeout: 2s")
+    clock = "__import__('time').process_time"
+    spin = f"(lambda clock, began: any(clock() > began + 0.6 for _ in iter(int, 1)))({clock}, {clock}())"
+    computing.grade(trace(output=spin))
+    assert processes_used(computing, "__import__('time').sleep(0.05)", 4) == 1

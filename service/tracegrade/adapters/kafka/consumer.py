@@ -4,14 +4,16 @@ FastStream builds and connects it. FastStream does not poll it, because it never
 topic, and traces must close then too.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from faststream import AckPolicy
 from faststream.kafka import KafkaBroker
 
 POLL_MS = 120
+_NO_PARTITION = TopicPartition("", 0)
 
 
 @asynccontextmanager
@@ -46,3 +48,10 @@ async def group_consumer(
         yield subscriber.consumer
     finally:
         await subscriber.stop()
+
+
+async def keep_membership(consumer: AIOKafkaConsumer) -> None:
+    """A consumer that has not polled for five minutes leaves its group. This poll takes no record."""
+    with suppress(TimeoutError):  # a rebalance blocks the poll
+        async with asyncio.timeout(0.1):
+            await consumer.getmany(_NO_PARTITION)

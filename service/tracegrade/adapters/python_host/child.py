@@ -1,4 +1,4 @@
-"""The child process of a `python` grader. It is run as a script, and imports nothing of tracegrade.
+"""The child process of a `python` grader. It imports little, so that it starts fast and stays small.
 
 An unhandled SIGALRM ends a process even inside C code, and even if the parent is gone.
 """
@@ -8,6 +8,7 @@ import inspect
 import os
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -16,8 +17,7 @@ from typing import Any
 
 import msgspec
 
-_LONGEST_EXPLANATION = 2000
-_RETURN_HELP = 'return True, False, None, (result, explanation) or {"verdict", "score", "explanation"}'
+from tracegrade.adapters.python_host.results import read_result
 
 
 def load(plan: dict[str, Any]) -> Callable[[Any], Any]:
@@ -39,31 +39,6 @@ def load(plan: dict[str, Any]) -> Callable[[Any], Any]:
     import asyncio
 
     return lambda value: asyncio.run(loaded(value))
-
-
-def as_verdict(result: Any) -> dict[str, Any]:
-    score, explanation = None, ""
-    if isinstance(result, tuple) and len(result) == 2:
-        result, explanation = result
-    elif isinstance(result, dict) and "verdict" in result:
-        result, score, explanation = result["verdict"], result.get("score"), result.get("explanation", "")
-    if result is None or type(result).__name__ in ("bool", "bool_"):  # NumPy has a bool of its own
-        result = "unknown" if result is None else "pass" if result else "fail"
-    if not isinstance(result, str) or result not in ("pass", "fail", "unknown"):
-        return error(f"the function returned {type(result).__name__}; {_RETURN_HELP}")
-    if score is None:
-        score = {"pass": 1, "fail": 0}.get(result)
-    elif not 0 <= score <= 1:
-        return error("the function returned a score outside 0 to 1")
-    return {
-        "verdict": result,
-        "score": None if score is None else float(score),
-        "explanation": str(explanation)[:_LONGEST_EXPLANATION].encode(errors="replace").decode(),
-    }
-
-
-def error(explanation: str) -> dict[str, Any]:
-    return {"verdict": "error", "explanation": explanation}
 
 
 def describe(raised: BaseException, file: str) -> str:
@@ -95,12 +70,9 @@ def main() -> None:
     reply(None)
     for line in requests:
         signal.setitimer(signal.ITIMER_REAL, plan["timeout"])
+        cpu_before = time.process_time()
         try:
-            verdict = as_verdict(function(msgspec.json.decode(line)))
+            returned = read_result(function(msgspec.json.decode(line)))
         except BaseException as raised:
-            verdict = error(describe(raised, plan["file"]))
-        reply(verdict)
-
-
-if __name__ == "__main__":
-    main()
+            returned = {"error": describe(raised, plan["file"])}
+        reply([returned, time.process_time() - cpu_before])

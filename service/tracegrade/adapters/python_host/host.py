@@ -2,12 +2,15 @@
 
 import ast
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from importlib.util import decode_source
 from pathlib import Path
 
-from tracegrade.adapters.python_host.runner import FunctionRunner
+from tracegrade.adapters.python_host.pool import FunctionPool
+from tracegrade.core.grading.host import FunctionPlan, Returned
+from tracegrade.core.grading.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,9 @@ class ChildProcessHost:
             raise ValueError(f"{file} does not define {name}; name the module that holds its source")
         return source
 
-    def load(self, function: str, source: str, timeout: float) -> FunctionRunner:
-        file = self._find(function.partition(":")[0])
-        return FunctionRunner(function, source, timeout, self.directory, file)
+    def load(self, plan: FunctionPlan, conclude: Callable[[Returned], Verdict]) -> FunctionPool:
+        file = self._find(plan.function.partition(":")[0])
+        return FunctionPool(plan, conclude, self.directory, file)
 
     def _find(self, module: str) -> Path | None:
         search, found = [str(self.directory), *sys.path], None

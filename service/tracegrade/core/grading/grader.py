@@ -4,6 +4,7 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -24,9 +25,16 @@ if TYPE_CHECKING:
 Check = Callable[[Trace], Verdict]
 
 
+def finished(verdict: Verdict) -> Future[Verdict]:
+    future: Future[Verdict] = Future()
+    future.set_result(verdict)
+    return future
+
+
 class Grader(ABC):
     yields: Yields = "pass_fail"
     is_judge = False  # it asks a model, so it sees only redacted traces and runs outside the pipeline
+    runs_apart = False  # in another process, and perhaps slowly: `submit` to it rather than wait
     model: str | None = None  # a judge's
     rubric: str | None = None  # a judge's
     quotes_content = False  # its explanations may hold trace text, and must be redacted
@@ -46,6 +54,10 @@ class Grader(ABC):
     def grade(self, trace: Trace) -> Verdict:
         """At once, so not for a judge: `features.judging.grading` grades with any kind."""
         raise TypeError(f"{self.name} is a judge")
+
+    def submit(self, trace: Trace) -> Future[Verdict]:
+        """Begin to grade. Only a grader that `runs_apart` returns before it has the verdict."""
+        return finished(self.grade(trace))
 
     def start(self) -> None:  # noqa: B027
         """Get ready now, not at the first trace. Raises BadInput if it cannot."""

@@ -1,25 +1,48 @@
 """What graders need from outside the core. Whoever reads a configuration passes these as its context."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any, Protocol, TypedDict
 
+from msgspec import Struct
 from pydantic import ValidationInfo
 
 from tracegrade.core.grading.verdict import Verdict
+
+
+class FunctionPlan(Struct, kw_only=True):
+    """What to run, and within which limits."""
+
+    function: str  # as module:name
+    source: str  # of that module
+    timeout: float
+    memory: int  # bytes that it may take beyond what importing it took
+    concurrency: int
+
+
+class Returned(Struct, gc=False):
+    """What a function's result says, whatever its shape. With none of these set, the function abstained."""
+
+    passed: bool | None = None
+    number: float | None = None
+    label: str | None = None
+    explanation: str = ""
+    error: str | None = None
 
 
 class RunningFunction(Protocol):
     def start(self) -> str | None:
         """Imports the function. Says what went wrong, if anything did."""
 
-    def run(self, value: Any) -> Verdict: ...
+    def submit(self, value: Any) -> Future[Verdict]:
+        """Returns at once. Cancelling the future spares the call, if it has not begun."""
 
 
 class PythonHost(Protocol):
     def source(self, function: str) -> str:
         """Of the module that defines `module:name`. Raises ValueError."""
 
-    def load(self, function: str, source: str, timeout: float) -> RunningFunction: ...
+    def load(self, plan: FunctionPlan, conclude: Callable[[Returned], Verdict]) -> RunningFunction: ...
 
 
 class GraderContext(TypedDict, total=False):

@@ -1,9 +1,11 @@
 """What one monitor does with one closed trace: filter, grade with code, sample, keep."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec import structs
 
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import INCOMPLETE
 from tracegrade.core.pipeline.dimensions import Dimensions, segment_of
@@ -43,6 +45,17 @@ class Monitor:
         inline = [] if config.scope == "session" else [grader for _, _, grader in policy.code]
         readers = (config.where, config.exclude, *config.segment_by, self._sampler, *inline)
         self.details = frozenset().union(*(reader.details for reader in readers if reader is not None))
+        self.graders_apart = [grader for grader in inline if grader.runs_apart]
+
+    def calls_needed(self, parsed: ParsedTrace) -> Iterator[tuple[Grader, Trace, str | None]]:
+        """What `evaluate` will look for in `parsed.calls`: each grader, with a unit and its span id."""
+        if not self.graders_apart or parsed.trace.kind is None:
+            return
+        of_spans = self._config.scope == "span"
+        for unit in parsed.spans if of_spans else [parsed.trace]:
+            if unit.kind is not None and not self._turns_away(unit):
+                span_id = (unit.span_id or None) if of_spans else None
+                yield from ((grader, unit, span_id) for grader in self.graders_apart)
 
     def evaluate(self, parsed: ParsedTrace, outcome: TraceOutcome) -> bool:
         """Add this monitor's part to `outcome`. False if the trace is not its concern."""
@@ -100,7 +113,9 @@ class Monitor:
 
         counts, recorded, failed = [], [], []
         for name, origin, grader in policy.code:
-            verdict = grader.grade(unit)
+            verdict = (
+                parsed.calls[grader.version, span_id].result() if grader.runs_apart else grader.grade(unit)
+            )
             if verdict.label:
                 verdict = self._with_safe_label(verdict, verdict.label, unit)
             attribution = policy.attribution(name, origin, grader, time, dimensions, weight, cluster, profile)

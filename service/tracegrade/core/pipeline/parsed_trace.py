@@ -1,7 +1,10 @@
 """A closed trace on its way through the monitors: read once, and redacted only if it is kept."""
 
+from concurrent.futures import Future
+
 import msgspec
 
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import Assembly
 from tracegrade.core.pipeline.effects import Sample
 from tracegrade.core.pipeline.sampling import draw
@@ -25,10 +28,14 @@ class ParsedTrace:
         "_spans",
         "_whole",
         "_whole_spans",
+        "calls",
         "samples",
         "time",
         "trace",
     )
+
+    # To Python graders, by grader version and span id. Set only by a pipeline that has such graders.
+    calls: dict[tuple[str, str | None], Future[Verdict]]
 
     def __init__(self, assembly: Assembly, details: frozenset[str], redactor: Redactor) -> None:
         self._fragments = list(assembly.fragments.values())

@@ -1,12 +1,14 @@
 """The one pipeline: records and a clock in, outcomes out. `serve`, `ingest` and `backtest` all drive it."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from time import monotonic
 
 from tracegrade.core.config.model import Config
-from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.grader import Grader, finished
 from tracegrade.core.grading.verdict import Verdict
-from tracegrade.core.pipeline.assembly import Arrival, Assembler, Assembly
+from tracegrade.core.pipeline.assembly import INCOMPLETE, Assembly
+from tracegrade.core.pipeline.lookahead import when_graded
 from tracegrade.core.pipeline.monitor import Monitor
 from tracegrade.core.pipeline.outcome import TraceOutcome
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
@@ -18,8 +20,10 @@ logger = logging.getLogger(__name__)
 # A jump of the clock can close a whole buffer at once. Batches keep transactions and pauses short.
 _BATCH_TRACES = 1000
 _BATCH_BYTES = 16 * 2**20
+_BATCH_SECONDS = 1.0
 _MAX_GAPS = 100
 _UNREADABLE = Verdict("error", None, "the trace could not be read")
+_NOT_CALLED = finished(Verdict("unknown", None, "the trace was graded before"))
 
 
 class Pipeline:
@@ -40,6 +44,7 @@ class Pipeline:
             for name, monitor in config.monitors.items()
         ]
         self.gaps: set[tuple[str, str]] = set()  # (service, reason), for the caller to take
+        self.makes_calls = any(monitor.graders_apart for monitor in self.monitors)
         self._redactor = redactor
         self._details = frozenset().union(*(monitor.details for monitor in self.monitors))
 
@@ -47,15 +52,18 @@ class Pipeline:
         for monitor in self.monitors:
             monitor.budget_factor = factors.get(monitor.policy.monitor, 1.0)
 
-    def step(self, inputs: Iterable[tuple[Assembler, list[Arrival], float]]) -> Iterable[list[TraceOutcome]]:
-        """Give each partition's assembler its arrivals and its clock, and grade whatever closes.
+    def evaluate(
+        self, closed: Iterable[Assembly], stored: Container[str] = ()
+    ) -> Iterator[list[TraceOutcome]]:
+        """The batches are graded as they are taken, which may take long, and some may then be empty.
 
-        The batches are graded as they are taken. The result is falsy if nothing closed.
+        `stored` names traces whose outcomes the ledger will turn away, so that no Python grader is called on them.
         """
-        closed = [trace for assembler, arrivals, clock in inputs for trace in assembler.step(arrivals, clock)]
-        return self.evaluate(closed) if closed else ()
+        return (
+            self._evaluate_with_calls(closed, stored) if self.makes_calls else self._evaluate_at_once(closed)
+        )
 
-    def evaluate(self, closed: Iterable[Assembly]) -> Iterator[list[TraceOutcome]]:
+    def _evaluate_at_once(self, closed: Iterable[Assembly]) -> Iterator[list[TraceOutcome]]:
         batch: list[TraceOutcome] = []
         size = 0
         for assembly in closed:
@@ -67,9 +75,40 @@ class Pipeline:
         if batch:
             yield batch
 
-    def _evaluate(self, assembly: Assembly) -> TraceOutcome:
+    def _evaluate_with_calls(
+        self, closed: Iterable[Assembly], stored: Container[str]
+    ) -> Iterator[list[TraceOutcome]]:
+        """A batch ends every second, so that a restart or a rebalance wastes few calls."""
+        batch: list[TraceOutcome] = []
+        size, due = 0, monotonic() + _BATCH_SECONDS
+        for begun in when_graded(closed, lambda assembly: (assembly, self._begin(assembly, stored))):
+            if begun:
+                batch.append(self._evaluate(*begun))
+                size += begun[0].size
+            if len(batch) >= _BATCH_TRACES or size >= _BATCH_BYTES or monotonic() >= due:
+                yield batch
+                batch, size, due = [], 0, monotonic() + _BATCH_SECONDS
+        if batch:
+            yield batch
+
+    def _begin(self, assembly: Assembly, stored: Container[str]) -> ParsedTrace | None:
+        """Monitors that share a grader share its call."""
         try:
             parsed = ParsedTrace(assembly, self._details, self._redactor)
+            parsed.calls = {}
+            for monitor in () if assembly.closed in INCOMPLETE else self.monitors:
+                for grader, unit, span_id in monitor.calls_needed(parsed):
+                    if (key := (grader.version, span_id)) not in parsed.calls:
+                        parsed.calls[key] = (
+                            _NOT_CALLED if assembly.trace_id in stored else grader.submit(unit)
+                        )
+        except Exception:  # `_evaluate` meets the same error, and reports it
+            return None
+        return parsed
+
+    def _evaluate(self, assembly: Assembly, parsed: ParsedTrace | None = None) -> TraceOutcome:
+        try:
+            parsed = parsed or ParsedTrace(assembly, self._details, self._redactor)
             if self._own_time_until and parsed.trace.time:
                 assembly.time = parsed.time = min(max(parsed.trace.time.timestamp(), 0), self._own_time_until)
             outcome = TraceOutcome(assembly, parsed)

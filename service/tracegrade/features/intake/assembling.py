@@ -24,7 +24,7 @@ class PartitionAssembler(GroupMember):
     def __init__(self, runtime: Runtime, broker: KafkaBroker, group: str, topics: Collection[str]) -> None:
         super().__init__(runtime, broker, group, topics)
         self._rekeyed = runtime.config.kafka.rekey_topic in topics
-        self._recorder = Recorder(runtime)
+        self._recorder = Recorder(runtime, self.stay_or_leave)
         self._checkpointing = Every(1)
         self._progress: dict[TopicPartition, StreamProgress] = {}
         self._watermarks: dict[TopicPartition, Watermarks] = {}
@@ -63,7 +63,8 @@ class PartitionAssembler(GroupMember):
                 inputs.append((progress.assembler, _rekeyed(owned, progress, watermarks), watermarks.time))
             else:
                 inputs.append((progress.assembler, self._keyed(owned, progress), owned.clock.time))
-        batches = pipeline.step(inputs)
+        closed = [trace for assembler, arrivals, clock in inputs for trace in assembler.step(arrivals, clock)]
+        batches = await self._recorder.evaluate(pipeline, closed)
         rejections = [rejection for owned in self.owned.values() for rejection in owned.rejections]
         due = self._checkpointing.due()
         if due or batches or rejections:

@@ -11,11 +11,11 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord
 from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
-from tracegrade.adapters.kafka.consumer import POLL_MS, group_consumer
+from tracegrade.adapters.kafka.consumer import POLL_MS, group_consumer, keep_membership
 from tracegrade.core.pipeline.clock import LogClock, source_name
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
-from tracegrade.features.loops import Every, rest
+from tracegrade.features.loops import Every, Interrupted, rest
 from tracegrade.features.runtime import Runtime
 
 logger = logging.getLogger(__name__)
@@ -66,6 +66,8 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         self.owned: dict[TopicPartition, OwnedPartition] = {}
         self._group = group
         self._turning = asyncio.Lock()
+        self._stop = asyncio.Event()
+        self._revoking = False
         self._unclaimed: set[TopicPartition] = set()
         self._answered_at: dict[TopicPartition, float] = {}  # outlives a rebalance, which an outage brings
         self._housekeeping = Every(1)
@@ -88,6 +90,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         """Drop whatever was built from the owned partitions."""
 
     async def run(self, stop: asyncio.Event) -> None:
+        self._stop = stop
         timeout = self.runtime.config.kafka.session_timeout
         async with group_consumer(self.broker, self._group, self.topics, self, timeout) as self.consumer:
             try:
@@ -103,11 +106,20 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         fetched = await self._poll()  # if this fails, the caller makes a new consumer
         try:
             await self._turn(fetched)
+        except Interrupted:
+            self._start_over()
         except Exception:
             logger.exception("pausing, then resuming from what is stored", extra={"group": self._group})
             metrics.FAILURES.inc()
             self._start_over()
             await rest(stop, 1)
+
+    async def stay_or_leave(self) -> None:
+        """For a long turn to call. A rebalance must not wait for it, and Kafka must not take it for dead."""
+        if self._revoking or self._stop.is_set():
+            raise Interrupted
+        self.runtime.pulses.beat(self._group)
+        await keep_membership(self.consumer)
 
     async def starting_offset(self, partition: TopicPartition) -> int:
         """The group's committed offset, or for a new group what `kafka.start` asks for."""
@@ -121,7 +133,9 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         return offset
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self._revoking = True
         async with self._turning:
+            self._revoking = False
             await self._commit_offsets()
             self._drop()
             self._unclaimed = set()

@@ -1,6 +1,7 @@
 """The inbox table as the transport, for installations without Kafka."""
 
 import asyncio
+import contextlib
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from tracegrade.core.pipeline.fragment_batch import unpack
 from tracegrade.features.intake import metrics
 from tracegrade.features.intake.progress import StreamProgress
 from tracegrade.features.intake.recorder import Recorder
-from tracegrade.features.loops import Every, rest
+from tracegrade.features.loops import Every, Interrupted, rest
 from tracegrade.features.runtime import Runtime
 
 _POLL_SECONDS = 0.2
@@ -24,7 +25,8 @@ class InboxTransport:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._lease = Lease("inbox", 6)
-        self._recorder = Recorder(runtime)
+        self._recorder = Recorder(runtime, self._stay_or_leave)
+        self._stop = asyncio.Event()
 
     async def connect(self) -> None:
         """The database is already connected."""
@@ -38,19 +40,25 @@ class InboxTransport:
 
     async def consume(self, stop: asyncio.Event) -> None:
         """One process reads the inbox, and any others stand by. After a failure the caller starts it anew."""
-        runtime = self._runtime
+        runtime, self._stop = self._runtime, stop
         while not stop.is_set():
             runtime.pulses.beat("consumer")
             if await self._lease.hold(runtime.db):
                 progress = StreamProgress(await claim(runtime.db, "inbox"), runtime.config.assembly)
                 metrics.watch(progress.assembler)
                 try:
-                    await self._own(progress, stop)
+                    with contextlib.suppress(Interrupted):
+                        await self._own(progress, stop)
                 finally:
                     metrics.unwatch([progress.assembler])
             runtime.pulses.progressed("consumer")
             await rest(stop, 1)
         await self._lease.release(runtime.db)
+
+    async def _stay_or_leave(self) -> None:
+        self._runtime.pulses.beat("consumer")
+        if self._stop.is_set() or not await self._lease.hold(self._runtime.db):
+            raise Interrupted
 
     async def _own(self, progress: StreamProgress, stop: asyncio.Event) -> None:
         runtime = self._runtime
@@ -73,7 +81,7 @@ class InboxTransport:
             pipeline = await self._recorder.pipeline()
             progress.follow(pipeline.config.assembly, streams=1)
             clock = max([read.caught_up_at or 0, *(row.received_at for row in read.rows)])
-            batches = pipeline.step([(progress.assembler, arrivals, clock)])
+            batches = await self._recorder.evaluate(pipeline, progress.assembler.step(arrivals, clock))
             if checkpointing.due() or batches or rejections:
                 moved = progress.checkpoint_at(read_count)
                 finished = [held.popleft() for _ in range(len(held) - read_count + (moved.resume or 0))]

@@ -10,13 +10,15 @@ from tracegrade.adapters.store.checkpoints import Checkpoint, save_checkpoints
 from tracegrade.adapters.store.commit import record_gaps, register_policies
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.dead_letters import insert_dead_letters
-from tracegrade.adapters.store.ledger import ledger_rows
+from tracegrade.adapters.store.ledger import graded_traces, ledger_rows
 from tracegrade.adapters.store.versions import register_versions
 from tracegrade.adapters.telemetry import traced
+from tracegrade.core.pipeline.assembly import Assembly
 from tracegrade.core.pipeline.outcome import TraceOutcome
 from tracegrade.core.pipeline.step import Pipeline
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
+from tracegrade.features.intake.beside import Meanwhile, graded_beside_loop
 from tracegrade.features.intake.commit import Written, write_outcomes
 from tracegrade.features.judging.budget import budget_factors
 from tracegrade.features.loops import Every
@@ -24,7 +26,14 @@ from tracegrade.features.runtime import Runtime
 
 
 class Recorder:
-    def __init__(self, runtime: Runtime, **pipeline_options: Any) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        meanwhile: Meanwhile | None = None,
+        **pipeline_options: Any,
+    ) -> None:
+        """`meanwhile` is called twice a second while grading goes on, and ends it by raising `Interrupted`."""
+        self._meanwhile = meanwhile
         self._runtime = runtime
         self._options = pipeline_options
         self._pipeline: Pipeline | None = None
@@ -52,6 +61,17 @@ class Recorder:
             await record_gaps(self._runtime.db, self._pipeline.gaps)
             self._pipeline.gaps.clear()
 
+    async def evaluate(self, pipeline: Pipeline, closed: Sequence[Assembly]) -> Iterable[list[TraceOutcome]]:
+        """Batches for `record`, which grades them as it takes them. Falsy if nothing closed."""
+        if not closed:
+            return ()
+        if not pipeline.makes_calls:
+            return pipeline.evaluate(closed)
+        # What is read again after a rebalance must not cost its calls again.
+        return pipeline.evaluate(
+            closed, await graded_traces(self._runtime.db, [each.trace_id for each in closed])
+        )
+
     async def record(
         self,
         batches: Iterable[list[TraceOutcome]],
@@ -68,11 +88,7 @@ class Recorder:
         # Earlier batches already record how far we have read, so that the ledger keeps what a replay will need.
         before = [replace(old, high_water=moved.high_water) for old, moved in zip(before, after, strict=True)]
         new = repeated = 0
-        remaining = iter(batches)
-        batch: list[TraceOutcome] | None = next(remaining, [])
-        while batch is not None:
-            following = next(remaining, None)
-            last = following is None
+        async for batch, last in graded_beside_loop(batches, self._meanwhile):
             with traced("commit batch", traces=len(batch)):
                 async with self._runtime.db.transaction() as tx:
                     await save_checkpoints(tx, after if last else before)
@@ -84,7 +100,6 @@ class Recorder:
             _count(written, late, dead_letters)
             new += len(written.new)
             repeated += len(written.repeated)
-            batch = following
         return new, repeated
 
 

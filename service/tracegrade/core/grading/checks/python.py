@@ -1,26 +1,35 @@
 """The `python` grader: a user's function, which `adapters.python_host` runs."""
 
-from typing import Any, Literal
+from concurrent.futures import Future
+from typing import Any, Literal, Self
 
 import pydantic
-from pydantic import PrivateAttr, ValidationInfo, model_validator
+from pydantic import ByteSize, PrivateAttr, ValidationInfo, model_validator
 
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.base import Spec
+from tracegrade.core.grading.base import OneOrMore, Spec
 from tracegrade.core.grading.fields import Field, FieldName
-from tracegrade.core.grading.grader import CodeGrader, Grader
-from tracegrade.core.grading.host import PythonHost, RunningFunction, python_host
+from tracegrade.core.grading.grader import Grader, finished
+from tracegrade.core.grading.host import FunctionPlan, PythonHost, Returned, RunningFunction, python_host
 from tracegrade.core.grading.judge_settings import JudgeSettings
 from tracegrade.core.grading.verdict import Verdict
-from tracegrade.core.schema import Duration
+from tracegrade.core.schema import Duration, Fraction
+from tracegrade.core.traces.limits import MIB
 from tracegrade.core.traces.model import DETAILS, Trace
+
+_EVEN_SCORE = 0.5
 
 
 class PythonSpec(Spec):
     type: Literal["python"]
     function: str = pydantic.Field(pattern=r"^\w+(\.\w+)*:\w+$")
     of: FieldName | None = None  # by default the function gets the whole trace
+    returns: Literal["verdict", "number", "label"] = "verdict"
+    threshold: Fraction | None = None  # the lowest score that passes
+    failing: OneOrMore[str] = []  # the labels that fail
     timeout: Duration = 1
+    memory: ByteSize = pydantic.Field(ByteSize(512 * MIB), ge=16 * MIB)
+    concurrency: int = pydantic.Field(8, ge=1, le=64, exclude=True)
     source: str  # of the function's module, read when the configuration is
     _host: PythonHost = PrivateAttr()
 
@@ -40,24 +49,83 @@ class PythonSpec(Spec):
     def model_post_init(self, context: Any) -> None:
         self._host = python_host(context)
 
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.failing and self.returns != "label":
+            raise ValueError("`failing` names labels, so it needs `returns: label`")
+        if self.threshold is not None and self.returns != "verdict":
+            raise ValueError(
+                f"`threshold` turns a score into a verdict; remove it, or `returns: {self.returns}`"
+            )
+        return self
+
     def build(self, name: str, judging: JudgeSettings | None = None) -> Grader:
-        return PythonGrader(name, self, self._host.load(self.function, self.source, self.timeout))
+        plan = FunctionPlan(
+            function=self.function,
+            source=self.source,
+            timeout=self.timeout,
+            memory=int(self.memory),
+            concurrency=self.concurrency,
+        )
+        return PythonGrader(name, self, self._host.load(plan, self.conclude))
+
+    def conclude(self, returned: Returned) -> Verdict:
+        number, label, why = returned.number, returned.label, returned.explanation
+        if returned.error is not None:
+            return Verdict("error", None, returned.error)
+        if returned.passed is None and number is None and label is None:
+            return Verdict("unknown", None, why)
+        if self.returns == "verdict":
+            return self._pass_or_fail(returned)
+        if self.returns == "number" and number is not None:
+            return Verdict("pass", None, why, value=number)
+        if self.returns == "label" and label is not None:
+            score = float(label not in self.failing) if self.failing else None
+            return Verdict("fail" if label in self.failing else "pass", score, why, label=label)
+        return Verdict("error", None, f"the function returned no {self.returns}")
+
+    def _pass_or_fail(self, returned: Returned) -> Verdict:
+        passed, score = returned.passed, returned.number
+        if score is not None and not 0 <= score <= 1:
+            advice = "for a measurement, set `returns: number`"
+            return Verdict("error", None, f"the function returned a score outside 0 to 1; {advice}")
+        if passed is None and returned.label == "unknown":
+            return Verdict("unknown", score, returned.explanation)
+        if passed is None and returned.label in ("pass", "fail"):
+            passed = returned.label == "pass"
+        if score is not None and (passed is None or self.threshold is not None):
+            passed = score >= (_EVEN_SCORE if self.threshold is None else self.threshold)
+        if passed is None:
+            return Verdict("error", None, "the function returned text; for labels, set `returns: label`")
+        return Verdict(
+            "pass" if passed else "fail", float(passed) if score is None else score, returned.explanation
+        )
 
 
-class PythonGrader(CodeGrader):
+class PythonGrader(Grader):
     quotes_content = True
+    runs_apart = True
 
     def __init__(self, name: str, spec: PythonSpec, function: RunningFunction) -> None:
         self._function = function
-        field = Field(spec.of or "output")
+        self._field, self._whole_trace = Field(spec.of or "output"), not spec.of
+        if spec.returns != "verdict" and not spec.failing:
+            self.yields = spec.returns
+        super().__init__(name, spec.stored(), self._field.details if spec.of else DETAILS)
 
-        def check(trace: Trace) -> Verdict:
-            value = field.read(trace)
-            if isinstance(value, Verdict):
-                return value
-            return function.run(value if spec.of else trace)
+    def submit(self, trace: Trace) -> Future[Verdict]:
+        try:
+            value = self._field.read(trace)
+        except Exception as error:  # one odd trace must not stop its neighbours
+            value = Verdict("error", None, f"the grader raised {type(error).__name__}")
+        if isinstance(value, Verdict):
+            return finished(value)
+        return self._function.submit(trace if self._whole_trace else value)
 
-        super().__init__(name, spec.stored(), field.details if spec.of else DETAILS, check)
+    def grade(self, trace: Trace) -> Verdict:
+        return self.submit(trace).result()
+
+    prepare = grade
 
     def start(self) -> None:
         if problem := self._function.start():
