@@ -8,7 +8,7 @@ from tests.operations.chart import CHART, REQUIRED, render
 from tests.support.kubernetes import ApiServer, Etcd
 from tests.support.process import run, tool
 from tests.support.waiting import eventually
-from tracegrade.core.config.loader import parse_config
+from tracegrade.features.configuration import load_config
 
 ON = {"enabled": True}
 EVERYTHING = {
@@ -160,10 +160,9 @@ def test_configuration_and_files_arrive_intact(tmp_path):
     config = {"graders": graders, "assembly": {"buffer": 100_000_000}}
     data = render(config=config, files={"b.md": "Be {{ kind }}.\n"})["ConfigMap", "tracegrade"]["data"]
     assert yaml.safe_load(data["tracegrade.yaml"]) == config
-    (tmp_path / "b.md").write_text(data["b.md"])
-    assert (
-        parse_config(data["tracegrade.yaml"].encode(), tmp_path / "tracegrade.yaml").assembly.buffer == 10**8
-    )
+    for name in ("b.md", "tracegrade.yaml"):
+        (tmp_path / name).write_text(data[name])
+    assert load_config(tmp_path / "tracegrade.yaml").assembly.buffer == 10**8
 
 
 def test_only_a_change_to_kafka_restarts_pods():

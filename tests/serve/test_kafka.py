@@ -70,7 +70,8 @@ monitors:
         eventually(lambda: counts(second) == wanted, timeout=90, every=1)
         rate = 'tracegrade_pass_rate{grader="helpful"}'
         eventually(lambda: [v for _, v in prometheus.query(rate)] == [pytest.approx(1 - judged_bad / total)])
-        assert [v for _, v in prometheus.query("sum(tracegrade_verdicts_total)")] == [2 * total]
+        # An earlier scrape can have the same rate by chance.
+        eventually(lambda: [v for _, v in prometheus.query("sum(tracegrade_verdicts_total)")] == [2 * total])
         eventually(lambda: psql(database_url, "SELECT count(*) FROM verdicts WHERE NOT harvested") == "0")
         assert counts(second) == wanted
         assert all(json.loads(line)["level"] for line in second.log.splitlines())
