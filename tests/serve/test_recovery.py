@@ -53,7 +53,7 @@ async def test_a_restored_database_catches_up_from_kafka(kafka, database_url, tm
         eventually(lambda: counts(service) == {"no-apology": (240, 60, 0, 0)})
 
 
-async def test_a_rootless_flood_fills_the_buffer_and_real_traces_are_still_graded(kafka, database_url):
+async def test_a_rootless_flood_is_parked_and_real_traces_are_still_graded(kafka, database_url):
     topic = await create_topic(kafka)
     config = kafka_section(topic) + "assembly: {quiet: 500ms, buffer: 16MiB}" + APOLOGIES
     junk = {"openinference.span.kind": "LLM", "input.value": "x" * 10_000, "output.value": "never finished"}
@@ -64,7 +64,7 @@ async def test_a_rootless_flood_fills_the_buffer_and_real_traces_are_still_grade
             await asyncio.sleep(0.6)
         eventually(lambda: counts(service)["no-apology"][:2] == (80, 20))
         assert service.metric("tracegrade_buffer_bytes") <= 16 * 2**20
-        assert counts(service)["no-apology"][2] == closings(database_url)["evicted"] > 900
+        assert closings(database_url) == {"complete": 100}  # the 25 MB of the flood are parked
 
 
 async def test_records_that_expired_unread_are_reported(kafka, database_url):

@@ -38,12 +38,12 @@ def test_a_trace_closes_once_it_has_a_root_and_has_been_quiet():
     assert a.size == 0
 
 
-def test_without_a_root_it_waits_two_minutes_and_a_slow_root_still_joins():
+def test_without_a_root_it_waits_and_a_slow_root_still_joins():
     a = assembler()
     assert a.step([at(0, piece("slow", 1), piece("lost", 1)), at(100, piece("slow", 0))], 109) == []
-    assert [(t.trace_id, t.closed, t.time) for t in a.step([], 500)] == [
+    assert [(t.trace_id, t.closed, t.time) for t in a.step([], 5000)] == [
         ("slow", "complete", 110),
-        ("lost", "rootless", 120),
+        ("lost", "rootless", 1800),
     ]
 
 
@@ -69,7 +69,7 @@ def test_an_entry_match_whose_parent_is_present_is_no_root():
 
 
 def test_a_trace_that_never_rests_closes_as_too_old():
-    closed = assembler().step([at(5 * n, piece("t", n)) for n in range(361)], 1800)
+    closed = assembler(max_age="30m").step([at(5 * n, piece("t", n)) for n in range(361)], 1800)
     assert [(t.closed, t.time) for t in closed] == [("too_old", 1800)]
 
 
@@ -78,13 +78,14 @@ def test_past_the_span_limit_a_trace_stops_growing_and_is_too_large():
     assert (trace.closed, len(trace.fragments)) == ("too_large", MAX_TRACE_SPANS)
 
 
-def test_a_flood_of_rootless_traces_evicts_its_own_kind_first():
+def test_a_flood_of_rootless_traces_is_parked_and_then_evicts_its_own_kind_first():
     a, closed = assembler(buffer="1MiB"), []
     for second in range(100):
         flood = [piece(f"flood {second} {n}", 1, 1000) for n in range(30)]
         closed += a.step([at(second, *flood, piece(f"real {second}", 0, 1000))], second)
+        a.park(a.due_for_parking())
         assert a.size <= 2**20
-    closed += a.step([], 1000)
+    closed += a.step([], 10_000)
     assert {t.closed for t in closed if t.trace_id.startswith("real")} == {"complete"}
     assert {t.closed for t in closed if t.trace_id.startswith("flood")} == {"evicted", "rootless"}
     assert len(closed) == 3100

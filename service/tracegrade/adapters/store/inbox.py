@@ -9,6 +9,7 @@ from tracegrade.adapters.store.database import Executor
 
 _READ_ROWS = 2000
 _READ_BYTES = 16 * 2**20
+_ROW_OVERHEAD = 100
 
 
 class InboxRow(Struct):
@@ -25,6 +26,11 @@ class InboxRead(Struct):
 
 async def deliver(db: Executor, payloads: Sequence[bytes]) -> None:
     await db.execute("INSERT INTO inbox (parcel) SELECT unnest($1::bytea[])", payloads)
+
+
+async def inbox_size(db: Executor) -> int:
+    size: int = await db.fetchval(f"SELECT coalesce(sum(length(parcel) + {_ROW_OVERHEAD}), 0) FROM inbox")
+    return size
 
 
 async def reopen_inbox(db: Executor) -> None:

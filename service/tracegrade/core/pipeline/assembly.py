@@ -3,23 +3,27 @@
 import heapq
 import math
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain, count
-from typing import Literal
 
 from msgspec import Struct
 
 from tracegrade.core.config.pipeline import AssemblyConfig
-from tracegrade.core.reading.reader import read_spans
+from tracegrade.core.pipeline.deadlines import Deadlines
+from tracegrade.core.pipeline.open_trace import INCOMPLETE as INCOMPLETE
+from tracegrade.core.pipeline.open_trace import Assembly as Assembly
+from tracegrade.core.pipeline.open_trace import Closing as Closing
+from tracegrade.core.pipeline.outline import Outlook, outlook_with_root, outlook_without_root
+from tracegrade.core.pipeline.parking import ParkedPart, take_part
 from tracegrade.core.traces.limits import MAX_TRACE_BYTES, MAX_TRACE_SPANS
 from tracegrade.core.traces.model import Encoding, Fragment
 
-Closing = Literal["complete", "rootless", "too_old", "too_large", "damaged", "evicted"]
-INCOMPLETE: frozenset[Closing] = frozenset({"too_old", "too_large", "damaged", "evicted"})
-
 # What Python spends on a fragment beside its bytes, so that a flood of tiny spans also fills the buffer.
 _FRAGMENT_OVERHEAD = 350
-_SPANS = (Encoding.SPAN_PROTOBUF, Encoding.SPAN_JSON)
+_OUTLINE_BYTES = 250
+_QUIET_PERIODS_IN_MEMORY = 3
+_SHARE_BEFORE_PARKING = 3 / 4
+_REWIND_SECONDS = 60  # a clock that falls by more than this has gained a source with history
 _RECORD, _REJECTED = Encoding.RECORD, Encoding.REJECTED
 
 
@@ -33,59 +37,57 @@ class Arrival(Struct, gc=False):
     replayed: bool = False  # an earlier owner had already read it
 
 
-class Assembly(Struct, gc=False):
-    """One trace, open or closed."""
-
-    trace_id: str
-    fragments: dict[bytes, Fragment]
-    opened: float
-    time: float  # of the latest fragment; once closed, of the closing
-    first_offset: int
-    last_offset: int
-    size: int
-    replayed: bool  # an earlier owner had already read every fragment
-    rooted: bool = False
-    flaw: Closing | None = None  # found while it was open; it closes as this
-    closed: Closing = "complete"
-
-    def root_span_id(self) -> str | None:
-        """The root's id or, if there is no root, that of a span whose parent is not in the trace."""
-        topmost = [
-            (bool(fragment.parent_id), fragment.id)
-            for fragment in self.fragments.values()
-            if fragment.encoding in _SPANS and fragment.parent_id not in self.fragments
-        ]
-        return min(topmost)[1].hex() if topmost else None
-
-
 class Assembler:
-    """The same arrivals give the same traces, however they are batched and however late the clock comes."""
+    """The same arrivals give the same traces, however they are batched and however late the clock comes.
 
-    def __init__(self, rules: AssemblyConfig) -> None:
+    Parking changes only where a trace's content is, never when or how the trace closes.
+    """
+
+    def __init__(self, rules: AssemblyConfig, stream: str = "") -> None:
         self.rules = rules
+        self.stream = stream
         self.capacity = int(rules.buffer)
         self.clock = -math.inf
+        self.repeats = 0  # fragments that their open trace already had
+        self.dropped = 0  # fragments past a trace's limits
+        self._given_clock = -math.inf
         self._early: list[tuple[float, int, Arrival]] = []  # a heap of arrivals ahead of the clock
-        self._early_size = 0
         self._order = count()
-        self._open: OrderedDict[str, Assembly] = OrderedDict()  # oldest first
+        self._open: dict[str, Assembly] = {}
+        self._held: OrderedDict[str, Assembly] = OrderedDict()  # not wholly parked, oldest first
         self._active: OrderedDict[str, Assembly] = OrderedDict()  # quietest first
-        self._waiting: OrderedDict[str, Assembly] = OrderedDict()  # quiet, but without a root
-        self._open_size = 0
+        self._waiting = Deadlines()  # all other open traces
+        self._early_size = self._held_size = self._outlines_size = self._parked_size = 0
         self._interrupted = False
         self._roots_expected_until = -math.inf
         self._closed: list[Assembly] = []
 
     @property
     def size(self) -> int:
-        return self._open_size + self._early_size
+        return self._held_size + self._outlines_size + self._early_size
+
+    @property
+    def is_filling(self) -> bool:
+        return bool(self._held) and self.size > self.capacity * _SHARE_BEFORE_PARKING
 
     def needed_offsets(self) -> Iterable[int]:
-        """Where each unfinished trace began. A replay from the lowest rebuilds them all."""
+        """Where all that is only in memory began. A replay from the lowest brings it back."""
         return chain(
-            (trace.first_offset for trace in self._open.values()),
+            (trace.first_offset or 0 for trace in self._held.values()),
             (early.offset for _, _, early in self._early),
         )
+
+    def needed_since(self) -> float:
+        """The time at which that replay begins."""
+        return min(_first(self._held).held_since, self.clock) if self._held else self.clock
+
+    def fragments_in_memory(self) -> int:
+        early = sum(len(arrival.fragments) for _, _, arrival in self._early)
+        return early + sum([len(trace.fragments) for trace in self._held.values()])
+
+    def traces_in_memory(self) -> set[str]:
+        early = (fragment.trace_id for _, _, arrival in self._early for fragment in arrival.fragments)
+        return {*self._held, *early}
 
     def expect_stragglers(self) -> None:
         """After an outage senders are still retrying, so traces that lack a root wait another `idle` for it."""
@@ -93,6 +95,10 @@ class Assembler:
 
     def step(self, arrivals: Iterable[Arrival], clock: float) -> list[Assembly]:
         """The traces that close by `clock`, before which nothing more is expected to arrive."""
+        if clock > -math.inf:
+            if clock < self._given_clock - _REWIND_SECONDS:
+                self._rewind()
+            self._given_clock = clock
         early = self._early
         for arrival in arrivals:
             heapq.heappush(early, (arrival.time, next(self._order), arrival))
@@ -107,27 +113,69 @@ class Assembler:
             else:
                 self._advance(time)
             self._add(arrival)
-            while self._open and self._open_size + (self._early_size if time > clock else 0) > self.capacity:
-                self._close(_first(self._waiting or self._active), "evicted", self.clock)
         self._advance(clock)
+        self._shed()
+        return self._take_closed()
+
+    def due_for_parking(self) -> list[str]:
+        """Traces that have been in memory for long, and more of the oldest if the buffer is filling."""
+        since = self.clock - _QUIET_PERIODS_IN_MEMORY * self.rules.quiet
+        excess = self.size - self.capacity / 2 if self.is_filling else 0
+        due = []
+        for trace in self._held.values():
+            # One that is ahead of a rewound clock would wait for all of the history.
+            if excess <= 0 and since < trace.held_since <= self.clock:
+                break
+            due.append(trace.trace_id)
+            excess -= trace.size
+        return due
+
+    def park(self, trace_ids: Iterable[str]) -> list[ParkedPart]:
+        """The caller must store these parts with the next checkpoint, which no longer covers them."""
+        parts = []
+        for trace_id in trace_ids:
+            if trace := self._held.pop(trace_id, None):
+                self._count_sizes(trace, -1)
+                parts.append(take_part(trace, self.rules.entry))
+                self._count_sizes(trace, 1)
+        return parts
+
+    def restore(self, parked: Iterable[Assembly]) -> None:
+        for trace in parked:
+            if trace.trace_id not in self._open:  # or else it finds its parts when it closes
+                trace.stream = self.stream
+                self._open[trace.trace_id] = trace
+                self._count_sizes(trace, 1)
+                self._waiting.set(trace.trace_id, trace.time + self.rules.quiet)
+
+    def close_late(self, trace_ids: Collection[str]) -> list[Assembly]:
+        """These already have a verdict, so what has come of them since need not wait for a root."""
+        for trace_id in trace_ids:
+            if trace_id not in self._active:
+                self._close(self._open[trace_id], "rootless", self.clock)
         return self._take_closed()
 
     def gather(self, arrival: Arrival) -> list[Assembly]:
         """For files, which have no clock: traces stay open until `finish`, or until room runs out."""
-        self.clock = arrival.time
+        self.clock = max(self.clock, arrival.time)
         self._add(arrival)
-        if self._open_size > self.capacity:
+        if self._held_size > self.capacity:
+            entry = self.rules.entry
             # Roots come last, so the longest-quiet rooted traces are the likeliest to be whole.
-            for trace in sorted(self._active.values(), key=lambda trace: not self._has_root(trace)):
-                self._close(trace, "complete" if trace.rooted else "evicted", self.clock)
-                if self._open_size <= self.capacity / 2:
+            for trace in sorted(self._active.values(), key=lambda trace: not trace.has_root(entry)):
+                self._close(trace, "complete" if trace.has_root(entry) else "evicted", self.clock)
+                if self._held_size <= self.capacity / 2:
                     break
         return self._take_closed()
 
     def finish(self) -> list[Assembly]:
         """Close everything: the input has ended."""
         for trace in list(self._open.values()):
-            self._close(trace, "complete" if self._has_root(trace) else "rootless", self.clock)
+            rooted = trace.has_root(self.rules.entry)
+            if self._outlook(trace, rooted) == "running":
+                self._close(trace, "unfinished", self.clock)
+            else:
+                self._close(trace, "complete" if rooted else "rootless", self.clock)
         return self._take_closed()
 
     def _add(self, arrival: Arrival) -> None:
@@ -138,102 +186,140 @@ class Assembler:
             if fragment.encoding is _RECORD:
                 whole, size = {fragment.id: fragment}, len(fragment.data)
                 self._closed.append(
-                    Assembly(trace_id, whole, now, now, offset, offset, size, arrival.replayed)
+                    Assembly(trace_id, whole, now, now, offset, offset, size, arrival.replayed, self.stream)
                 )
                 continue
             if trace is None or trace.trace_id != trace_id:
-                trace = self._open.get(trace_id) or self._begin(fragment, arrival)
-            if fragment.id in trace.fragments:
+                trace = self._open.get(trace_id)
+                if trace and now >= trace.opened + self.rules.max_age:
+                    self._close(trace, "too_old", now)
+                    trace = None
+                trace = trace or self._begin(fragment, arrival)
+            parked = trace.parked
+            if fragment.id in trace.fragments or (parked and fragment.id in parked):
+                self.repeats += 1
                 continue  # a repeat must not keep the trace open
-            if trace.last_offset != offset or trace.time != now:
+            if trace.last_offset != offset or trace.time != now or trace.first_offset is None:
                 self._touch(trace, arrival)
             if not fragment.parent_id:  # a log record's is never empty
                 trace.rooted = True
             if fragment.encoding is _REJECTED:
                 trace.flaw = "damaged"
             size = len(fragment.data) + _FRAGMENT_OVERHEAD
-            if len(trace.fragments) >= MAX_TRACE_SPANS or trace.size + size > MAX_TRACE_BYTES:
+            spans = len(trace.fragments) + len(parked) if parked else len(trace.fragments)
+            if spans >= MAX_TRACE_SPANS or trace.size + trace.parked_size + size > MAX_TRACE_BYTES:
                 trace.flaw = "too_large"
+                self.dropped += 1
                 continue
             trace.fragments[fragment.id] = fragment
             trace.size += size
-            self._open_size += size
+            self._held_size += size
 
     def _begin(self, first: Fragment, arrival: Arrival) -> Assembly:
-        size, offset = len(first.origin) + _FRAGMENT_OVERHEAD, arrival.offset
-        trace = Assembly(first.trace_id, {}, self.clock, self.clock, offset, offset, size, arrival.replayed)
-        self._open[trace.trace_id] = self._active[trace.trace_id] = trace
-        self._open_size += size
+        trace_id, now, offset = first.trace_id, self.clock, arrival.offset
+        size = len(first.origin) + _FRAGMENT_OVERHEAD
+        trace = Assembly(trace_id, {}, now, now, offset, offset, size, arrival.replayed, self.stream, now)
+        self._open[trace_id] = self._held[trace_id] = self._active[trace_id] = trace
+        self._held_size += size
         return trace
 
     def _touch(self, trace: Assembly, arrival: Arrival) -> None:
-        trace.time = self.clock
+        trace_id = trace.trace_id
+        if trace.first_offset is None:
+            self._held[trace_id] = trace
+            trace.first_offset, trace.held_since = arrival.offset, self.clock
         trace.first_offset = min(trace.first_offset, arrival.offset)
         trace.last_offset = arrival.offset
         trace.replayed &= arrival.replayed
-        if self._waiting.pop(trace.trace_id, None):
-            self._active[trace.trace_id] = trace
+        if trace.time > self.clock:  # restored, or the clock was rewound
+            self._waiting.set(trace_id, trace.time + self.rules.quiet)
+            return
+        trace.time = self.clock
+        if trace_id in self._active:
+            self._active.move_to_end(trace_id)
         else:
-            self._active.move_to_end(trace.trace_id)
+            self._waiting.discard(trace_id)
+            self._active[trace_id] = trace
+
+    def _rewind(self) -> None:
+        """History is assembled on its own time, while the open traces wait for the clock to come back."""
+        for trace in self._active.values():
+            self._waiting.set(trace.trace_id, trace.time + self.rules.quiet)
+        self._active.clear()
+        self.clock = self._roots_expected_until = -math.inf
 
     def _advance(self, clock: float, forced: bool = False) -> None:
-        """Close each trace whose deadline falls by `clock`, earliest first.
+        """Review each trace whose deadline falls by `clock`, earliest first.
 
         A `forced` clock runs ahead of the slowest source, so what it closes may lack spans: it is evicted.
         """
         if clock <= self.clock:
             return
-        rules = self.rules
-        if self._interrupted and self._open and clock - self.clock > rules.quiet:
+        rules, active, waiting = self.rules, self._active, self._waiting
+        if self._interrupted and self._open and clock - self.clock > rules.quiet and self.clock > -math.inf:
             self._interrupted, self._roots_expected_until = False, clock + rules.idle
-        while self._open:
-            oldest = _first(self._open)
-            too_old = oldest.opened + rules.max_age
-            quiet = _first(self._active).time + rules.quiet if self._active else math.inf
-            idle = math.inf
-            if self._waiting:
-                idle = max(
-                    _first(self._waiting).time + max(rules.idle, rules.quiet), self._roots_expected_until
-                )
-            due = min(quiet, idle, too_old)
+        while True:
+            quiet = _first(active).time + rules.quiet if active else math.inf
+            due = min(quiet, waiting.earliest)
             if due > clock:
                 break
-            if due == quiet:
-                trace = _first(self._active)
-                if self._has_root(trace):
-                    self._close(trace, "evicted" if forced else "complete", due)
-                else:
-                    self._waiting[trace.trace_id] = self._active.pop(trace.trace_id)
-            elif due == idle:
-                self._close(_first(self._waiting), "evicted" if forced else "rootless", due)
+            trace = active.popitem(last=False)[1] if due == quiet else self._open[waiting.pop()]
+            deadline, closing = self._plan(trace, due)
+            if deadline > due:
+                waiting.set(trace.trace_id, deadline)
             else:
-                self._close(oldest, "too_old", due)
+                self._close(trace, "evicted" if forced else closing, due)
         self.clock = clock
 
-    def _has_root(self, trace: Assembly) -> bool:
-        entry = self.rules.entry
-        if not trace.rooted and entry is not None:
-            trace.rooted = any(
-                entry.matches(span)
-                for fragment in trace.fragments.values()
-                if fragment.encoding in _SPANS and fragment.parent_id not in trace.fragments
-                for span in read_spans([fragment], entry.details)
-            )
-        return trace.rooted
+    def _plan(self, trace: Assembly, now: float) -> tuple[float, Closing]:
+        """When and how a quiet trace closes if nothing more comes, or when to ask again."""
+        rules = self.rules
+        rooted = trace.has_root(rules.entry)
+        closing: Closing = "complete" if rooted else "rootless"
+        too_old = trace.opened + rules.max_age
+        if not rooted and now < min(trace.time + rules.idle, too_old):
+            return min(trace.time + rules.idle, too_old), closing  # most roots come, so read nothing yet
+        outlook = self._outlook(trace, rooted)
+        if outlook == "running":
+            return too_old, "unfinished"
+        if rooted and outlook == "ended":
+            return now, closing
+        deadline = trace.time + (rules.idle if outlook == "ended" else rules.longest_pause)
+        deadline = max(deadline, self._roots_expected_until)
+        return (deadline, closing) if deadline <= too_old else (too_old, "too_old")
+
+    def _outlook(self, trace: Assembly, rooted: bool) -> Outlook:
+        if not rooted:
+            return outlook_without_root(trace.outlines(None), self.rules.parents_filtered)
+        return outlook_with_root(trace.outlines(None)) if trace.rooted and trace.lacks_a_parent() else "ended"
+
+    def _shed(self) -> None:
+        """When parking no longer helps, evict first what would close first: long runs go last."""
+        while self._outlines_size > self.capacity / 2 or self._parked_size > self.rules.parked:
+            trace = self._open[self._waiting.pop()] if self._waiting else _first(self._active)
+            self._close(trace, "evicted", self.clock if self.clock > -math.inf else trace.time)
 
     def _close(self, trace: Assembly, closing: Closing, time: float) -> None:
-        del self._open[trace.trace_id]
-        if self._active.pop(trace.trace_id, None) is None:
-            del self._waiting[trace.trace_id]
-        self._open_size -= trace.size
+        trace_id = trace.trace_id
+        del self._open[trace_id]
+        self._held.pop(trace_id, None)
+        self._active.pop(trace_id, None)
+        self._waiting.discard(trace_id)
+        self._count_sizes(trace, -1)
         trace.closed = trace.flaw or closing
         trace.time = time
         self._closed.append(trace)
+
+    def _count_sizes(self, trace: Assembly, sign: int) -> None:
+        self._held_size += sign * trace.size
+        if trace.parked is not None:
+            self._outlines_size += sign * (len(trace.parked) + 2) * _OUTLINE_BYTES
+            self._parked_size += sign * trace.parked_size
 
     def _take_closed(self) -> list[Assembly]:
         closed, self._closed = self._closed, []
         return closed
 
 
-def _first(traces: OrderedDict[str, Assembly]) -> Assembly:
+def _first(traces: dict[str, Assembly]) -> Assembly:
     return next(iter(traces.values()))

@@ -8,14 +8,19 @@ from collections.abc import Mapping, Sequence
 _CONFIRMING_RECORDS = 16
 _MAX_UNCONFIRMED_STEP = 1.0
 _TOLERATED_SKEW = 60.0  # a timestamp further in the future is ignored
+_DISAGREEMENT_SECONDS = 10
 
 
 class LogClock:
     """One partition's time. It never goes back and never passes the wall clock."""
 
-    def __init__(self) -> None:
-        self.time = -math.inf
+    def __init__(self, stored: float = -math.inf) -> None:
+        """`stored` is the time that an earlier reader had reached where this one begins."""
+        self.time = stored
         self._last_read = math.inf
+        self._may_lag = stored > -math.inf  # until a record agrees with the stored time
+        self._lag: float | None = None
+        self._last_claim = -math.inf
 
     def stamp(
         self, timestamps: Sequence[float], now: float, *, trusted: bool, more: bool = False
@@ -28,6 +33,8 @@ class LogClock:
         start = self.time
         # The epoch and before is how clients say that they have no clock.
         claims = [stamp if 0 < stamp <= now + _TOLERATED_SKEW else -math.inf for stamp in timestamps]
+        if self._may_lag:
+            claims = self._without_lag(claims)
         if not any(claim >= start and claim > 0 for claim in claims):
             # Nothing here can be believed, yet traces must close: move on at the pace of reading.
             elapsed = min(max(now - self._last_read, 0), _MAX_UNCONFIRMED_STEP)
@@ -48,8 +55,25 @@ class LogClock:
             times.append(self.time)
         return times
 
+    def _without_lag(self, claims: list[float]) -> list[float]:
+        """If all producers are far behind the stored time, their timestamps still tell how much time passes."""
+        corrected = []
+        for claim in claims:
+            if claim >= self.time - _TOLERATED_SKEW and self._lag is None:
+                self._may_lag = False
+            if self._may_lag and claim > 0:
+                self._lag = self._lag or self.time - claim
+                if claim >= self.time - _TOLERATED_SKEW and claim - self._last_claim > self._lag / 2:
+                    self._may_lag = False  # a producer whose clock is right
+                else:
+                    self._last_claim = claim
+                    claim += self._lag
+            corrected.append(claim)
+        return corrected
+
     def catch_up(self, wall_time: float) -> None:
         """The partition was read to its end at `wall_time`."""
+        self._may_lag = False
         self.time = max(self.time, wall_time)
 
 
@@ -58,19 +82,28 @@ def source_name(topic: str, partition: int) -> str:
 
 
 class Watermarks:
-    """The clock of a re-keyed partition: that of its slowest source."""
+    """The clock of a re-keyed partition: that of its slowest source. It falls when one with history is added."""
 
     def __init__(self) -> None:
         self._times: dict[str, float] = {}
+        self._newest = -math.inf
         self._partitions: Mapping[str, int] = {}
+        self._sources: set[str] = set()
+        self._dropped_at: dict[str, float] = {}
 
     def observe(self, times: Mapping[str, float], partitions: Mapping[str, int]) -> None:
         """`partitions` counts those of every source topic, whichever re-keyer reads them."""
-        self._partitions = partitions or self._partitions
         for source, time in times.items():
             self._times[source] = max(time, self._times.get(source, -math.inf))
+            self._newest = max(self._newest, time)
+        if partitions and partitions != self._partitions:
+            listed = {source_name(topic, n) for topic, count in partitions.items() for n in range(count)}
+            dropped = self._dropped_at | dict.fromkeys(self._sources - listed, self._newest)
+            self._dropped_at = {source: time for source, time in dropped.items() if source not in listed}
+            self._partitions, self._sources = partitions, listed
 
     @property
     def time(self) -> float:
-        sources = (source_name(topic, n) for topic, count in self._partitions.items() for n in range(count))
-        return min((self._times.get(source, -math.inf) for source in sources), default=-math.inf)
+        # Re-keyers learn of a new source at different times, so one that is left out may still be read.
+        recent = (s for s, time in self._dropped_at.items() if time >= self._newest - _DISAGREEMENT_SECONDS)
+        return min((self._times.get(s, -math.inf) for s in (*self._sources, *recent)), default=-math.inf)

@@ -51,7 +51,8 @@ class TraceOutcome(Struct, gc=False):
 
     @property
     def provisional(self) -> bool:
-        return self.parsed is not None and self.parsed.trace.kind is None
+        """It holds no LLM work, or there was no monitor: if it comes again, it is looked at again."""
+        return not self.entries or (self.parsed is not None and self.parsed.trace.kind is None)
 
     def ask(self, unit_id: str, attribution: SeriesAttribution) -> None:
         key = unit_id, attribution.grader_version

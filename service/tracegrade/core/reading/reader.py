@@ -48,7 +48,7 @@ class _UnitSpans(msgspec.Struct, gc=False):
 
 def read_trace(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS) -> Trace:
     """The fragments may come in any order. Of DETAILS, only the fields named are filled."""
-    spans = _parse_spans(fragments)
+    spans = parse_spans(fragments)
     if isinstance(spans, Trace):
         return spans
     if not spans:  # log records alone: their spans are late, or were sampled away
@@ -80,7 +80,7 @@ def read_trace(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS)
 
 def read_spans(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS) -> list[Trace]:
     """Each span as a unit of its own, in the order they started. A call recorded twice is given once."""
-    spans = _parse_spans(fragments)
+    spans = parse_spans(fragments)
     if isinstance(spans, Trace):
         return [spans]
     ordered = sorted(spans.values(), key=_by_start)
@@ -112,7 +112,7 @@ def read_spans(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS)
     return units
 
 
-def _parse_spans(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Trace:
+def parse_spans(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Trace:
     """The spans by id, each with its log records; or the first plain record, if there is one."""
     spans: dict[bytes, DialectSpan] = {}
     logs: dict[bytes, Fragment] = {}

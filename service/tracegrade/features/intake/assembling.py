@@ -1,5 +1,6 @@
 """Assembles, grades and stores the partitions of a topic that holds each trace in one partition."""
 
+import math
 from collections.abc import Collection
 
 from aiokafka import TopicPartition
@@ -7,14 +8,14 @@ from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.store.checkpoints import claim
 from tracegrade.core.pipeline.assembly import Arrival
-from tracegrade.core.pipeline.clock import Watermarks, source_name
+from tracegrade.core.pipeline.clock import LogClock, Watermarks, source_name
 from tracegrade.core.pipeline.fragment_batch import unpack
 from tracegrade.features.intake import metrics
 from tracegrade.features.intake.group import GroupMember, OwnedPartition
 from tracegrade.features.intake.progress import StreamProgress
 from tracegrade.features.intake.recorder import Recorder
 from tracegrade.features.intake.rekey import decode_source
-from tracegrade.features.loops import Every
+from tracegrade.features.intake.streams import Reading, Streams
 from tracegrade.features.runtime import Runtime
 
 
@@ -24,8 +25,7 @@ class PartitionAssembler(GroupMember):
     def __init__(self, runtime: Runtime, broker: KafkaBroker, group: str, topics: Collection[str]) -> None:
         super().__init__(runtime, broker, group, topics)
         self._rekeyed = runtime.config.kafka.rekey_topic in topics
-        self._recorder = Recorder(runtime, self.stay_or_leave)
-        self._checkpointing = Every(1)
+        self._streams = Streams(runtime, Recorder(runtime, self.stay_or_leave))
         self._progress: dict[TopicPartition, StreamProgress] = {}
         self._watermarks: dict[TopicPartition, Watermarks] = {}
 
@@ -42,7 +42,9 @@ class PartitionAssembler(GroupMember):
             checkpoint.resume = await self.starting_offset(partition)
         if checkpoint.resume is None or checkpoint.resume > end:  # or the topic was made anew
             checkpoint.resume, checkpoint.high_water = earliest, None
-        self._progress[partition] = StreamProgress(checkpoint, self.runtime.config.assembly)
+        progress = StreamProgress(checkpoint, self.runtime.config.assembly)
+        await progress.restore(self.runtime.db)
+        self._progress[partition] = progress
         self._watermarks[partition] = Watermarks()
         metrics.watch(self._progress[partition].assembler)
         return checkpoint.resume
@@ -51,28 +53,23 @@ class PartitionAssembler(GroupMember):
         return self._progress[owned.partition].checkpoint.resume or 0
 
     async def process(self) -> None:
-        pipeline = await self._recorder.pipeline()
-        inputs = []
+        readings = []
         for partition, owned in self.owned.items():
             progress = self._progress[partition]
-            progress.follow(pipeline.config.assembly, len(self.owned))
             if owned.interrupted:
                 progress.assembler.expect_stragglers()
             if self._rekeyed:
                 watermarks = self._watermarks[partition]
-                inputs.append((progress.assembler, _rekeyed(owned, progress, watermarks), watermarks.time))
+                arrivals = _rekeyed(owned, progress, watermarks)
+                clock = watermarks.time
             else:
-                inputs.append((progress.assembler, self._keyed(owned, progress), owned.clock.time))
-        closed = [trace for assembler, arrivals, clock in inputs for trace in assembler.step(arrivals, clock)]
-        batches = await self._recorder.evaluate(pipeline, closed)
-        rejections = [rejection for owned in self.owned.values() for rejection in owned.rejections]
-        due = self._checkpointing.due()
-        if due or batches or rejections:
-            before = [self._progress[partition].checkpoint for partition in self.owned]
-            after = [self._progress[p].checkpoint_at(o.offset, advance=due) for p, o in self.owned.items()]
-            await self._recorder.record(batches, rejections, before, after)
-            for partition, checkpoint in zip(self.owned, after, strict=True):
-                self._progress[partition].checkpoint = checkpoint
+                if owned.clock.time == -math.inf:  # just claimed
+                    owned.clock = LogClock(progress.resume_clock)
+                arrivals = self._keyed(owned, progress)
+                clock = owned.clock.time
+            replay_ended = owned.offset >= progress.read_before
+            readings.append(Reading(progress, arrivals, owned.rejections, clock, owned.offset, replay_ended))
+        await self._streams.advance(readings)
 
     def _keyed(self, owned: OwnedPartition, progress: StreamProgress) -> list[Arrival]:
         arrivals = []

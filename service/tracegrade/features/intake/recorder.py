@@ -79,16 +79,20 @@ class Recorder:
         before: Sequence[Checkpoint] = (),
         after: Sequence[Checkpoint] = (),
         with_last_batch: Callable[[Executor], Awaitable[None]] | None = None,
+        *,
+        with_each_batch: Callable[[Executor, Written], Awaitable[None]] | None = None,
+        more_follow: bool = False,
     ) -> tuple[int, int]:
         """Store every batch. Only the last moves the checkpoints from `before` to `after`.
 
-        `with_last_batch` runs in that batch's transaction.
+        `with_last_batch` runs in that batch's transaction. With `more_follow`, none of these is the last.
         Returns how many traces were new, and how many the ledger already had.
         """
         # Earlier batches already record how far we have read, so that the ledger keeps what a replay will need.
         before = [replace(old, high_water=moved.high_water) for old, moved in zip(before, after, strict=True)]
         new = repeated = 0
-        async for batch, last in graded_beside_loop(batches, self._meanwhile):
+        async for batch, last_of_these in graded_beside_loop(batches, self._meanwhile):
+            last = last_of_these and not more_follow
             with traced("commit batch", traces=len(batch)):
                 async with self._runtime.db.transaction() as tx:
                     await save_checkpoints(tx, after if last else before)
@@ -97,6 +101,8 @@ class Recorder:
                     dead_letters = await insert_dead_letters(tx, rejections) if last else 0
                     if last and with_last_batch:
                         await with_last_batch(tx)
+                    if with_each_batch:
+                        await with_each_batch(tx, written)
             _count(written, late, dead_letters)
             new += len(written.new)
             repeated += len(written.repeated)

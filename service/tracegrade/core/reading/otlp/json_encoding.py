@@ -77,8 +77,10 @@ class _Span(_Named, frozen=True):
 
 class _SpanIds(_Message, frozen=True):
     trace_id: str = ""
-    span_id: str = ""
-    parent_span_id: str = ""
+    span_id: Any = ""  # of any type, so that even a malformed span names its trace
+    parent_span_id: Any = ""
+    kind: Any = 0
+    flags: Any = 0
 
 
 class _Log(_Message, frozen=True):

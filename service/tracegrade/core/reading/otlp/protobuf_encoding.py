@@ -51,7 +51,13 @@ _SCHEMA: dict[str, dict[str, tuple[int, str]]] = {
         "dropped_events_count": (12, "uint32"),
         "status": (15, "Status"),
     },
-    "SpanIds": {"trace_id": (1, "bytes"), "span_id": (2, "bytes"), "parent_span_id": (4, "bytes")},
+    "SpanIds": {
+        "trace_id": (1, "bytes"),
+        "span_id": (2, "bytes"),
+        "parent_span_id": (4, "bytes"),
+        "kind": (6, "int32"),
+        "flags": (16, "fixed32"),
+    },
     "Log": {
         "time_unix_nano": (1, "fixed64"),
         "body": (5, "Value"),

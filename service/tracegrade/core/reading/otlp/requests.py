@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -92,15 +92,31 @@ def _origin(resource: bytes, scope: bytes, encoding: Format) -> bytes:
 
 
 def _stand_in(data: bytes, encoding: Format) -> list[Fragment]:
+    """Marks the trace of an unreadable span as incomplete, if the span names one."""
     try:
-        ids = _span(data, b"", encoding, "SpanIds")
+        ids, _ = _CODECS[encoding].parse("SpanIds", data)
     except ValueError:
         return []
-    return [Fragment(ids.trace_id, ids.id, ids.parent_id, Encoding.REJECTED, b"", b"")]
+    trace_id = _readable_id(ids.trace_id, 16, encoding)
+    if trace_id is None:
+        return []
+    made_up = blake2b(data, digest_size=12).digest()
+    span_id = _readable_id(ids.span_id, 8, encoding) or made_up
+    is_root = not ids.parent_span_id or ids.parent_span_id in (_NO_SPAN, _NO_SPAN.hex())
+    parent_id = b"" if is_root else _readable_id(ids.parent_span_id, 8, encoding) or made_up[:10]
+    return [Fragment(trace_id.hex(), span_id, parent_id, Encoding.REJECTED, b"", b"")]
 
 
-def _span(data: bytes, origin: bytes, encoding: Format, message: str = "Span") -> Fragment:
-    span, data = _CODECS[encoding].parse(message, data)
+def _readable_id(given: Any, size: int, encoding: Format) -> bytes | None:
+    try:
+        value: bytes = otlp_json.parse_id(str(given), size) if encoding == "json" else given
+    except ValueError:
+        return None
+    return value if len(value) == size and any(value) else None
+
+
+def _span(data: bytes, origin: bytes, encoding: Format) -> Fragment:
+    span, data = _CODECS[encoding].parse("Span", data)
     trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
     if encoding == "json":
         trace_id = otlp_json.parse_id(trace_id, 16)

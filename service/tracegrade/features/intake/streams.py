@@ -1,0 +1,247 @@
+"""One turn of a consumer's streams: assemble, grade what closes, park what lasts, and keep the audit."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from tracegrade.adapters.store.balances import Holdings, save_balances
+from tracegrade.adapters.store.checkpoints import Checkpoint, save_checkpoints
+from tracegrade.adapters.store.database import Executor
+from tracegrade.adapters.store.dead_letters import insert_dead_letters
+from tracegrade.adapters.store.ledger import graded_traces
+from tracegrade.adapters.store.open_traces import (
+    StoredPart,
+    adopt_parts,
+    delete_parts,
+    find_parts,
+    insert_parts,
+    load_parts,
+    note_traces_in_memory,
+)
+from tracegrade.core.pipeline.assembly import Arrival, Assembly
+from tracegrade.core.pipeline.balance import Movements
+from tracegrade.core.pipeline.parking import ParkedPart, bring_back, reopen
+from tracegrade.core.traces.model import Rejection
+from tracegrade.features.intake import metrics
+from tracegrade.features.intake.commit import Written
+from tracegrade.features.intake.progress import StreamProgress
+from tracegrade.features.intake.recorder import Recorder
+from tracegrade.features.loops import Every
+from tracegrade.features.runtime import Runtime
+
+_LOADED_BYTES = 32 * 2**20  # of parked content at a time
+_ABANDONED_SECONDS = 1800
+
+OnCheckpoint = Callable[[Executor, Sequence[Checkpoint]], Awaitable[None]]
+_PartsByTrace = dict[int, list[StoredPart]]  # by the `id` of an Assembly: a turn may close one trace twice
+
+
+class Reading(Struct):
+    """What one stream gave in this turn."""
+
+    progress: StreamProgress
+    arrivals: list[Arrival]
+    rejections: Sequence[Rejection]
+    clock: float
+    offset: int  # the first that has not been read
+    replay_ended: bool  # all that an earlier owner read has now been read again
+
+
+class Streams:
+    """If `advance` raises, the caller must drop its streams' progress and claim them again."""
+
+    def __init__(self, runtime: Runtime, recorder: Recorder) -> None:
+        self._runtime = runtime
+        self._recorder = recorder
+        self._checkpointing = Every(1)
+        self._adoption = Every(10)
+        self._last_turn = self._running_since = time.monotonic()
+
+    async def advance(self, readings: Sequence[Reading], on_checkpoint: OnCheckpoint | None = None) -> bool:
+        """Returns whether anything was stored.
+
+        With `on_checkpoint`, the checkpoints move whenever it is, and that runs in their transaction.
+        """
+        pipeline = await self._recorder.pipeline()
+        streams = [reading.progress for reading in readings]
+        closed: list[Assembly] = []
+        used = sum(stream.assembler.size for stream in streams)
+        for reading in readings:
+            stream = reading.progress
+            used -= stream.assembler.size
+            stream.follow(pipeline.config.assembly, len(streams), used)
+            stream.moved.read += stream.reads.count(reading.arrivals, replay_ended=reading.replay_ended)
+            closed += stream.assembler.step(reading.arrivals, reading.clock)
+            used += stream.assembler.size
+        due = self._checkpointing.due() or any(stream.assembler.is_filling for stream in streams)
+        if not (due or closed or any(reading.rejections for reading in readings)):
+            return False
+        due = due or on_checkpoint is not None
+
+        parts = await self._park(streams, closed) if due else []
+        closed, stored = await self._with_parked_parts(closed)
+        before = [stream.checkpoint for stream in streams]
+        after = [each.progress.checkpoint_at(each.offset, advance=due) for each in readings]
+        commit = _Commit(self._runtime, readings, closed, stored, parts, advances=due)
+
+        async def finish(tx: Executor) -> None:
+            await commit.finish(tx)
+            if on_checkpoint:
+                await on_checkpoint(tx, after)
+
+        groups = list(_groups(closed, stored))
+        del closed
+        while groups:
+            group = groups.pop(0)
+            await self._load(group, stored)
+            batches = await self._recorder.evaluate(pipeline, group)
+            await self._recorder.record(
+                batches, (), before, after, finish, with_each_batch=commit.count, more_follow=bool(groups)
+            )
+        metrics.DEAD_LETTERS.inc(commit.dead_letters)
+        for stream, checkpoint in zip(streams, after, strict=True):
+            stream.checkpoint = checkpoint
+        await self._adopt(streams[0])
+        return True
+
+    async def _park(self, streams: Sequence[StreamProgress], closed: list[Assembly]) -> list[ParkedPart]:
+        """Late spans of a graded trace are not parked: they join `closed`."""
+        parts = []
+        for stream in streams:
+            if due := stream.assembler.due_for_parking():
+                closed += stream.assembler.close_late(await graded_traces(self._runtime.db, due))
+                parts += stream.assembler.park(due)
+        return parts
+
+    async def _with_parked_parts(self, closed: list[Assembly]) -> tuple[list[Assembly], _PartsByTrace]:
+        if not closed:
+            return closed, {}
+        by_trace: defaultdict[str, list[StoredPart]] = defaultdict(list)
+        for part in await find_parts(self._runtime.db, [trace.trace_id for trace in closed]):
+            by_trace[part.trace_id].append(part)
+        if not by_trace:
+            return closed, {}
+        kept, stored = [], {}
+        for trace in closed:
+            if parts := by_trace.pop(trace.trace_id, None):
+                if _goes_on_elsewhere(trace, parts):
+                    continue
+                stored[id(trace)] = parts
+            kept.append(trace)
+        return kept, stored
+
+    async def _load(self, group: Sequence[Assembly], stored: _PartsByTrace) -> None:
+        traces = [trace for trace in group if trace.parked is not None or id(trace) in stored]
+        ids = [part.id for trace in traces for part in stored.get(id(trace), ())]
+        loaded = await load_parts(self._runtime.db, ids) if ids else {}
+        for trace in traces:
+            bring_back(trace, [loaded.pop(p.id) for p in stored.get(id(trace), ()) if p.id in loaded])
+
+    async def _adopt(self, heir: StreamProgress) -> None:
+        """Finish what was parked by a stream that nobody reads any more, such as a deleted topic's."""
+        now = time.monotonic()
+        if now - self._last_turn > 60:  # an outage stopped the others too
+            self._running_since = now
+        self._last_turn = now
+        if self._adoption.due():
+            patience = _ABANDONED_SECONDS if now - self._running_since > _ABANDONED_SECONDS else None
+            async with self._runtime.db.transaction() as tx:
+                await save_checkpoints(tx, [heir.checkpoint])
+                parts = await adopt_parts(tx, heir.checkpoint.stream, patience)
+            heir.assembler.restore(reopen(parts))
+
+
+def _goes_on_elsewhere(trace: Assembly, parts: Sequence[StoredPart]) -> bool:
+    """Its later spans went to another partition, whose owner will close it with all of its parts."""
+    latest = max(parts, key=lambda part: (part.time, part.stream))
+    return latest.stream != trace.stream and not trace.fragments and not trace.rooted
+
+
+def _groups(closed: Sequence[Assembly], stored: _PartsByTrace) -> Iterator[list[Assembly]]:
+    """At least one, each with no more parked content than fits in memory."""
+    start = size = 0
+    for index, trace in enumerate(closed if stored else ()):
+        if size > _LOADED_BYTES:
+            yield list(closed[start:index])
+            start, size = index, 0
+        size += sum(part.size for part in stored.get(id(trace), ()))
+    yield list(closed[start:])
+
+
+class _Commit:
+    """What a turn's transactions write beside the verdicts. The audit balances after each of them."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        readings: Sequence[Reading],
+        closed: Sequence[Assembly],
+        stored: _PartsByTrace,
+        parts: Sequence[ParkedPart],
+        *,
+        advances: bool,
+    ) -> None:
+        self.dead_letters = 0
+        self._runtime, self._readings, self._stored, self._parts = runtime, readings, stored, parts
+        self._advances = advances
+        self._streams = {reading.progress.checkpoint.stream: reading.progress for reading in readings}
+        self._moved = defaultdict(Movements, {name: s.take_movements() for name, s in self._streams.items()})
+        self._unwritten: Counter[str] = Counter()
+        for trace in closed:
+            self._unwritten[trace.stream] += len(trace.fragments)
+        for part in parts:
+            self._unwritten[part.stream] += part.spans
+
+    async def finish(self, tx: Executor) -> None:
+        """The turn's last transaction."""
+        await insert_parts(tx, self._parts, self._runtime.redactor.pseudonym)
+        self._unwritten.clear()
+        for reading in self._readings:
+            if reading.rejections:
+                new = await insert_dead_letters(tx, reading.rejections)
+                moved = self._moved[reading.progress.checkpoint.stream]
+                moved.read += len(reading.rejections)
+                moved.dead_letters += new
+                moved.repeats += len(reading.rejections) - new
+                self.dead_letters += new
+        if self._advances:
+            for stream in self._streams.values():
+                stream.resume_clock = max(stream.assembler.needed_since(), stream.resume_clock)
+            in_memory = {name: stream.assembler.traces_in_memory() for name, stream in self._streams.items()}
+            await note_traces_in_memory(tx, in_memory)
+
+    async def count(self, tx: Executor, written: Written) -> None:
+        """The end of every transaction."""
+        moved, part_ids = self._moved, []
+        for outcomes, is_new in (written.new, True), (written.repeated, False):
+            spans: Counter[str] = Counter()
+            for outcome in outcomes:
+                trace = outcome.assembly
+                spans[trace.stream] += len(trace.fragments) - trace.loaded
+                if self._stored:
+                    part_ids += [part.id for part in self._stored.pop(id(trace), ())]
+            for name, count in spans.items():
+                _book(moved[name], count, is_new)
+                self._unwritten[name] = max(self._unwritten[name] - count, 0)
+        if part_ids:
+            new_ids = {outcome.assembly.trace_id for outcome in written.new}
+            for trace_id, name, count in await delete_parts(tx, part_ids):
+                _book(moved[name], count, trace_id in new_ids)
+        holdings = {
+            name: Holdings(
+                stream.assembler.fragments_in_memory() + stream.reads.owed + self._unwritten[name],
+                stream.resume_clock,
+            )
+            for name, stream in self._streams.items()
+        }
+        await save_balances(tx, moved, holdings)
+        self._moved = defaultdict(Movements, {name: Movements() for name in self._streams})
+
+
+def _book(moved: Movements, spans: int, is_new: bool) -> None:
+    if is_new:
+        moved.finished += spans
+    else:
+        moved.repeats += spans
