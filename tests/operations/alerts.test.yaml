@@ -370,6 +370,45 @@ tests:
         exp_samples:
           - {labels: '{alertname="TracegradeVerdictEventsStuck", severity="warning"}', value: 2}
 
+  - name: a loop that stands still pages with its cause, unless the database is down
+    interval: 1m
+    input_series:
+      - *up
+      - *leader
+      - series: tracegrade_standstill_seconds{job="tracegrade", instance="a", loop="harvest", cause="hung"}
+        values: 60+60x9
+      - series: tracegrade_database_up{job="tracegrade", instance="a"}
+        values: 1x5 0x3
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+      - expr: *firing
+        eval_time: 7m
+    alert_rule_test:
+      - alertname: TracegradeStandstill
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: tracegrade, loop: harvest, cause: hung, severity: critical}
+            exp_annotations:
+              summary: Part of tracegrade makes no progress.
+              description: "The loop harvest has stood still for 4m 0s. Cause: hung. The process's /readyz says more."
+              traces_url: http://localhost:4318/
+              runbook_url: docs/runbooks.md#tracegradestandstill
+
+  - name: configurations may differ for a rolling update, but not for good
+    interval: 1m
+    input_series:
+      - *up
+      - series: tracegrade_configurations{job="tracegrade", instance="a"}
+        values: 1 2x40
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+      - expr: *firing
+        eval_time: 31m
+        exp_samples:
+          - {labels: '{alertname="TracegradeConfigsDiffer", severity="warning"}', value: 1}
+
   - name: a refused configuration warns
     interval: 1m
     input_series:

@@ -216,6 +216,33 @@ groups:
           traces_url: http://localhost:4318/
           runbook_url: docs/runbooks.md#tracegradeconsumersfailing
 
+      # An outage of the database has its own alert, and stops every loop.
+      - alert: TracegradeStandstill
+        expr: |
+          max by (job, loop, cause) (max_over_time(tracegrade_standstill_seconds{job="tracegrade"}[1m])) > 180
+          unless on (job) max by (job) (min_over_time(tracegrade_database_up{job="tracegrade"}[2m])) == 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Part of tracegrade makes no progress.
+          description: >-
+            The loop {{ $labels.loop }} has stood still for {{ $value | humanizeDuration }}. Cause:
+            {{ $labels.cause }}. The process's /readyz says more.
+          traces_url: http://localhost:4318/
+          runbook_url: docs/runbooks.md#tracegradestandstill
+
+      - alert: TracegradeConfigsDiffer
+        expr: max by (job) (tracegrade_configurations{job="tracegrade"}) > 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Processes on one database run different configurations.
+          description: >-
+            A rolling update has not finished in half an hour, or a second installation uses this database.
+          traces_url: http://localhost:4318/
+          runbook_url: docs/runbooks.md#tracegradeconfigsdiffer
+
       - alert: TracegradeLagging
         expr: max by (job) (max_over_time(tracegrade_clock_lag_seconds{job="tracegrade"}[1m])) > 120
         for: 5m

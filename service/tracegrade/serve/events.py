@@ -13,7 +13,7 @@ from tracegrade.serve.supervision import repeat
 async def deliver_events(runtime: Runtime, stop: asyncio.Event) -> None:
     async def run(sender: OutboxSender) -> None:
         try:
-            await repeat(f"{sender.name} events", partial(sender.deliver, stop), 1, stop)
+            await repeat(runtime.pulses, f"{sender.name} events", partial(sender.deliver, stop), 1, stop)
         finally:
             await sender.close()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -11,6 +12,7 @@ from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.store.leases import Lease
 from tracegrade.features.calibration.judge_drift import check_judges
 from tracegrade.features.datasets.harvest import harvest
+from tracegrade.features.installation.membership import Membership
 from tracegrade.features.intake.retention import tend_ledger
 from tracegrade.features.intake.sessions import close_sessions
 from tracegrade.features.judging.batches import collect_batches
@@ -20,7 +22,7 @@ from tracegrade.features.monitoring.watch import watch
 from tracegrade.features.privacy.erasure import expire_content
 from tracegrade.features.runs.background import run_due
 from tracegrade.features.runtime import Runtime
-from tracegrade.serve.supervision import repeat
+from tracegrade.serve.supervision import RUN_SECONDS, repeat
 from tracegrade.web.probes import Condition
 
 Chore = Callable[[Runtime], Awaitable[object]]
@@ -38,21 +40,27 @@ _CHORES: dict[Chore, float] = {
     tend_ledger: 30,
     expire_monitoring: 3600,
 }
+_EXPIRING: set[Chore] = {expire_content, tend_ledger, expire_monitoring}
+_OPEN_ENDED: set[Chore] = {run_due, check_judges}  # they take as long as the user's targets and the judge do
 _LEASE_SECONDS = 10
 
 LEADER = Gauge("tracegrade_monitor_leader", "1 in the process that holds the monitor's lease.")
 
 
-async def lead(runtime: Runtime, condition: Condition, stop: asyncio.Event) -> None:
+async def lead(runtime: Runtime, membership: Membership, condition: Condition, stop: asyncio.Event) -> None:
     lease = Lease("monitor", _LEASE_SECONDS)
     chores: list[asyncio.Task[None]] = []
+
+    async def attend_to(chore: Chore) -> None:
+        if chore not in _EXPIRING or await membership.may_expire():
+            await chore(runtime)
 
     def take_office(leader: bool) -> None:
         if leader and not chores:
             for chore, pause in _CHORES.items():
-                chores.append(
-                    asyncio.create_task(repeat(chore.__name__, partial(chore, runtime), pause, stop))
-                )
+                within = math.inf if chore in _OPEN_ENDED else RUN_SECONDS
+                loop = repeat(runtime.pulses, chore.__name__, partial(attend_to, chore), pause, stop, within)
+                chores.append(asyncio.create_task(loop))
         condition.leader = leader
         LEADER.set(leader)
         while chores and not leader:
@@ -68,7 +76,7 @@ async def lead(runtime: Runtime, condition: Condition, stop: asyncio.Event) -> N
             take_office(held)
 
     try:
-        await repeat("monitor", campaign, 2, stop)
+        await repeat(runtime.pulses, "monitor", campaign, 2, stop)
     finally:
         take_office(False)
     with contextlib.suppress(*OUTAGES):

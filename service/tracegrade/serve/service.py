@@ -19,6 +19,7 @@ from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.telemetry import exporting_spans
 from tracegrade.core.errors import BadInput
 from tracegrade.features.access.tokens import LEASE_SECONDS
+from tracegrade.features.installation.membership import RENEWAL_SECONDS, Membership
 from tracegrade.features.intake.transport import Transport, choose_transport
 from tracegrade.features.judging.worker import run_worker
 from tracegrade.features.loops import rest
@@ -55,6 +56,8 @@ async def serve(
     if not runtime.config.monitors:
         logger.warning("no monitors are configured, so nothing will be graded; see `tracegrade init`")
 
+    membership = Membership(runtime)
+    await membership.join()
     uses_kafka = bool(runtime.settings.kafka_bootstrap_servers and {"api", "consumer"} & set(roles))
     transport = choose_transport(runtime, kafka=uses_kafka)
     # With Kafka to hand requests to, a pod that only takes them in should go on doing so.
@@ -74,16 +77,19 @@ async def serve(
     )
     work: list[Coroutine[Any, Any, None]] = [
         server.serve([listener]),
-        _run_transport(transport, "consumer" in roles, stop),
-        repeat("database", partial(_ping, runtime, condition), 1, stop),
-        repeat("reload", Reloader(runtime, config or DEFAULT_PATH).check, 0.5, stop),
+        _run_transport(runtime, transport, "consumer" in roles, stop),
+        repeat(runtime.pulses, "database", partial(_ping, runtime, condition), 1, stop),
+        repeat(runtime.pulses, "membership", membership.renew, RENEWAL_SECONDS, stop),
+        repeat(runtime.pulses, "reload", Reloader(runtime, config or DEFAULT_PATH).check, 0.5, stop),
     ]
     if "api" in roles:
-        work.append(repeat("tokens", app.state.identities.named.refresh, LEASE_SECONDS / 2, stop))
+        work.append(
+            repeat(runtime.pulses, "tokens", app.state.identities.named.refresh, LEASE_SECONDS / 2, stop)
+        )
     if "judge" in roles:
-        work.append(repeat("judge", partial(run_worker, runtime, stop), 1, stop))
+        work.append(repeat(runtime.pulses, "judge", partial(run_worker, runtime, stop), 1, stop))
     if "monitor" in roles:
-        work += [lead(runtime, condition, stop), deliver_events(runtime, stop)]
+        work += [lead(runtime, membership, condition, stop), deliver_events(runtime, stop)]
 
     with exporting_spans():
         tasks = [asyncio.create_task(each) for each in work]
@@ -99,6 +105,7 @@ async def serve(
             task.cancel()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(transport.close(), 3)
+        await membership.leave()
     for task in done:
         task.result()
     logger.info("stopped")
@@ -109,17 +116,19 @@ class _Server(uvicorn.Server):
         return contextlib.nullcontext()  # they stop the whole service, not only HTTP
 
 
-async def _run_transport(transport: Transport, consume: bool, stop: asyncio.Event) -> None:
+async def _run_transport(runtime: Runtime, transport: Transport, consume: bool, stop: asyncio.Event) -> None:
     while not transport.ready and not stop.is_set():
         try:
             await transport.connect()
         except BadInput:
             raise
-        except Exception:
+        except Exception as error:
             logger.exception("cannot connect to Kafka; `tracegrade check --connect` says more")
+            runtime.pulses.blocked("connection", error)
             await rest(stop, 2)
+    runtime.pulses.forget("connection")
     if consume:
-        await repeat("consumer", partial(transport.consume, stop), 0, stop)
+        await repeat(runtime.pulses, "consumer", partial(transport.consume, stop), 0, stop)
     await stop.wait()
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from msgspec import Struct
-from prometheus_client import generate_latest
+from prometheus_client import Gauge, generate_latest
 
 from tracegrade.features.storage import OUTAGES
 from tracegrade.web.results import Json, described
@@ -19,6 +19,10 @@ logger = logging.getLogger(__name__)
 router = APIRouter(tags=["probes"])
 
 _METRICS_TIMEOUT = 5
+
+STANDSTILL = Gauge(
+    "tracegrade_standstill_seconds", "How long a loop has made no progress.", ["loop", "cause"]
+)
 
 
 @dataclass
@@ -51,7 +55,7 @@ async def healthz(runtime: RuntimeDep) -> Json:
 
 @router.get("/readyz", responses={200: described(Readiness), 503: described(Readiness, "Not ready.")})
 @needs(Right.NONE)
-async def readyz(request: Request) -> Json:
+async def readyz(request: Request, runtime: RuntimeDep) -> Json:
     """Whether this process can do its work now."""
     condition: Condition = request.app.state.condition
     obstacles = {
@@ -60,13 +64,21 @@ async def readyz(request: Request) -> Json:
         "shutting down": condition.stopping,
     }
     reasons = [reason for reason, holds in obstacles.items() if holds]
+    reasons += [
+        f"{each.loop} stands still: {each.detail}"
+        for each in runtime.pulses.standstills()
+        if condition.needs_database or condition.database_up
+    ]
     return Json(Readiness(not reasons, reasons), 503 if reasons else 200)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 @needs(Right.NONE)
-async def metrics(request: Request) -> Response:
+async def metrics(request: Request, runtime: RuntimeDep) -> Response:
     """Prometheus metrics. Only the monitor leader adds the quality metrics, so that nothing is summed twice."""
+    STANDSTILL.clear()
+    for each in runtime.pulses.standstills():
+        STANDSTILL.labels(each.loop, each.cause).set(each.seconds)
     body = generate_latest()
     if request.app.state.condition.leader:
         try:

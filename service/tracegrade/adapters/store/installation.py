@@ -1,8 +1,78 @@
-"""The identity of the installation that a database belongs to."""
+"""The installation that a database belongs to: its identity, its place in Kafka and its running processes."""
 
-from tracegrade.adapters.store.database import Executor
+import msgspec
+from msgspec import Struct
+
+from tracegrade.adapters.store.database import Executor, to_json
+
+LIVE_SECONDS = 8  # a process that has been silent for longer is taken for gone
+
+
+class KafkaPlace(Struct):
+    cluster: str
+    group: str
+
+
+class Outline(Struct):
+    """What tells one installation's configuration from another's."""
+
+    monitors: list[str]
+    source_topics: list[str]  # none without Kafka
+    retention: dict[str, float]
+    digest: str
+
+
+class Process(Struct):
+    id: str
+    earlier: bool  # it started before the process that asks
+    seen_at: float
+    outline: Outline
 
 
 async def installation_id(db: Executor) -> str:
     """A UUID, made with the schema and never changed. It is no secret."""
     return str(await db.fetchval("SELECT id FROM installation"))
+
+
+async def kafka_place(db: Executor) -> KafkaPlace | None:
+    row = await db.fetchrow(
+        "SELECT kafka_cluster, kafka_group FROM installation WHERE kafka_group IS NOT NULL"
+    )
+    return KafkaPlace(*row) if row else None
+
+
+async def settle_in_kafka(db: Executor, place: KafkaPlace, *, move: bool = False) -> None:
+    """The first place stands, unless `move`."""
+    await db.execute(
+        "UPDATE installation SET kafka_cluster = $1, kafka_group = $2 WHERE kafka_group IS NULL OR $3",
+        place.cluster,
+        place.group,
+        move,
+    )
+
+
+async def leave_kafka(db: Executor) -> None:
+    await db.execute("UPDATE installation SET kafka_cluster = NULL, kafka_group = NULL")
+
+
+async def report_process(db: Executor, process_id: str, outline: Outline) -> list[Process]:
+    """Says that this process runs, and returns the others that do."""
+    started_at = await db.fetchval(
+        """INSERT INTO processes (id, outline) VALUES ($1, $2)
+           ON CONFLICT (id) DO UPDATE SET seen_at = now(), outline = excluded.outline RETURNING started_at""",
+        process_id,
+        to_json(outline),
+    )
+    rows = await db.fetch(
+        """SELECT id, (started_at, id) < ($2, $1), extract(epoch FROM seen_at)::float8, outline FROM processes
+           WHERE id <> $1 AND seen_at > now() - make_interval(secs => $3)""",
+        process_id,
+        started_at,
+        LIVE_SECONDS,
+    )
+    return [Process(row[0], row[1], row[2], msgspec.json.decode(row[3], type=Outline)) for row in rows]
+
+
+async def remove_process(db: Executor, process_id: str) -> None:
+    """Also clears away those that died without saying so."""
+    await db.execute("DELETE FROM processes WHERE id = $1 OR seen_at < now() - interval '1 day'", process_id)

@@ -1,0 +1,1 @@
+"""One installation to a database and a Kafka group."""
