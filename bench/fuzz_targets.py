@@ -26,7 +26,7 @@ from tracegrade.core.cases.files import file_rows, read_cases, read_outputs, wri
 from tracegrade.core.config.graders import build_graders
 from tracegrade.core.config.loader import parse_config
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.prompt import read_reply
+from tracegrade.core.grading.judge_reply import read_reply
 from tracegrade.core.pipeline.fragment_batch import pack, unpack
 from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.reading.otlp.requests import decode_otlp

@@ -30,6 +30,7 @@ class Request:
     headers: dict | None = None
     number: int = 0  # from 0, in order of arrival
     time: float = 0.0
+    query: str = ""
 
     @property
     def prompt(self):
@@ -76,7 +77,12 @@ class ModelServer:
         self._socket = socket.create_server(("127.0.0.1", port))
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self.app = web.Application(client_max_size=2**28)
-        for path in ("/v1/messages", "/v1/chat/completions", "/model/{m}/invoke", "/projects/{rest:.+}"):
+        for path in (
+            "/v1/messages",
+            "/{base:.+}/chat/completions",
+            "/model/{m}/invoke",
+            "/projects/{rest:.+}",
+        ):
             self.app.router.add_post(path, self._handle)
 
     def __enter__(self):
@@ -151,7 +157,9 @@ class ModelServer:
         return self.script(request)
 
     async def _handle(self, http):
-        request = Request(await http.json(), http.path, dict(http.headers), self.count, time.monotonic())
+        request = Request(
+            await http.json(), http.path, dict(http.headers), self.count, time.monotonic(), http.query_string
+        )
         reply = self._reply_to(request)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)

@@ -111,12 +111,11 @@ def _datasets_and_runs(api):
     ]
     post(api, "/api/datasets/golden/import", cases[:2])
     post(api, "/api/datasets/golden/import", [cases[1] | {"expected": {"total": 2.5}}, cases[2]])
-    for version, wrong in [("v1", None), ("v2", "b")]:
+    for version, wrong in [("v1", None), ("v2", "b"), ("judged", None)]:
         outputs = api.folder / "outputs.json"
         outputs.write_text(json.dumps([{"id": n, "output": "WRONG" if n == wrong else n} for n in "abc"]))
-        command(
-            api, "run", "golden", "--version", version, "--grader", "polite,helpful", "--outputs", outputs
-        )
+        graders = "polite,helpful" if version == "judged" else "polite"
+        command(api, "run", "golden", "--version", version, "--grader", graders, "--outputs", outputs)
     post(api, "/api/releases", {"version": "v1"})
 
 
@@ -154,7 +153,7 @@ def reports(service):
         *(f"datasets/{name}/{part}" for name in ("golden", "hard") for part in ("versions", "cases")),
         "datasets/golden/cases?version=1",
         "runs",
-        *(f"runs/v2{part}" for part in ("", "/cases", "/cases/b")),
+        *(f"runs/{run}{part}" for run in ("v2", "judged") for part in ("", "/cases", "/cases/b")),
         "compare?before=v1&after=v2",
         "releases",
     ]

@@ -8,6 +8,7 @@ from tests.support.process import REPOSITORY, MissingTool, run
 from tests.support.service import TRACEGRADE
 
 RELEASE = "46b18bc"
+JUDGE = "helpful"  # every judge has had a new version since
 
 
 def unpack_release(folder):
@@ -41,7 +42,11 @@ def post(service, path, body):
 
 
 def counts(service, monitor):
-    """Passes, failures and verdicts of neither kind, for each of the monitor's graders."""
+    """Passes, failures and verdicts of neither kind, for each of the monitor's graders, over its versions."""
     series = [each for each in get(service, "/api/status")["series"] if each["monitor"] == monitor]
-    assert len({each["grader"] for each in series}) == len(series), "a grader's version changed"
-    return {s["grader"]: (s["passed"], s["failed"], s["unknown"] + s["errors"]) for s in series}
+    totals = {}
+    for each in series:
+        assert each["current"] or each["grader"] == JUDGE, "a code grader's version changed"
+        own = each["passed"], each["failed"], each["unknown"] + each["errors"]
+        totals[each["grader"]] = tuple(map(sum, zip(own, totals.get(each["grader"], (0, 0, 0)), strict=True)))
+    return totals

@@ -18,9 +18,10 @@ from tests.support.spans import request
 from tests.support.waiting import eventually
 from tests.upgrade import installation
 from tests.upgrade.installation import ADVICE, PROTOBUF, ingest, record, support_traffic
-from tests.upgrade.released import counts, get, post
+from tests.upgrade.released import JUDGE, command, counts, get, post
 
 KEY = {"ANTHROPIC_API_KEY": "dummy"}
+CALIBRATION = "calibration/helpful?monitor=advice"
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,14 @@ def test_every_report_says_what_it_said(upgraded):
     [incident] = before["alerts"]
     assert (incident["kind"], incident["segment"], incident["resolved_at"]) == ("drift", "b", None)
     assert [before[f"gate {run}"]["state"] for run in ("v1", "v2")] == ["pass", "fail"]
-    changed = list(differences(before, after, ""))
+    # The judge's old version keeps its counts, beside a new one that is now the current one.
+    [renewed] = {s["grader_version"] for s in after["series"] if s["grader"] == JUDGE and s["current"]}
+    after["series"] = [each for each in after["series"] if each["grader_version"] != renewed]
+    after["rubrics"]["versions"] = [v for v in after["rubrics"]["versions"] if v["version"] != renewed]
+    for each in (*before["series"], *before["rubrics"]["versions"]):
+        if JUDGE in (each.get("grader"), each.get("name")):
+            each["current"] = False
+    changed = list(differences({key: old for key, old in before.items() if key != CALIBRATION}, after, ""))
     assert not changed, "\n".join(changed)
 
 
@@ -119,3 +127,10 @@ def test_the_detector_goes_on_and_resolves_the_same_incident(upgraded):
     eventually(lambda: get(upgraded.service, "/api/incidents")[0]["resolved_at"], every=0.5)
     [resolved] = get(upgraded.service, "/api/incidents")
     assert (resolved["id"], resolved["resolution"]) == (incident["id"], "recovered")
+
+
+def test_the_judges_new_version_needs_a_new_run_and_a_regrade_restores_its_calibration(upgraded):
+    service = upgraded.service
+    assert "helpful has changed" in post(service, "/api/gate", {"run": "judged"})["findings"][0]
+    command(service, "regrade", JUDGE, "--monitor", "advice", "--yes")
+    assert get(service, f"/api/{CALIBRATION}")["confusion"] == upgraded.before[CALIBRATION]["confusion"]

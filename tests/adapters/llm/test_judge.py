@@ -3,7 +3,6 @@ import functools
 import logging
 import socket
 import time
-from contextlib import asynccontextmanager
 from email.utils import formatdate
 
 import anthropic
@@ -12,28 +11,11 @@ import pytest
 from tests.support.graders import ask, trace
 from tests.support.model_server import MARKER, Reply
 from tests.support.process import free_port
-from tracegrade.adapters.llm.judge import Judge
-from tracegrade.adapters.llm.providers import Outage
-from tracegrade.core.config.graders import build_graders
-from tracegrade.core.config.model import Config
+from tracegrade.adapters.llm.failures import Outage
 
 GOOD, BAD = trace(input="q", output="private words"), trace(input="q", output=MARKER)
 OPENAI = {"provider": "openai", "model": "gpt-5-mini"}
 both_formats = pytest.mark.parametrize("provider", [{}, OPENAI], ids=["anthropic", "openai"])
-
-
-@pytest.fixture
-def judging(model_server, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-
-    @asynccontextmanager
-    async def open_judge(samples=1, **settings):
-        entry = {"type": "judge", "rubric": "Be right.", "samples": samples}
-        config = Config(judge={"base_url": model_server.url} | settings, graders={"g": entry})
-        async with Judge(config.judge) as judge:
-            yield judge, build_graders(config)["g"]
-
-    return open_judge
 
 
 def first(count, reply):
@@ -89,7 +71,6 @@ async def test_bedrock_and_vertex(judging, model_server, monkeypatch):
 async def test_a_spoiled_reply_is_a_final_error(judging, model_server, provider):
     spoiled = [
         Reply(stop_reason="refusal"),
-        Reply(stop_reason="max_tokens"),
         Reply(text="Looks fine to me: pass"),
         Reply(score=1.5),
         Reply(raw=b"<html>pass</html>"),
@@ -100,8 +81,8 @@ async def test_a_spoiled_reply_is_a_final_error(judging, model_server, provider)
     async with judging(**provider) as (judge, grader):
         calls = [await judge.call(grader.prepare(GOOD)) for _ in spoiled]
     assert {(call.verdict, call.score) for call in calls} == {("error", None)}
-    assert all(call.cost_usd > 0 for call in calls[:4])
-    assert {call.cost_usd for call in calls[4:]} == {None}
+    assert all(call.cost_usd > 0 for call in calls[:3])
+    assert {call.cost_usd for call in calls[3:]} == {None}
 
 
 async def test_a_reply_off_the_schema_is_resent_and_both_are_charged(judging, model_server):
@@ -123,10 +104,10 @@ async def test_each_sample_is_a_call_and_missing_evidence_is_none(judging, model
 async def test_retry_after_holds_back_every_judge_in_the_process(judging, model_server, provider):
     model_server.script = first(1, Reply(status=429, retry_after=0.6))
     async with judging(**provider) as (live, grader), judging(**provider) as (offline, _):
-        throttled = asyncio.create_task(live.grade(grader, GOOD, share="support"))
+        throttled = asyncio.create_task(live.call(grader.prepare(GOOD), share="support"))
         while not offline.paused_for and not throttled.done():
             await asyncio.sleep(0.01)
-        assert {(await offline.grade(grader, GOOD)).verdict, (await throttled).verdict} == {"pass"}
+        assert {(await ask(offline, grader, GOOD)).verdict, (await throttled).verdict} == {"pass"}
     refused, *later = model_server.requests
     assert min(request.time for request in later) - refused.time >= 0.59
 
@@ -139,7 +120,7 @@ async def test_a_wait_past_the_deadline_is_not_waited_for(judging, model_server,
         with pytest.raises(Outage) as raised:
             await judge.call(grader.prepare(GOOD))
         assert (await ask(judge, grader, GOOD)).verdict == "error"
-    assert raised.value.retry_after > 80000
+    assert raised.value.retry_after == 3600
     assert model_server.count == 1
 
 

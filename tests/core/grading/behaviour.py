@@ -4,7 +4,8 @@ import hashlib
 import json
 
 from tracegrade.adapters.llm.wire import completions_request, messages_request
-from tracegrade.core.grading.prompt import Prompt, read_reply
+from tracegrade.core.grading.judge_reply import read_reply
+from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.traces.model import Document, ToolCall, Trace
 
 MODULE = "def echo(value):\n    return value\n"  # checks.py

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.graders import grader, trace
+from tracegrade.core.grading.judge_reply import read_reply
 from tracegrade.core.grading.prices import Usage, listed_price
-from tracegrade.core.grading.prompt import Prompt, read_reply
+from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.traces.model import Document, ToolCall
 

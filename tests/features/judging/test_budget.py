@@ -1,4 +1,5 @@
 import asyncio
+import json
 import time
 from contextlib import AsyncExitStack
 
@@ -116,3 +117,25 @@ async def test_offline_spending_counts_against_the_shared_part(judged):
     plan.estimate.estimated_cost_usd = 2
     with pytest.raises(BadInput, match=r"\$1.00 of today's judge budget is left, and this needs about \$2"):
         await start_regrade(runtime, plan, Actor("ada"))
+
+
+async def test_a_call_with_no_usage_is_charged_its_estimate(judged, model_server):
+    model_server.script = lambda request: Reply(input_tokens=0, output_tokens=0)
+    runtime = await judged()
+    since = await database_time(runtime.db)
+    await enqueue(runtime, answers(2))
+    await finish_jobs(runtime, since)
+    assert (await budget_status(runtime)).spend_usd == pytest.approx(2 * 0.00022, rel=0.1)
+
+
+def test_an_ingest_that_spends_the_budget_says_so_in_its_exit_code(cli, model_server, tmp_path):
+    config = {
+        "judge": {"base_url": model_server.url} | costing(model_server, usd_per_day=3.5 * CALL),
+        "graders": {"good": {"type": "judge", "rubric": "It helps."}},
+        "monitors": {"support": {"graders": ["good"]}},
+    }
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    rows = ({"trace_id": unit, "input": "Hi", "output": answer} for unit, answer in answers(10).items())
+    (tmp_path / "traces.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    result = cli("ingest", str(tmp_path / "traces.jsonl"), "--config", str(tmp_path / "config.yaml"), code=3)
+    assert "6 verdicts are errors" in result.stderr

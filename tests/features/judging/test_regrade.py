@@ -7,7 +7,8 @@ import pytest
 from tests.support.judging import answers, outcomes, unfolded
 from tests.support.model_server import Reply
 from tracegrade.core.actor import Actor
-from tracegrade.core.errors import BadInput, NotFound
+from tracegrade.core.errors import BadInput, NotFound, Unavailable
+from tracegrade.features.calibration.review import draw_for_review, review_queue
 from tracegrade.features.intake.ingest import ingest
 from tracegrade.features.judging.batches import collect_batches
 from tracegrade.features.judging.budget import budget_status
@@ -199,3 +200,26 @@ async def test_the_command_shows_the_cost_and_needs_consent(judged, feed, cli, m
     done = json.loads(cli("regrade", "good", "--yes", "--json").stdout)
     assert (done["units"], done["passed"], done["failed"]) == (20, 14, 6)
     assert "2 flip to fail" in cli("rubric", "shadow", "good").stdout
+
+
+async def test_a_batch_waits_out_a_spend_limit_and_keeps_each_errors_reason(judged, feed, model_server):
+    await feed(await judged(), 2)
+    runtime = await judged(good=STRICT)
+    plan = await plan_regrade(runtime, RegradeRequest(grader="good", batch=True))
+    await start_regrade(runtime, plan, Actor("ada"))
+    model_server.refusal = "You have reached your specified API usage limits."
+    with pytest.raises(Unavailable, match="usage limits"):
+        await collect_batches(runtime)
+    model_server.refusal = None
+    model_server.script = lambda request: Reply(status=400, explanation="prompt is too long")
+    assert outcomes_of(await finish_regrade(runtime, plan)) == (0, 0, 0, 2)
+    explanation = await runtime.db.fetchval("SELECT explanation FROM verdicts WHERE origin = 'regrade'")
+    assert "invalid_request_error: prompt is too long" in explanation
+
+
+async def test_what_a_content_filter_blocks_is_queued_for_a_person(judged, feed, model_server):
+    blocked = Reply(status=400, raw=b'{"error": {"code": "content_filter"}}')
+    model_server.script = lambda request: blocked if "t3." in request.answer else Reply()
+    runtime = await feed(await judged(), 5)
+    assert (await draw_for_review(runtime, "good", 1, None, Actor("ada"))).doubtful == 1
+    assert "t3" in [item.unit_id for item in await review_queue(runtime, "good", 10)]

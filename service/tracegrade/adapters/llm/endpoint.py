@@ -10,8 +10,9 @@ from weakref import WeakValueDictionary
 from prometheus_client import Counter, Gauge, Histogram
 
 from tracegrade.adapters.llm.breaker import Breaker
+from tracegrade.adapters.llm.failures import Outage, Rejected
 from tracegrade.adapters.llm.limiter import Limiter
-from tracegrade.adapters.llm.providers import Outage, Provider, Rejected
+from tracegrade.adapters.llm.providers import Provider
 from tracegrade.adapters.llm.wire import Reply
 from tracegrade.core.config.judge import JudgeConfig
 
@@ -34,6 +35,7 @@ class Endpoint:
     def __init__(self, max_concurrency: int) -> None:
         self.limiter = Limiter(max_concurrency)
         self.breakers: defaultdict[str, Breaker] = defaultdict(Breaker)  # by model
+        self.refusing_schemas: set[str] = set()  # models
 
     async def send(
         self,
@@ -43,12 +45,17 @@ class Endpoint:
         share: str,
         timeout: float,
         deadline: float,
+        since: float,
     ) -> Reply:
-        """`timeout` bounds an attempt and `deadline` the whole, in seconds. Raises Outage or Rejected."""
+        """`timeout` bounds an attempt and `deadline` the whole, in seconds. Raises Outage or Rejected.
+
+        `since` is when the caller's work began. Failures from before then fail none of its calls.
+        """
         breaker, give_up_at = self.breakers[model], monotonic() + deadline
+        breaker.retry_if_untried(since)
         attempts = failures = 0
         while True:
-            await self._take_turn(breaker, share, deadline, give_up_at)
+            await self._take_turn(breaker, share, deadline, give_up_at, since)
             try:
                 return await self._attempt(provider, request, breaker, min(timeout, give_up_at - monotonic()))
             except Outage as outage:
@@ -68,13 +75,13 @@ class Endpoint:
                 self.limiter.release(share)
             await asyncio.sleep(pause)
 
-    async def _take_turn(self, breaker: Breaker, share: str, deadline: float, give_up_at: float) -> None:
+    async def _take_turn(
+        self, breaker: Breaker, share: str, deadline: float, give_up_at: float, since: float
+    ) -> None:
         """Returns holding a slot."""
         while True:
             if wait := breaker.wait:
-                # An outage that has outlasted one deadline is not waited out again by every later call.
-                hopeless = breaker.cause.kind == "misconfigured" or not breaker.has_answered
-                if hopeless or breaker.open_for > deadline or monotonic() + wait > give_up_at:
+                if breaker.is_hopeless(since, deadline) or monotonic() + wait > give_up_at:
                     raise Outage(str(breaker.cause), breaker.cause.kind, wait)
                 await asyncio.sleep(min(wait, 1.0))  # a trial call may close the breaker sooner
                 continue

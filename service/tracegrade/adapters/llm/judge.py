@@ -9,14 +9,17 @@ from typing import Any, Self
 from prometheus_client import Counter
 
 from tracegrade.adapters.llm.endpoint import shared_endpoint
-from tracegrade.adapters.llm.providers import Outage, Provider, Rejected, connect
-from tracegrade.adapters.llm.wire import OFF_SCHEMA, Reply
+from tracegrade.adapters.llm.failures import Outage, Rejected
+from tracegrade.adapters.llm.providers import Provider, connect
+from tracegrade.adapters.llm.wire import CUT_OFF, OFF_SCHEMA, Reply, with_longer_reply, without_schema
 from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.core.grading.grader import JudgeGrader
+from tracegrade.core.grading.judge_context import cut_prompt
+from tracegrade.core.grading.judge_reply import read_reply
 from tracegrade.core.grading.judge_settings import JudgeSettings
 from tracegrade.core.grading.judge_spec import JudgeSpec
 from tracegrade.core.grading.prices import Price, Rates, Usage, listed_price
-from tracegrade.core.grading.prompt import PROBE_RUBRIC, Prompt, read_reply
+from tracegrade.core.grading.prompt import PROBE_RUBRIC, Prompt
 from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.traces.model import Trace
 
@@ -29,6 +32,10 @@ OWN_ANSWERS = Counter(
 
 _SELLERS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
 _DIAGNOSIS_LASTS = 30.0
+_NO_SCHEMA = (
+    "the server refuses structured output for this model, so only the prompt asks for JSON; choose a model "
+    "that has it, or on Vertex allow structured_outputs in constraints/vertexai.allowedPartnerModelFeatures"
+)
 
 
 def price_of(config: JudgeConfig, model: str) -> Price | None:
@@ -45,6 +52,7 @@ class Judge:
         self._connection: Provider | None = None
         self._diagnoses: dict[str, tuple[float, asyncio.Task[Outage | None]]] = {}
         self._warned: set[str] = set()
+        self._opened_at = monotonic()
 
     async def __aenter__(self) -> Self:
         self._endpoint = shared_endpoint(self.config)
@@ -74,19 +82,22 @@ class Judge:
         if prompt.own_answer:
             self._warn_of_own_answer(grader)
         try:
-            return self.read(grader, await self._ask(grader, prompt, share, deadline or self.config.deadline))
+            return self.read(prompt, await self._ask(prompt, share, deadline or self.config.deadline))
         except Rejected as rejection:
-            if outage := await self._diagnose(grader):
+            if not rejection.error.is_filtered and (outage := await self._diagnose(grader)):
                 self._endpoint.breakers[grader.model].failed(outage)
                 raise Outage(str(outage), outage.kind, outage.retry_after) from None
-            explanation = f"{rejection}; the evidence may be too long for the model"
-            return JudgeCall(verdict="error", explanation=explanation, cost_usd=0.0)
+            return JudgeCall(
+                verdict="error", explanation=rejection.explanation(prompt.system + prompt.user), cost_usd=0.0
+            )
 
-    def read(self, grader: JudgeGrader, reply: Reply, discount: float = 0.0) -> JudgeCall:
+    def read(self, prompt: Prompt, reply: Reply, discount: float = 0.0) -> JudgeCall:
         """A reply's verdict and cost. `discount` is the part of the list price that is not charged."""
-        call = (
-            JudgeCall(verdict="error", explanation=reply.problem) if reply.problem else read_reply(reply.text)
-        )
+        grader = prompt.grader
+        if reply.problem:
+            call = JudgeCall(verdict="error", explanation=reply.problem)
+        else:
+            call = read_reply(reply.text, prompt.user)
         call.input_tokens, call.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
         # A server that reports no usage has not said that the call was free.
         if any(reply.usage) and (price := price_of(self.config, grader.model)):
@@ -98,7 +109,7 @@ class Judge:
     async def probe(self, model: str | None = None) -> None:
         """Raises Outage unless the model gives a readable verdict on a tiny request."""
         grader = _probe_grader(self.config.grader_settings(redaction={}), model)
-        call = self.read(grader, await self._send_probe(grader))
+        call = self.read(_probe_prompt(grader), await self._send_probe(grader))
         if call.verdict == "error":
             message = f"{grader.model} gave no verdict on a test request: {call.explanation}"
             raise Outage(f"{message}; check that its server enforces structured output", "misconfigured")
@@ -121,44 +132,75 @@ class Judge:
         else:
             request |= {"max_tokens": self.config.max_tokens} | ({"system": system} if system else {})
         try:
-            return await self._send(request, model, "offline", deadline or self.config.deadline)
+            reply = await self._send(request, model, "offline", deadline or self.config.deadline)
         except (Outage, Rejected) as failure:
             return Reply(problem=str(failure))
+        texts = [content for message in messages if isinstance(content := message.get("content"), str)]
+        return _checked(reply, system or "", "\n".join(texts))
 
     def _provider(self) -> Provider:
         self._connection = self._connection or connect(self.config)
         return self._connection
 
     async def _send(self, request: dict[str, Any], model: str, share: str, deadline: float) -> Reply:
+        timeout = self.config.timeout
+        # A first reply can take minutes, while the server compiles the schema or loads the model.
+        if "timeout" not in self.config.model_fields_set and not self._endpoint.breakers[model].has_replied:
+            timeout = max(timeout, deadline)
         return await self._endpoint.send(
-            self._provider(), request, model, share, self.config.timeout, deadline
+            self._provider(), request, model, share, timeout, deadline, self._opened_at
         )
 
-    async def _ask(self, grader: JudgeGrader, prompt: Prompt, share: str, deadline: float) -> Reply:
+    async def _ask(self, prompt: Prompt, share: str, deadline: float) -> Reply:
+        grader = prompt.grader
         if grader.provider != self.config.provider:
             raise Outage(
                 f"version {grader.version} of {grader.name} is judged by provider {grader.provider}, "
                 f"but judge.provider is {self.config.provider}",
                 "misconfigured",
             )
-        request, started = self._provider().grading_request(grader, prompt), monotonic()
-        reply = await self._send(request, grader.model, share, deadline)
-        if reply.problem != OFF_SCHEMA:
+        give_up_at = monotonic() + deadline
+        request = self._provider().grading_request(grader, prompt)
+        reply = await self._send_for_grading(request, prompt, share, deadline)
+        if reply.problem == CUT_OFF and (longer := with_longer_reply(request)) != request:
+            request = longer
+        elif reply.problem != OFF_SCHEMA:  # the provider's advice for that one is to resend
             return reply
-        # The provider's advice for this failure is to resend. Both attempts are charged.
         try:
-            again = await self._send(request, grader.model, share, deadline - (monotonic() - started))
-        except Outage:
+            again = await self._send_for_grading(request, prompt, share, give_up_at - monotonic())
+        except (Outage, Rejected):
             return reply
-        return Reply(again.text, again.problem, Usage(*map(sum, zip(reply.usage, again.usage, strict=True))))
+        both = Usage(*map(sum, zip(reply.usage, again.usage, strict=True)))
+        return Reply(again.text, again.problem, both)
+
+    async def _send_for_grading(
+        self, request: dict[str, Any], prompt: Prompt, share: str, deadline: float
+    ) -> Reply:
+        """With the reply's schema, unless the server refuses one for this model."""
+        model, refusing = prompt.grader.model, self._endpoint.refusing_schemas
+        if model not in refusing:
+            try:
+                return _checked(await self._send(request, model, share, deadline), prompt.system, prompt.user)
+            except Rejected as rejection:
+                if not rejection.error.is_about_the_schema:
+                    raise
+        reply = await self._send(without_schema(request), model, share, deadline)
+        if model not in refusing:  # only now is it certain that the schema was the trouble
+            refusing.add(model)
+            logger.warning(_NO_SCHEMA, extra={"judge_model": model})
+        return _checked(reply, prompt.system, prompt.user)
 
     async def _send_probe(self, grader: JudgeGrader) -> Reply:
-        prompt = grader.prepare(Trace(trace_id="probe", output="ready"))
-        assert isinstance(prompt, Prompt)
+        """The probe holds no trace, so the server may be quoted."""
+        config = self.config
+        deadline = config.timeout if "timeout" in config.model_fields_set else config.deadline
         try:
-            return await self._ask(grader, prompt, "probe", min(self.config.timeout, self.config.deadline))
-        except Rejected as rejection:  # the probe holds no trace, so the server may be quoted
-            raise Outage(f"{rejection}: {rejection.server_message}", "misconfigured") from None
+            return await self._ask(_probe_prompt(grader), "probe", min(deadline, config.deadline))
+        except Rejected as rejection:
+            raise Outage(f"{rejection}: {rejection.error.message}", "misconfigured") from None
+        except Outage as outage:
+            words = f"; it said: {outage.server_message}" if outage.server_message else ""
+            raise Outage(f"{outage}{words}", outage.kind, outage.retry_after) from None
 
     async def _diagnose(self, grader: JudgeGrader) -> Outage | None:
         """An empty account or a bad parameter looks like one bad request. A probe tells them apart."""
@@ -184,6 +226,17 @@ class Judge:
                 "the judge model wrote the answers it is grading, and models favour their own answers",
                 extra={"grader": grader.name, "judge_model": grader.model},
             )
+
+
+def _checked(reply: Reply, prefix: str, rest: str) -> Reply:
+    problem = cut_prompt(reply.usage, prefix, rest)
+    return Reply(problem=problem, usage=reply.usage) if problem else reply
+
+
+def _probe_prompt(grader: JudgeGrader) -> Prompt:
+    prompt = grader.prepare(Trace(trace_id="probe", output="ready"))
+    assert isinstance(prompt, Prompt)
+    return prompt
 
 
 def _probe_grader(settings: JudgeSettings, model: str | None = None) -> JudgeGrader:

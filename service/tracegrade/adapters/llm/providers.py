@@ -6,14 +6,14 @@ import resource
 import socket
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
 from tracegrade.adapters.llm import wire
+from tracegrade.adapters.llm.failures import Outage, Rejected, failure
 from tracegrade.core.config.judge import JudgeConfig
-from tracegrade.core.errors import Unavailable
 from tracegrade.core.grading.grader import JudgeGrader
 from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.retry_after import retry_after_seconds
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     import aiohttp
     import anthropic
     import httpx2
-
-OutageKind = Literal["throttled", "timeout", "failing", "unreachable", "misconfigured"]
 
 _FILES_BESIDES_CALLS = 1024
 _KEEP_ALIVE = 30
@@ -36,26 +34,9 @@ _CREDENTIALS = {
 }
 
 
-class Outage(Unavailable):
-    """A failure that says nothing about the trace: the same call may succeed later."""
-
-    def __init__(self, message: str, kind: OutageKind = "failing", retry_after: float = 0.0) -> None:
-        super().__init__(message)
-        self.kind = kind
-        self.retry_after = retry_after
-
-
-class Rejected(Exception):
-    """The server will not take this request. Its own words may quote the request, so they are kept apart."""
-
-    def __init__(self, status: int, server_message: str) -> None:
-        super().__init__(f"the judge's server rejected the request with HTTP {status}")
-        self.server_message = server_message
-
-
 class Provider(ABC):
     def __init__(self, config: JudgeConfig) -> None:
-        self._credentials = _CREDENTIALS[config.provider]
+        self._provider = config.provider
 
     @abstractmethod
     def grading_request(self, grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]: ...
@@ -67,18 +48,15 @@ class Provider(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
-    def _failure(self, response: "httpx2.Response") -> Exception:
-        status = response.status_code
-        if status in (400, 413, 422):
-            return Rejected(status, response.text[:500])
-        retry_after = retry_after_seconds(response.headers.get("retry-after"))
-        answered = f"the judge's server at {response.url.host} answered HTTP {status}"
-        if status in (429, 503, 529):
-            return Outage(answered, "throttled", retry_after)
-        if status in (408, 409, 424) or status >= 500:
-            return Outage(answered, "failing", retry_after)
-        suspect = self._credentials if status in (401, 402, 403) else "judge.model and judge.base_url"
-        return Outage(f"{answered}; check {suspect}", "misconfigured")
+    def _failure(self, response: "httpx2.Response") -> Outage | Rejected:
+        return failure_of(response, self._provider)
+
+
+def failure_of(response: "httpx2.Response", provider: str) -> Outage | Rejected:
+    retry_after = retry_after_seconds(response.headers.get("retry-after"))
+    return failure(
+        response.status_code, response.content, response.url.host, retry_after, _CREDENTIALS[provider]
+    )
 
 
 class AnthropicProvider(Provider):
@@ -109,7 +87,9 @@ class AnthropicProvider(Provider):
         except anthropic.APIConnectionError as error:
             raise _unreachable(self._client.base_url.host, error.__cause__ or error) from None
         except Exception as error:  # each cloud's credential library has errors of its own
-            message = f"cannot sign in to the judge ({type(error).__name__}); check {self._credentials}"
+            message = (
+                f"cannot sign in to the judge ({type(error).__name__}); check {_CREDENTIALS[self._provider]}"
+            )
             raise Outage(message, "misconfigured") from None
         return wire.read_message(response.content)
 
@@ -128,12 +108,15 @@ class OpenAIProvider(Provider):
         )
         if not base_url and not key:
             raise Outage("the judge has no API key; set OPENAI_API_KEY, or judge.base_url", "misconfigured")
-        base_url = (base_url or "https://api.openai.com").rstrip("/")
-        self._url = base_url + ("" if urlsplit(base_url).path else "/v1") + "/chat/completions"
+        url = urlsplit(base_url or "https://api.openai.com")
+        path = (url.path.rstrip("/") or "/v1").removesuffix("/chat/completions")
+        self._url = url._replace(path=f"{path}/chat/completions").geturl()
         self._client = _http_client(config)
         self._client.headers["Content-Type"] = "application/json"
         if key:
             self._client.headers["Authorization"] = f"Bearer {key}"
+            if "api-version=" in url.query:  # Azure's classic API takes its keys in this header
+                self._client.headers["api-key"] = key
 
     def grading_request(self, grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]:
         return wire.completions_request(grader, prompt)
@@ -164,12 +147,16 @@ def anthropic_client(config: JudgeConfig) -> "anthropic.AsyncAnthropic":
         "bedrock": anthropic.AsyncAnthropicBedrock,
         "vertex": anthropic.AsyncAnthropicVertex,
     }
-    base_url = config.base_url
-    if base_url and config.provider == "anthropic":
-        base_url = base_url.removesuffix("/v1")  # the SDK adds it
+    base_url, _, query = (config.base_url or "").partition("?")
+    if config.provider == "anthropic":
+        base_url = base_url.rstrip("/").removesuffix("/v1")  # the SDK adds it
     try:
         client: anthropic.AsyncAnthropic = clients[config.provider](
-            base_url=base_url, max_retries=0, open_telemetry=False, http_client=_http_client(config)
+            base_url=base_url or None,
+            default_query=dict(parse_qsl(query)),
+            max_retries=0,
+            open_telemetry=False,
+            http_client=_http_client(config),
         )
     except (ValueError, anthropic.AnthropicError) as error:
         raise Outage(f"cannot set up the {config.provider} judge: {error}", "misconfigured") from None

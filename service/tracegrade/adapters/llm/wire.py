@@ -5,16 +5,19 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from tracegrade.adapters.llm.failures import FILTERED
 from tracegrade.core.grading.grader import JudgeGrader
 from tracegrade.core.grading.prices import Usage
 from tracegrade.core.grading.prompt import REPLY_SCHEMA, Prompt
+from tracegrade.core.grading.verdict import DECLINED
 
-REFUSED = "the model refused to answer"
+REFUSED = f"{DECLINED}: the model refused to answer"
 CUT_OFF = "the reply was cut off; raise judge.max_tokens"
 OFF_SCHEMA = "the model could not keep to the reply's schema"
 UNFINISHED = "the model stopped before it had answered"
 UNREADABLE = "the server's response is not a model's reply"
 
+_LONGEST_SECOND_TRY = 16_384  # tokens; many models refuse a higher limit
 _STOP_PROBLEMS = {
     "end_turn": None,
     "stop": None,
@@ -23,7 +26,7 @@ _STOP_PROBLEMS = {
     "eos_token": None,
     "": None,  # some gateways give no reason; a verdict that was cut off is still caught, as broken JSON
     "refusal": REFUSED,
-    "content_filter": REFUSED,
+    "content_filter": FILTERED,
     "max_tokens": CUT_OFF,
     "length": CUT_OFF,
     "model_context_window_exceeded": "the reply was cut off by the model's context window",
@@ -62,6 +65,22 @@ def completions_request(grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]:
     return _merged(request, grader.parameters)
 
 
+def longer_limit(max_tokens: int) -> int:
+    """For a second try, when a model has spent its reply on thinking."""
+    return max(max_tokens, min(4 * max_tokens, _LONGEST_SECOND_TRY))
+
+
+def with_longer_reply(request: dict[str, Any]) -> dict[str, Any]:
+    limits = {key: request.get(key) for key in ("max_tokens", "max_completion_tokens")}
+    return request | {key: longer_limit(limit) for key, limit in limits.items() if isinstance(limit, int)}
+
+
+def without_schema(request: dict[str, Any]) -> dict[str, Any]:
+    """The instructions ask for the same JSON, and every reply is checked anyway."""
+    others = {key: value for key, value in request.get("output_config", {}).items() if key != "format"}
+    return _merged(request, {"response_format": None, "output_config": {"format": None} if others else None})
+
+
 def _merged(request: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """A JSON merge patch (RFC 7386): objects merge, and null takes a key out."""
     merged = dict(request)
@@ -80,7 +99,14 @@ _Count = Annotated[int, Meta(ge=0, le=10**9)]
 
 class _Block(Struct):
     type: str
-    text: str = ""
+    text: str | None = None
+
+
+def _text_of(content: list[_Block] | str | None) -> str:
+    """Reasoning comes in blocks of other types."""
+    if isinstance(content, list):
+        return "".join(block.text or "" for block in content if block.type in ("text", "output_text"))
+    return content or ""
 
 
 class _MessageUsage(Struct, frozen=True):
@@ -93,7 +119,7 @@ class _MessageUsage(Struct, frozen=True):
 class _Message(Struct):
     content: list[_Block]
     stop_reason: str | None = None
-    usage: _MessageUsage = _MessageUsage()
+    usage: _MessageUsage | None = None
 
 
 def read_message(body: bytes) -> Reply:
@@ -101,10 +127,10 @@ def read_message(body: bytes) -> Reply:
         message = msgspec.json.decode(body, type=_Message)
     except (ValueError, RecursionError):
         return Reply(problem=UNREADABLE)
-    usage = message.usage
+    usage = message.usage or _MessageUsage()
     read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     return Reply(
-        "".join(block.text for block in message.content if block.type == "text"),
+        _text_of(message.content),
         _STOP_PROBLEMS.get(message.stop_reason or "", UNFINISHED),
         Usage(usage.input_tokens + read + written, usage.output_tokens, read, written),
         body=body,
@@ -112,7 +138,7 @@ def read_message(body: bytes) -> Reply:
 
 
 class _ChatMessage(Struct):
-    content: str | None = None
+    content: list[_Block] | str | None = None
     refusal: str | None = None
 
 
@@ -121,14 +147,38 @@ class _Choice(Struct):
     finish_reason: str | None = None
 
 
-class _PromptDetails(Struct):
+class _TokenDetails(Struct):
     cached_tokens: _Count | None = None
+    cache_write_tokens: _Count | None = None
+    reasoning_tokens: _Count | None = None
 
 
 class _ChatUsage(Struct):
-    prompt_tokens: _Count = 0
-    completion_tokens: _Count = 0
-    prompt_tokens_details: _PromptDetails | None = None
+    prompt_tokens: _Count | None = None
+    completion_tokens: _Count | None = None
+    total_tokens: _Count | None = None
+    prompt_tokens_details: _TokenDetails | None = None
+    completion_tokens_details: _TokenDetails | None = None
+    # Gateways to Anthropic's models pass these on.
+    cache_read_input_tokens: _Count | None = None
+    cache_creation_input_tokens: _Count | None = None
+
+    def billed(self) -> Usage:
+        """OpenAI's two counts include their details. Other servers count cached or reasoning tokens apart."""
+        details = self.prompt_tokens_details or _TokenDetails()
+        read = details.cached_tokens or self.cache_read_input_tokens or 0
+        written = details.cache_write_tokens or self.cache_creation_input_tokens or 0
+        prompt, completion = self.prompt_tokens or 0, self.completion_tokens or 0
+        uncounted = (self.total_tokens or 0) - prompt - completion
+        reasoning = (self.completion_tokens_details or _TokenDetails()).reasoning_tokens or 0
+        if read + written > prompt or read + written == uncounted != reasoning:
+            prompt += read + written
+            uncounted -= read + written
+        if uncounted > 0 and prompt:
+            completion += uncounted
+        elif reasoning > completion:
+            completion += reasoning
+        return Usage(prompt, completion, read, written)
 
 
 class _Completion(Struct):
@@ -142,11 +192,9 @@ def read_completion(body: bytes) -> Reply:
         choice = completion.choices[0]
     except (ValueError, RecursionError, IndexError):
         return Reply(problem=UNREADABLE)
-    usage = completion.usage or _ChatUsage()
-    cached = (usage.prompt_tokens_details or _PromptDetails()).cached_tokens or 0
     return Reply(
-        choice.message.content or "",
+        _text_of(choice.message.content),
         REFUSED if choice.message.refusal else _STOP_PROBLEMS.get(choice.finish_reason or "", UNFINISHED),
-        Usage(usage.prompt_tokens, usage.completion_tokens, cached),
+        (completion.usage or _ChatUsage()).billed(),
         body=body,
     )

@@ -15,6 +15,7 @@ class Spend(msgspec.Struct):
     calls: int = 0
     jobs: int = 0
     graded: int = 0
+    refused: int = 0
 
 
 class Activity(msgspec.Struct):
@@ -42,6 +43,12 @@ async def add_spend(db: Executor, additions: Mapping[tuple[date, str], Spend]) -
 async def spent_on(db: Executor, day: date) -> dict[str, float]:
     rows = await db.fetch("SELECT account, usd FROM spend WHERE day = $1", day)
     return {row["account"]: row["usd"] for row in rows}
+
+
+async def refused_jobs(db: Executor) -> int:
+    """A running total, over all days and accounts."""
+    total: int = await db.fetchval("SELECT coalesce(sum(refused), 0)::int8 FROM spend")
+    return total
 
 
 async def reserved(db: Executor) -> dict[str, float]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tracegrade.adapters.store.buckets import SeriesKey
 from tracegrade.adapters.store.database import Executor
+from tracegrade.core.grading.verdict import DECLINED
 
 # In these fragments `v` is a verdict and `q` its entry in the queue. $1 to $3 are the series, and $4 a time.
 _POPULATION = "(v.monitor, v.grader, v.grader_version) = ($1, $2, $3) AND v.origin = 'live' AND v.time >= $4"
@@ -79,17 +80,19 @@ async def draw_at_random(tx: Executor, series: SeriesKey, since: datetime, verdi
 
 
 async def queue_doubtful(tx: Executor, series: SeriesKey, since: datetime, limit: int) -> int:
-    """Queue the newest units on which the judge's samples disagreed, or that it could not decide."""
+    """Queue the newest units on which the judge's samples disagreed, or that it could not decide or declined."""
     rows = await tx.fetch(
         f"""INSERT INTO review_queue (unit_id, monitor, grader, grader_version, reason)
             SELECT unit_id, $1, $2, $3, CASE WHEN disagreement THEN 'disagreement' ELSE 'unknown' END
             FROM verdicts v JOIN samples USING (unit_id)
-            WHERE {_POPULATION} AND (disagreement OR verdict = 'unknown') AND {_UNLABELLED}
+            WHERE {_POPULATION} AND {_UNLABELLED}
+              AND (disagreement OR verdict = 'unknown' OR (verdict = 'error' AND strpos(explanation, $6) > 0))
               AND NOT EXISTS (SELECT FROM review_queue q WHERE {_SAME_ENTRY})
-            ORDER BY v.time DESC LIMIT $5 RETURNING 1""",
+            ORDER BY verdict = 'error' DESC, v.time DESC LIMIT $5 RETURNING 1""",
         *series,
         since,
         limit,
+        DECLINED,
     )
     return len(rows)
 

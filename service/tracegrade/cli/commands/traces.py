@@ -14,6 +14,7 @@ from tracegrade.cli.shell import (
     printable,
     with_runtime,
 )
+from tracegrade.core.errors import Unavailable
 from tracegrade.core.formats import moment
 
 app = typer.Typer()
@@ -63,6 +64,16 @@ def ingest(
             ["traces", "duplicates", "rejected"], [[result.traces, result.duplicates, result.rejected]]
         )
     skipped.finish(used=result.traces + result.duplicates)
+    if result.over_budget or result.thinned:
+        lost = (
+            f"{result.over_budget:,} verdicts are errors"
+            if result.over_budget
+            else "fewer traces were judged"
+        )
+        raise Unavailable(
+            f"the traces are stored, but the judge budget ran short, so {lost}; "
+            "raise judge.budget, then run `regrade`"
+        )
 
 
 @app.command()

@@ -73,6 +73,10 @@ class JudgeSpec(Spec):
             raise ValueError("`of` chooses what is shown as the output, so `sees` must name output")
         return self
 
+    @property
+    def revision(self) -> int:
+        return 2  # a cut prompt is an error, and a verdict is read from among reasoning and prose
+
     def build(self, name: str, judging: JudgeSettings | None = None) -> JudgeGrader:
         assert judging, "a judge is built with its settings"
         return JudgeGrader(name, self, judging)

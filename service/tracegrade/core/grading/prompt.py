@@ -1,4 +1,4 @@
-"""What a judge model is asked, and how its reply is read."""
+"""What a judge model is asked."""
 
 from collections.abc import Mapping
 from html import escape
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tracegrade.core.grading.values import as_text, unfenced
-from tracegrade.core.grading.verdict import JudgeCall
+from tracegrade.core.grading.values import as_text
 
 if TYPE_CHECKING:
     from tracegrade.core.grading.grader import JudgeGrader
@@ -54,12 +53,6 @@ class Prompt(msgspec.Struct, frozen=True, gc=False):
     own_answer: bool = False  # the judge model wrote what it is grading
 
 
-class _Answer(msgspec.Struct):
-    explanation: str
-    verdict: str
-    score: float | None
-
-
 def render_rubric(instructions: str, rubric: str) -> str:
     return f"{instructions}\n\n<rubric>\n{rubric}\n</rubric>"
 
@@ -70,29 +63,6 @@ def render_evidence(evidence: Mapping[str, Any]) -> str:
     parts = ["<source>", *source, "</source>"] if source else []
     parts += [_element(tag, evidence[name]) for name, tag in _OWN_TAGS.items() if name in evidence]
     return "\n".join(parts)
-
-
-def read_reply(text: str) -> JudgeCall:
-    try:
-        answer = msgspec.json.decode(unfenced(text), type=_Answer)
-    except (msgspec.DecodeError, RecursionError):
-        return _unreadable("is not a JSON object with an explanation, a verdict and a score")
-    if answer.score is not None and not 0 <= answer.score <= 1:
-        return _unreadable("has a score outside 0 to 1")
-    verdict = answer.verdict.strip().lower()
-    if verdict == "unknown":
-        return JudgeCall(verdict="unknown", explanation=answer.explanation)
-    if verdict not in ("pass", "fail"):
-        return _unreadable("has a verdict other than pass, fail or unknown")
-    if answer.score is None:
-        return _unreadable("has no score")
-    return JudgeCall(
-        verdict="pass" if verdict == "pass" else "fail", score=answer.score, explanation=answer.explanation
-    )
-
-
-def _unreadable(problem: str) -> JudgeCall:
-    return JudgeCall(verdict="error", explanation=f"the judge's reply {problem}")
 
 
 def _source_element(name: str, value: Any) -> str:

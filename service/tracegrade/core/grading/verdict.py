@@ -8,6 +8,9 @@ Outcome = Literal["pass", "fail", "unknown", "error"]
 # What a grader's verdicts carry: a pass or a fail, a number in `value`, or a label in `label`.
 Yields = Literal["pass_fail", "number", "label"]
 
+# In the explanation of an `error` that is about the content itself. Such units are queued for review.
+DECLINED = "the judge declined this content"
+
 
 class JudgeCall(Struct, kw_only=True):
     """One call to a judge model, and what it cost."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tracegrade.adapters.store.budget import refused_jobs
 from tracegrade.adapters.store.jobs import database_time
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.datasets.harvest import harvest
@@ -24,6 +25,8 @@ class Ingested(Struct):
     traces: int = 0
     duplicates: int = 0
     rejected: int = 0
+    over_budget: int = 0  # judge verdicts that are errors because the budget was spent
+    thinned: bool = False  # the budget made judges sample less than is configured
 
 
 async def ingest(
@@ -31,6 +34,7 @@ async def ingest(
 ) -> Ingested:
     """Returns when the traces' verdicts are stored, watched and harvested."""
     started, ingested = await database_time(runtime.db), Ingested()
+    refused_before = await refused_jobs(runtime.db)
     rejections: list[Rejection] = []
     sessions: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -44,6 +48,9 @@ async def ingest(
     for batch in pipeline.evaluate(assemble_files(paths, runtime.config, reject)):
         new, repeated = await recorder.record([batch], rejections)
         rejections.clear()
+        ingested.thinned |= bool(new) and any(
+            m.budget_factor < 1 for m in pipeline.monitors if m.policy.judges
+        )
         ingested.traces += new
         ingested.duplicates += repeated
         for outcome in batch:
@@ -55,6 +62,7 @@ async def ingest(
     for monitor, keys in sessions.items():
         await close_episodes(runtime, monitor, sorted(keys), time.time(), finish=True)
     await finish_jobs(runtime, started)
+    ingested.over_budget = await refused_jobs(runtime.db) - refused_before
     await attach_feedback(runtime)
     await watch(runtime)
     await harvest(runtime)

@@ -9,7 +9,7 @@ from tracegrade.adapters.store.budget import lock_budget, reserved, set_next_cal
 from tracegrade.adapters.store.database import Database, Executor
 from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.features.judging.budget import day_of
-from tracegrade.features.judging.costs import worst_cost
+from tracegrade.features.judging.costs import likely_cost, worst_cost
 from tracegrade.features.judging.pacing import Allowance
 from tracegrade.features.judging.tasks import Task
 
@@ -79,6 +79,7 @@ class Admission:
                 self._next_call_at += task.calls_needed * 60 / budget.calls_per_minute
             free.take(account, usd)
             in_flight[account] = task.reserved_usd = usd
+            task.likely_usd = likely_cost(config, task.prompt)
             admitted.append(task)
         return admitted, refused
 

@@ -6,13 +6,18 @@ A batch's jobs stay in the queue under its id, so any process can collect it aft
 import logging
 import time
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
+import msgspec
+
+from tracegrade.adapters.llm.failures import Outage, ServerError
 from tracegrade.adapters.llm.judge import Judge
-from tracegrade.adapters.llm.providers import anthropic_client
-from tracegrade.adapters.llm.wire import Reply, messages_request, read_message
+from tracegrade.adapters.llm.providers import anthropic_client, failure_of
+from tracegrade.adapters.llm.wire import Reply, messages_request, read_message, with_longer_reply
 from tracegrade.adapters.store.budget import set_reservations
 from tracegrade.adapters.store.jobs import REGRADE, UNSENT, claim_batch, open_batches, postpone_jobs
 from tracegrade.core.errors import Unavailable
+from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.features.judging.budget import day_of
 from tracegrade.features.judging.costs import likely_cost
@@ -34,6 +39,20 @@ _BATCH_LIFETIME = 86400.0
 _NO_RESULT = Reply(problem="the Message Batch has no result for it; regrade again")
 
 
+class _Result(msgspec.Struct):
+    type: str
+    message: msgspec.Raw = msgspec.Raw()
+    error: msgspec.Raw = msgspec.Raw()
+
+
+class _Entry(msgspec.Struct):
+    custom_id: str
+    result: _Result
+
+
+_decode_entries = msgspec.json.Decoder(_Entry).decode_lines
+
+
 async def collect_batches(runtime: Runtime) -> None:
     """A chore: store the batches that have ended, and send the jobs that await one."""
     batches = await open_batches(runtime.db)
@@ -51,10 +70,15 @@ async def collect_batches(runtime: Runtime) -> None:
             while jobs := await claim_batch(runtime.db, UNSENT, _MOST_JOBS, _LEASE):
                 await _send(runtime, client, await prepare_tasks(runtime, jobs))
     except anthropic.APIError as error:
-        status = f"HTTP {error.status_code}" if isinstance(error, anthropic.APIStatusError) else "no answer"
-        raise Unavailable(
-            f"the Message Batches API gave {status}; `regrade` resumes when run again"
-        ) from None
+        problem = "the Message Batches API gave no answer"
+        if isinstance(error, anthropic.APIStatusError):
+            failure = failure_of(error.response, config.provider)
+            problem = f"the Message Batches API gave HTTP {error.status_code}"
+            if isinstance(failure, Outage) and failure.kind == "misconfigured":
+                problem = str(failure)
+            if (said := ServerError.read(error.response.content)).is_no_credit:
+                problem += f"; it said: {said.message}"
+        raise Unavailable(f"{problem}; `regrade` resumes when run again") from None
 
 
 async def _send(runtime: Runtime, client: "AsyncAnthropic", tasks: list[JobTask]) -> None:
@@ -67,16 +91,21 @@ async def _send(runtime: Runtime, client: "AsyncAnthropic", tasks: list[JobTask]
             sending = _first_batch(unsent)
             prompts = {name: task.prompt for task in sending if task.prompt for name in _request_names(task)}
             requests: list[Any] = [
-                {"custom_id": name, "params": messages_request(prompt.grader, prompt)}
+                # A batch has no second try, so its replies get the longer limit at once.
+                {"custom_id": name, "params": with_longer_reply(messages_request(prompt.grader, prompt))}
                 for name, prompt in prompts.items()
             ]
             try:
                 batch = await client.messages.batches.create(requests=requests, timeout=_LEASE)
             except (anthropic.BadRequestError, anthropic.NotFoundError) as error:
+                said = ServerError.read(error.response.content)
+                if said.is_no_credit:  # the jobs are sound, so they wait
+                    raise
                 refusal = f"the server refused the Message Batch with HTTP {error.status_code}"
                 logger.warning("%s; regrade without --batch", refusal)
+                reason = said.reason("".join(prompt.user for prompt in prompts.values()))
                 for task in sending:
-                    task.fail(refusal)
+                    task.fail(f"{refusal} ({reason})")
                 await _store(runtime, sending, UNSENT)
             else:
                 usd = (1 - DISCOUNT) * sum(likely_cost(runtime.config.judge, p) for p in prompts.values())
@@ -89,8 +118,8 @@ async def _send(runtime: Runtime, client: "AsyncAnthropic", tasks: list[JobTask]
 
 
 async def _collect(runtime: Runtime, judge: Judge, client: "AsyncAnthropic", batch: str) -> None:
-    replies = await _replies(client, batch)
-    if replies is None:
+    results = await _results(client, batch)
+    if results is None:
         return
     tasks = await prepare_tasks(runtime, await claim_batch(runtime.db, batch, _MOST_JOBS, _LEASE))
     answered: dict[str, list[JudgeCall]] = {}
@@ -98,27 +127,34 @@ async def _collect(runtime: Runtime, judge: Judge, client: "AsyncAnthropic", bat
         if task.prompt:
             task.reuse(answered.get(task.key, ()))
             for name in _request_names(task):
-                call = judge.read(task.prompt.grader, replies.get(name, _NO_RESULT), DISCOUNT)
+                call = judge.read(task.prompt, _reply(results.get(name), task.prompt), DISCOUNT)
                 task.record(call, runtime.redactor)
             answered[task.key] = max(answered.get(task.key, []), task.calls, key=len)
     await _store(runtime, tasks, batch)
 
 
-async def _replies(client: "AsyncAnthropic", batch: str) -> dict[str, Reply] | None:
-    """By request name; None while the batch runs. One that the server has forgotten has no replies."""
+async def _results(client: "AsyncAnthropic", batch: str) -> dict[str, _Result] | None:
+    """By request name; None while the batch runs. One that the server has forgotten has no results."""
     import anthropic
 
     try:
         if (await client.messages.batches.retrieve(batch)).processing_status != "ended":
             return None
-        return {
-            entry.custom_id: read_message(entry.result.message.to_json(warnings=False).encode())
-            if entry.result.type == "succeeded"
-            else Reply(problem=f"its request in the Message Batch ended as {entry.result.type}")
-            async for entry in await client.messages.batches.results(batch)
-        }
+        # The SDK would follow the batch's absolute `results_url`, past a gateway and with the gateway's key.
+        lines = await client.get(f"/v1/messages/batches/{quote(batch, safe='')}/results", cast_to=bytes)
     except anthropic.NotFoundError:
         return {}
+    return {entry.custom_id: entry.result for entry in _decode_entries(lines)}
+
+
+def _reply(result: _Result | None, prompt: Prompt) -> Reply:
+    if result is None:
+        return _NO_RESULT
+    if result.type == "succeeded":
+        return read_message(bytes(result.message))
+    ending = f"its request in the Message Batch ended as {result.type}"
+    reason = ServerError.read(bytes(result.error)).reason(prompt.system + prompt.user)
+    return Reply(problem=f"{ending} ({reason})" if reason else ending)
 
 
 async def _store(runtime: Runtime, tasks: list[JobTask], batch: str) -> None:

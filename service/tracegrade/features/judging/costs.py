@@ -1,6 +1,7 @@
 """What judge calls cost: the estimates before a call, and the charge after it."""
 
 from tracegrade.adapters.llm.judge import price_of
+from tracegrade.adapters.llm.wire import longer_limit
 from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.core.grading.prices import Price, Rates, Usage
 from tracegrade.core.grading.prompt import Prompt
@@ -19,16 +20,18 @@ def likely_cost(config: JudgeConfig, prompt: Prompt) -> float:
 
 
 def worst_cost(config: JudgeConfig, prompt: Prompt) -> float:
-    """Of one call, if each byte were a token and the reply ran to its limit."""
+    """Of one call, if each byte were a token, and the reply and its longer second try ran to their limits."""
     system, user = len(prompt.system.encode()), len(prompt.user.encode())
-    usage = Usage(system + user + _FRAMING_TOKENS, prompt.grader.max_tokens, cache_write_tokens=system)
-    return _price(config, prompt).of(usage)
+    tries = prompt.grader.max_tokens, longer_limit(prompt.grader.max_tokens)
+    price, tokens = _price(config, prompt), system + user + _FRAMING_TOKENS
+    return sum(price.of(Usage(tokens, limit, cache_write_tokens=system)) for limit in tries)
 
 
-def charge(call: JudgeCall) -> float:
+def charge(call: JudgeCall, estimate: float = 0.0) -> float:
+    """`estimate` is charged when the server reported no usage."""
     if call.cost_usd is not None:
         return call.cost_usd
-    return _ASSUMED_PRICE.of(Usage(call.input_tokens, call.output_tokens))
+    return _ASSUMED_PRICE.of(Usage(call.input_tokens, call.output_tokens)) or estimate
 
 
 def _price(config: JudgeConfig, prompt: Prompt) -> Price:

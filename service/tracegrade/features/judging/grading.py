@@ -91,10 +91,12 @@ class Grading:
 
     async def charge(self, calls: Collection[JudgeCall]) -> None:
         """Charge calls that were made on `judge` directly. `grade` charges its own."""
-        usd = sum(map(charge, calls))
+        await self._spend(sum(map(charge, calls)), len(calls))
+
+    async def _spend(self, usd: float, calls: int) -> None:
         self._admission.spent[OFFLINE] += usd
         if self._db and calls:
-            await add_spend(self._db, {(day_of(time.time()), OFFLINE): Spend(usd=usd, calls=len(calls))})
+            await add_spend(self._db, {(day_of(time.time()), OFFLINE): Spend(usd=usd, calls=calls)})
 
     async def _finish(self, waiting: deque[Task], fresh: bool, report: Callable[[Task], None]) -> None:
         calling: dict[asyncio.Task[None], Task] = {}
@@ -153,7 +155,7 @@ class Grading:
         if not tasks:
             return
         async with self._accounting:
-            await self.charge([call for task in tasks for call in task.paid])
+            await self._spend(sum(task.charged_usd for task in tasks), sum(len(task.paid) for task in tasks))
             self._in_flight.difference_update(tasks)
             if self._db:
                 await self._admission.reserve(self._db, self._in_flight)

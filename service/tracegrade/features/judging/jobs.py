@@ -21,6 +21,7 @@ class JobTask(Task, eq=False, kw_only=True):
 
     job: QueuedJob
     retry_in: float = 0.0
+    over_budget: bool = False  # its verdict is an error for that reason
     claimed_at: float = field(default_factory=monotonic)
 
     @property

@@ -16,7 +16,6 @@ from tracegrade.core.config.events import SinkName
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Deltas, KeptVerdict, SeriesAttribution
 from tracegrade.core.pipeline.events import VerdictEvent
-from tracegrade.features.judging.costs import charge
 from tracegrade.features.judging.jobs import SAMPLE_GONE, JobTask
 
 
@@ -108,11 +107,12 @@ def _spending(tasks: Collection[JobTask], deleted: set[JobKey], day: date) -> di
     spending: defaultdict[tuple[date, str], Spend] = defaultdict(Spend)
     for task in tasks:
         spend = spending[day, task.job.account]
-        spend.usd += sum(map(charge, task.paid))
+        spend.usd += task.charged_usd
         spend.calls += len(task.paid)
         if task.job.key in deleted:
             spend.jobs += 1
             spend.graded += not task.calls_needed
+            spend.refused += task.over_budget
     return spending
 
 

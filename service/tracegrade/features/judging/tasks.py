@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from tracegrade.adapters.llm.failures import Outage
 from tracegrade.adapters.llm.judge import Judge
-from tracegrade.adapters.llm.providers import Outage
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.verdict_cache import cached_calls
 from tracegrade.core.grading.grader import Grader
@@ -16,6 +16,7 @@ from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
+from tracegrade.features.judging.costs import charge
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +31,11 @@ class Task(Struct, eq=False, kw_only=True):
     calls: list[JudgeCall] = field(default_factory=list)  # the answers so far, one for each repeat
     paid: list[JudgeCall] = field(default_factory=list)  # those of them that were not reused
     reserved_usd: float = 0.0
+    likely_usd: float = 0.0  # of one call
+
+    @property
+    def charged_usd(self) -> float:
+        return sum(charge(call, self.likely_usd) for call in self.paid)
 
     @property
     def calls_needed(self) -> int:

@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack
 from datetime import datetime
 from typing import Self
 
+from tracegrade.adapters.llm.failures import Outage
 from tracegrade.adapters.llm.judge import Judge
-from tracegrade.adapters.llm.providers import Outage
 from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.store.jobs import (
     REGRADE,
@@ -57,6 +57,7 @@ async def run_worker(runtime: Runtime, stop: asyncio.Event) -> None:
                 await rest(stop, pause)
             await worker.drain()
         finally:
+            runtime.pulses.forget("judge")
             probe.cancel()
 
 
@@ -198,6 +199,7 @@ class Worker:
                 if self._budget_warning.due():
                     logger.warning(_SPENT, extra={"account": task.account})
                 task.fail(_SPENT)
+                task.over_budget = True
             for task in admitted:
                 self._calling[asyncio.create_task(self._call(task))] = task
         started = set(self._calling.values())

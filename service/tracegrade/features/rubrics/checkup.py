@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
+from tracegrade.adapters.llm.failures import Outage
 from tracegrade.adapters.llm.judge import Judge, price_of
-from tracegrade.adapters.llm.providers import Outage
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader

@@ -1,0 +1,51 @@
+"""Whether a server read all of a prompt. Some drop what does not fit their context, and answer as usual.
+
+The only sign is the count of input tokens. The model's tokenizer is unknown, so the count is compared with the
+fewest tokens that any common tokenizer makes of the text.
+"""
+
+import re
+
+from tracegrade.core.grading.prices import Usage
+
+CONTEXT_SETTINGS = (
+    "raise the server's context length (OLLAMA_CONTEXT_LENGTH or num_ctx in Ollama, --ctx-size in llama.cpp, "
+    "--max-model-len in vLLM), or show the judge less"
+)
+
+# Tokenizers cut text at words, numbers and punctuation before they merge it, so each piece is a token or more.
+_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # with kana and hangul
+_PIECE = re.compile(
+    rf"[{_IDEOGRAPHS}]{{1,2}}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{{1,6}}|[\u0900-\u0dff]{{1,8}}"
+    rf"|\d{{1,3}}|[^\W\d_{_IDEOGRAPHS}]{{1,12}}|[^\w\s]+"
+)
+_SMALLEST_CONTEXT = 256  # a lower count is a placeholder, or what was left after a cache hit
+_MARGIN, _MARGIN_AT_A_LIMIT = 0.65, 0.9
+_LOWEST_CHARS_A_PIECE = 4  # some gateways do not count, but report a quarter of the length
+
+
+def cut_prompt(usage: Usage, prefix: str, rest: str) -> str | None:
+    """Why the reply cannot count, if the prompt was cut. A server may cache `prefix` and not report it."""
+    read = usage.input_tokens
+    if read < _SMALLEST_CONTEXT:
+        return None
+    if _is_a_limit(read) and read < _MARGIN_AT_A_LIMIT * _pieces(prefix + rest):
+        return _explanation(read, prefix + rest)
+    # Some gateways leave cached tokens out of the total, and nothing in a reply says which do.
+    at_most = read + usage.cache_read_tokens + usage.cache_write_tokens
+    if at_most < _MARGIN * len(rest) / _LOWEST_CHARS_A_PIECE and at_most < _MARGIN * _pieces(rest):
+        return _explanation(read, prefix + rest)
+    return None
+
+
+def _is_a_limit(tokens: int) -> bool:
+    """Contexts are multiples of 1,024. Ollama keeps all of one, or half of it and a few tokens."""
+    return (tokens + 1) % 512 <= 5
+
+
+def _pieces(text: str) -> int:
+    return _PIECE.subn("", text)[1]
+
+
+def _explanation(read: int, prompt: str) -> str:
+    return f"the server cut the prompt: it read {read:,} tokens of {len(prompt):,} characters; {CONTEXT_SETTINGS}"

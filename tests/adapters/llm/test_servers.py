@@ -1,0 +1,166 @@
+"""What particular model servers do, in the shapes that their documentation and source give."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.adapters.llm.test_judge import BAD, GOOD, OPENAI, both_formats, first
+from tests.support.graders import ask, trace
+from tests.support.model_server import Reply
+from tracegrade.adapters.llm.failures import Outage
+from tracegrade.adapters.llm.judge import Judge
+from tracegrade.adapters.llm.wire import read_completion
+from tracegrade.core.config.judge import JudgeConfig
+
+PASS = json.dumps({"explanation": "Fine.", "verdict": "pass", "score": 0.9})
+LONG = trace(input="q", output="The parcel left the depot on Monday and came a day later. " * 1700)
+
+
+def completion(content=PASS, **usage):
+    choice = {"finish_reason": "stop", "message": {"content": content}}
+    return json.dumps({"choices": [choice], "usage": usage or None}).encode()
+
+
+def refusal(status, **error):
+    return Reply(status=status, raw=json.dumps({"error": error}).encode())
+
+
+@both_formats
+async def test_a_cut_prompt_is_an_error_that_names_the_setting(judging, model_server, provider):
+    async with judging(**provider) as (judge, grader):
+        assert (await ask(judge, grader, LONG)).verdict == "pass"
+        model_server.script = lambda request: Reply(input_tokens=2051)
+        verdict = await ask(judge, grader, LONG)
+        answer = await judge.complete("m", [{"role": "user", "content": LONG.output}])
+    assert (verdict.verdict, verdict.calls[0].input_tokens) == ("error", 2051)
+    assert "OLLAMA_CONTEXT_LENGTH" in verdict.explanation
+    assert "cut the prompt" in answer.problem
+
+
+async def test_content_may_be_a_list_of_chunks(judging, model_server):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": '{"verdict": "fail"}'}]}
+    model_server.script = lambda request: Reply(raw=completion([thinking, {"type": "text", "text": PASS}]))
+    async with judging(**OPENAI) as (judge, grader):
+        assert (await ask(judge, grader, LONG)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("usage", "billed"),
+    [
+        ({"total_tokens": 1060, "completion_tokens_details": {"reasoning_tokens": 40}}, (1000, 60, 0, 0)),
+        ({"total_tokens": 1960, "completion_tokens_details": {"reasoning_tokens": 900}}, (1000, 960, 0, 0)),
+        ({"completion_tokens_details": {"reasoning_tokens": 900}}, (1000, 960, 0, 0)),
+        ({"total_tokens": 1100}, (1000, 100, 0, 0)),
+        ({"prompt_tokens_details": {"cached_tokens": 500, "cache_write_tokens": 400}}, (1000, 60, 500, 400)),
+        ({"cache_read_input_tokens": 5000}, (6000, 60, 5000, 0)),
+        ({"total_tokens": 1560, "prompt_tokens_details": {"cached_tokens": 500}}, (1500, 60, 500, 0)),
+        ({"prompt_tokens": None, "completion_tokens": None}, (0, 0, 0, 0)),
+    ],
+)
+def test_every_billed_token_is_counted_once(usage, billed):
+    body = completion(**{"prompt_tokens": 1000, "completion_tokens": 60} | usage)
+    assert read_completion(body).usage == billed
+
+
+@pytest.mark.parametrize(
+    ("provider", "reply"),
+    [
+        (OPENAI, refusal(429, code="insufficient_quota", message="Top up now")),
+        ({}, refusal(429, details={"error_code": "enforced_spend_limit_reached"}, message="Top up now")),
+        ({}, refusal(400, message="You have reached your specified API usage limits. Top up now")),
+        (OPENAI, refusal(402, message="Top up now")),
+    ],
+)
+async def test_an_empty_account_is_not_retried_and_the_probe_quotes_it(
+    judging, model_server, provider, reply
+):
+    model_server.script = model_server.probe_script = lambda request: reply
+    async with judging(**provider) as (judge, grader):
+        with pytest.raises(Outage, match="add credit") as raised:
+            await judge.call(grader.prepare(GOOD))
+        with pytest.raises(Outage, match="Top up now"):
+            await judge.probe()
+    assert (raised.value.kind, model_server.count) == ("misconfigured", 1)
+
+
+async def test_a_rejection_names_its_own_cause(judging, model_server):
+    replies = [
+        refusal(400, code="content_filter", message="The prompt triggered a policy."),
+        refusal(400, type="exceed_context_size_error", message="It exceeds the available context size."),
+        refusal(400, code="invalid_value", message="Something else."),
+    ]
+    model_server.script = lambda request: replies[request.number]
+    async with judging(**OPENAI) as (judge, grader):
+        filtered, long, other = [(await ask(judge, grader, GOOD)).explanation for _ in replies]
+    assert "content filter" in filtered
+    assert "--ctx-size" in long
+    assert "invalid_value: Something else." in other
+    assert "too long" not in filtered + other
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "output_config.format: Extra inputs are not permitted",
+        "constraints/vertexai.allowedPartnerModelFeatures violated: disallowed feature structured_outputs",
+    ],
+)
+async def test_a_model_that_takes_no_schema_is_asked_without(judging, model_server, caplog, message):
+    model_server.script = lambda request: (
+        refusal(400, message=message) if "format" in request.body["output_config"] else Reply()
+    )
+    async with judging(parameters={"output_config": {"effort": "low"}}) as (judge, grader):
+        assert [(await ask(judge, grader, each)).verdict for each in (GOOD, BAD)] == ["pass", "fail"]
+    assert model_server.count == 3
+    assert caplog.text.count("allowedPartnerModelFeatures") == 1
+
+
+async def test_only_the_first_reply_may_outlast_the_default_timeout(judging, model_server):
+    model_server.script = lambda request: Reply(latency=0.3)
+    async with judging() as (_, grader):
+        config = JudgeConfig.model_construct({"base_url"}, base_url=model_server.url, timeout=0.05)
+        async with Judge(config) as judge:
+            assert (await ask(judge, grader, GOOD)).verdict == "pass"
+            assert "did not answer" in (await ask(judge, grader, GOOD, deadline=0.2)).explanation
+
+
+@pytest.mark.parametrize(
+    ("provider", "given", "path"),
+    [
+        (OPENAI, "/openai/deployments/d", "/openai/deployments/d/chat/completions"),
+        (OPENAI, "/openai/deployments/d/chat/completions", "/openai/deployments/d/chat/completions"),
+        ({}, "/v1", "/v1/messages"),
+    ],
+)
+async def test_a_query_stays_at_the_end(judging, model_server, monkeypatch, provider, given, path):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    async with judging(**provider, base_url=f"{model_server.url}{given}?api-version=1") as (judge, grader):
+        assert (await ask(judge, grader, GOOD)).verdict == "pass"
+    [request] = model_server.requests
+    assert (request.path, request.query) == (path, "api-version=1")
+    assert request.headers.get("api-key") == ("dummy" if provider else None)
+
+
+@both_formats
+async def test_a_cut_off_reply_gets_one_longer_try(judging, model_server, provider):
+    model_server.script = first(3, Reply(stop_reason="max_tokens"))
+    async with judging(**provider) as (judge, grader):
+        hopeless, saved = await ask(judge, grader, GOOD), await ask(judge, grader, GOOD)
+    limits = [r.body.get("max_tokens") or r.body["max_completion_tokens"] for r in model_server.requests]
+    assert limits == [2048, 8192, 2048, 8192]
+    assert "judge.max_tokens" in hopeless.explanation
+    assert (saved.verdict, saved.calls[0].output_tokens) == ("pass", 80)
+
+
+async def test_new_work_is_not_failed_by_an_outage_that_is_over(judging, model_server):
+    model_server.script = lambda request: Reply(status=500)
+    async with judging() as (earlier, grader):
+        await asyncio.gather(*(ask(earlier, grader, GOOD, deadline=0.3) for _ in range(12)))
+        breaker = earlier._endpoint.breakers[grader.model]
+        breaker._failing_since -= 600  # as after ten minutes of it
+        breaker._trial_at += 10
+        model_server.script = lambda request: Reply(latency=0.05)
+        async with judging() as (resumed, _):
+            verdicts = await asyncio.gather(*(ask(resumed, grader, GOOD) for _ in range(20)))
+    assert {verdict.verdict for verdict in verdicts} == {"pass"}
