@@ -14,6 +14,8 @@ from typing import Any, Protocol
 import asyncpg
 import msgspec
 
+from tracegrade.adapters.store.address import DatabaseAddress
+from tracegrade.adapters.store.failover import Sentinel
 from tracegrade.core.errors import BadInput, Unavailable
 
 # What an outage looks like from here. Work that meets one is retried, never dropped.
@@ -32,7 +34,7 @@ _UNANSWERED = (asyncio.CancelledError, TimeoutError)
 _STATEMENT_SECONDS = 120
 
 # A frozen process must not keep its locks. Compiling a query would take longer than running it.
-_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL jit = off"
+_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '20s'; SET LOCAL jit = off"
 
 
 class Executor(Protocol):
@@ -47,31 +49,43 @@ class Executor(Protocol):
 class Database:
     """json and jsonb values travel as text: write them with `to_json` and read them with msgspec."""
 
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", sentinel: Sentinel) -> None:
         self._pool = pool
+        self._sentinel = sentinel
 
     @classmethod
     async def connect(cls, url: str) -> "Database":
+        advice = ""
         try:
+            address = DatabaseAddress(url)
+            advice, sentinel = address.tls_advice(), Sentinel(address)
             pool = await asyncpg.create_pool(
-                url,
+                connect=sentinel.connect_for_pool,
                 min_size=1,
-                max_size=10,
+                max_size=9,  # the sentinel's is the tenth
                 statement_cache_size=0,
-                timeout=10,
                 command_timeout=_STATEMENT_SECONDS,
                 reset=_leave_session_alone,
             )
+        except BadInput:
+            raise
         except ssl.SSLError as error:  # also a ValueError
-            raise Unavailable(f"TLS to PostgreSQL failed: {error}") from error
+            raise Unavailable(f"TLS to PostgreSQL failed: {error}{advice}") from error
+        except asyncpg.ClientConfigurationError as error:
+            raise BadInput(f"TRACEGRADE_DATABASE_URL: {error.args[0]}") from error
         except ValueError as error:
             raise BadInput("TRACEGRADE_DATABASE_URL is not a valid postgresql:// URL") from error
         except (*OUTAGES, asyncpg.PostgresError) as error:
-            raise Unavailable(f"cannot connect to PostgreSQL: {error or 'no answer'}") from error
-        return cls(pool)
+            raise Unavailable(f"cannot connect to PostgreSQL: {str(error) or 'no answer'}") from error
+        return cls(pool, sentinel)
 
     def close(self) -> None:
         self._pool.terminate()
+        self._sentinel.close()
+
+    async def fault(self) -> str | None:
+        """Why nothing can be stored, if so. Ask every second: it also ends connections that a failover left hanging."""
+        return await self._sentinel.fault()
 
     async def ping(self) -> None:
         await self.execute("SELECT")
@@ -114,6 +128,15 @@ class Database:
                 # Otherwise the pool waits, without limit, for a silent server to confirm the cancellation.
                 with contextlib.suppress(asyncpg.InterfaceError):
                     connection.terminate()
+                raise
+            except asyncpg.ReadOnlySQLTransactionError:
+                # These would stay with the demoted server, while new ones may reach the primary.
+                with contextlib.suppress(asyncpg.InterfaceError):
+                    connection.terminate()
+                await self._pool.expire_connections()
+                raise
+            except asyncpg.DiskFullError:
+                self._sentinel.saw_full_disk()
                 raise
 
 
