@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
 
+from tracegrade.features.intake.accept import Intake
 from tracegrade.features.intake.transport import Transport
 from tracegrade.features.reports.metrics import QualityMetrics
 from tracegrade.features.runtime import Runtime
@@ -13,7 +14,7 @@ from tracegrade.web import api, probes
 from tracegrade.web.access import Access
 from tracegrade.web.errors import answer_errors
 from tracegrade.web.identity import Identities
-from tracegrade.web.limits import BodyLimits
+from tracegrade.web.limits import BodyLimits, UploadRoom
 from tracegrade.web.openapi import DescribedApp
 from tracegrade.web.rights import check_right
 
@@ -30,6 +31,7 @@ def build_app(
         dependencies=[Depends(check_right)],
     )
     app.state.runtime, app.state.transport, app.state.condition = runtime, transport, condition
+    app.state.intake, app.state.upload_room = Intake(transport), UploadRoom()
     app.state.quality_metrics = QualityMetrics(runtime)
     app.state.identities = Identities(runtime)
     app.include_router(probes.router)
@@ -42,6 +44,6 @@ def build_app(
             app.include_router(importlib.import_module(f"{api.__name__}.{module.name}").router, prefix="/api")
         mount_console(app)
     answer_errors(app)
-    app.add_middleware(BodyLimits)
+    app.add_middleware(BodyLimits, room=app.state.upload_room)
     app.add_middleware(Access, identities=app.state.identities)
     return app

@@ -17,9 +17,10 @@ from tracegrade.web.results import Json
 logger = logging.getLogger(__name__)
 
 PROTOBUF = "application/x-protobuf"
+FAULT = "tracegrade failed on this request; its log says where"
 
 _FOR_PROGRAMS = {"api", "v1", "metrics", "healthz", "readyz"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "2"}}
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -66,4 +67,4 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 async def _answer_fault(request: Request, error: Exception) -> Response:
     """The server logs the error itself. Its text may quote content, so it is not shown."""
-    return error_response(request, 500, "tracegrade failed on this request; its log says where")
+    return error_response(request, 500, FAULT)

@@ -1,35 +1,28 @@
 """The /v1 endpoints. They answer 200 only once what they accepted is durable."""
 
-import asyncio
-import uuid
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 from google.protobuf.json_format import MessageToDict
 from msgspec import Struct
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.exceptions import HTTPException
 
 from tracegrade.core.errors import BadInput
-from tracegrade.core.pipeline.fragment_batch import pack, placed
-from tracegrade.core.reading.otlp.requests import Format, Signal, decode_otlp
+from tracegrade.core.files.compression import DECOMPRESSORS
+from tracegrade.core.reading.otlp.requests import Format, Signal
 from tracegrade.core.reading.records.record import decode_records
-from tracegrade.core.traces.limits import gunzip
-from tracegrade.core.traces.model import Decoded, Rejection
-from tracegrade.features.intake.transport import Transport
+from tracegrade.features.intake.accept import Intake
 from tracegrade.features.lanes.evidence import EvidenceSubmission, accept_evidence
 from tracegrade.features.monitoring.feedback import FeedbackSubmission, accept_feedback
 from tracegrade.features.monitoring.submissions import Receipt
-from tracegrade.web.errors import PROTOBUF
+from tracegrade.web.errors import PROTOBUF, describe
 from tracegrade.web.results import Json, ResultRouter, described, refusal
 from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, RuntimeDep
 
 router = ResultRouter(prefix="/v1", tags=["intake"])
 
-_ACCEPT_TIMEOUT = 8  # under the 10 s that OTLP exporters wait
 _REJECTIONS_SHOWN = 100
 _ENCODINGS: dict[str, Format] = {
     PROTOBUF: "protobuf",
@@ -96,7 +89,11 @@ async def export_logs(request: Request) -> Response:
 @needs(Right.INGEST)
 async def post_records(request: Request, runtime: RuntimeDep) -> Json:
     """Plain traces: one JSON object, an array or JSON Lines."""
-    accepted, rejections = await _accept(request, lambda body: decode_records(body, runtime.config.mapping))
+    intake: Intake = request.app.state.intake
+    body, mapping = await _body_of_traces(request), runtime.config.mapping
+    accepted, rejections = await intake.accept(
+        request.url.path, body, lambda data: decode_records(data, mapping)
+    )
     errors = [RejectedRecord(r.position, r.reason) for r in rejections[:_REJECTIONS_SHOWN]]
     status = 400 if rejections and not accepted else 200
     return Json(RecordsReceipt(accepted, len(rejections), errors), status)
@@ -118,49 +115,35 @@ async def post_evidence(request: Request, runtime: RuntimeDep, actor: ActorDep) 
 
 
 async def _export(request: Request, signal: Signal) -> Response:
+    intake: Intake = request.app.state.intake
     encoding = _ENCODINGS.get(request.headers.get("content-type", "").partition(";")[0].strip().lower())
     if encoding is None:
-        raise HTTPException(415, f"set Content-Type to {PROTOBUF} or application/json")
-    _, rejections = await _accept(request, lambda body: decode_otlp(body, signal, encoding))
-    partial: dict[str, object] = {}
-    if rejections:
-        partial["rejected_spans" if signal == "traces" else "rejected_log_records"] = len(rejections)
-        partial["error_message"] = f"{rejections[0].position}: {rejections[0].reason}"
-    response = (ExportTraceServiceResponse if signal == "traces" else ExportLogsServiceResponse)(
-        partial_success=partial or None  # type: ignore[arg-type]
-    )
+        advice = f"set Content-Type to {PROTOBUF} or application/json"
+        await intake.record_refusal(request.url.path, advice)
+        raise HTTPException(415, advice)
+    response = await intake.export(request.url.path, await _body_of_traces(request), signal, encoding)
     if encoding == "json":
         return Json(MessageToDict(response))
     return Response(response.SerializeToString(), media_type=PROTOBUF)
 
 
-async def _accept(request: Request, decode: Callable[[bytes], Decoded]) -> tuple[int, list[Rejection]]:
+async def _body_of_traces(request: Request) -> bytes:
     try:
-        decoded = decode(await _body(request))
-    except BadInput as error:
-        # Exporters drop a refused request with at most a log line, so keep a dead letter for it.
-        await _store(request, Decoded(rejections=[Rejection("", str(error))]))
+        return await _body(request)
+    except (BadInput, HTTPException) as error:
+        status, reason = describe(error)
+        if status < 500:  # the sender will not try again
+            await request.app.state.intake.record_refusal(request.url.path, reason)
         raise
-    await _store(request, decoded)
-    return len(decoded.fragments), decoded.rejections
-
-
-async def _store(request: Request, decoded: Decoded) -> None:
-    rejections = decoded.rejections and placed(
-        decoded.rejections, f"{request.url.path} {uuid.uuid4().hex[:12]}"
-    )
-    if decoded.fragments or rejections:
-        transport: Transport = request.app.state.transport
-        async with asyncio.timeout(_ACCEPT_TIMEOUT):
-            await transport.accept(pack(Decoded(decoded.fragments, rejections)))
 
 
 async def _body(request: Request) -> bytes:
-    compression = request.headers.get("content-encoding", "identity").strip().lower()
-    if compression not in ("identity", "gzip"):
-        raise HTTPException(415, "Content-Encoding must be gzip or absent")
-    body = await request.body()
-    if compression == "gzip":
-        body = gunzip(body)
-        request.state.hold(len(body))
+    compression = request.headers.get("content-encoding", "").strip().lower() or "identity"
+    if compression == "identity":
+        return await request.body()
+    if compression not in DECOMPRESSORS:
+        raise HTTPException(415, f"Content-Encoding must be absent, or one of {', '.join(DECOMPRESSORS)}")
+    intake: Intake = request.app.state.intake
+    body = await intake.beside_loop(partial(DECOMPRESSORS[compression], await request.body()))
+    request.state.hold(len(body))
     return body

@@ -8,7 +8,7 @@ import os
 import socket
 import ssl
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import asyncpg
 
@@ -63,9 +63,12 @@ class DatabaseAddress:
         _refuse_unenforceable(given)
         self._binds_channel = given.get("channel_binding") == "require"
         self._ssl = _settle_tls(given)
-        self._host = given.pop("hostaddr", None)
-        if self._host and given.get("sslmode") == "verify-full":
-            raise BadInput(f"{_NAME}: hostaddr cannot be used with sslmode=verify-full; give only the host")
+        if addresses := given.pop("hostaddr", None):
+            if given.get("sslmode") == "verify-full":
+                raise BadInput(
+                    f"{_NAME}: hostaddr cannot be used with sslmode=verify-full; give only the host"
+                )
+            hosts = _with_addresses(hosts, addresses, given.get("port", ""))
         if (schema := given.pop("schema", "public")) != "public":  # Prisma
             given["search_path"] = schema
         if "," in hosts or "," in given.get("host", ""):
@@ -90,9 +93,7 @@ class DatabaseAddress:
         return "; channel_binding=require is met by verifying the certificate, so give its CA as sslrootcert"
 
     async def _connect_to(self, url: str, options: dict[str, Any]) -> "Connection":
-        connection: Connection = await asyncpg.connect(
-            url, host=self._host, ssl=self._ssl, timeout=self._timeout, **options
-        )
+        connection: Connection = await asyncpg.connect(url, ssl=self._ssl, timeout=self._timeout, **options)
         self._urls = sorted(self._urls, key=lambda each: each != url)
         tcp = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
         if tcp.family != socket.AF_UNIX:
@@ -101,6 +102,15 @@ class DatabaseAddress:
                 if value and hasattr(socket, name):
                     tcp.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         return connection
+
+
+def _with_addresses(hosts: str, addresses: str, port: str) -> str:
+    """Each name gives way to its address, and keeps its port."""
+    places = []
+    for host, address in zip(hosts.split(","), addresses.split(","), strict=True):
+        own_port = urlsplit(f"//{host}").port or port
+        places.append((f"[{address}]" if ":" in address else address) + (f":{own_port}" if own_port else ""))
+    return ",".join(places)
 
 
 def _whole_number(given: dict[str, str], key: str, usual: int) -> int:
@@ -132,7 +142,9 @@ def _settle_tls(given: dict[str, str]) -> ssl.SSLContext | None:
     # asyncpg has no channel binding. Verifying the server's certificate and name also keeps out an impostor.
     if binding == "require" or prisma_mode == "strict":
         if given.get("sslmode") == "disable":
-            raise BadInput(f"{_NAME}: sslmode=disable contradicts channel_binding=require or sslaccept=strict")
+            raise BadInput(
+                f"{_NAME}: sslmode=disable contradicts channel_binding=require or sslaccept=strict"
+            )
         given["sslmode"] = "verify-full"
         given.setdefault("sslrootcert", "system")
     return _system_trust(given) if given.get("sslrootcert") == "system" else None

@@ -47,7 +47,9 @@ class Sentinel:
     async def fault(self) -> str | None:
         reused = self._own is not None
         fault = await self._ask()
-        if fault == UNREACHABLE and reused and not self._suspects:  # only that connection may have been closed
+        if (
+            fault == UNREACHABLE and reused and not self._suspects
+        ):  # only that connection may have been closed
             fault = await self._ask()
         if fault:
             self._suspects |= self._pooled
