@@ -63,15 +63,19 @@ class Standby(Postgres):
 
 @SLOW
 def test_the_address_moves_to_a_standby_and_the_old_connections_hang():
-    with Postgres() as primary, Standby(primary) as standby, Relay(("127.0.0.1", primary.port)) as relay:
-        with Service(CONFIG, f"postgresql://postgres@{relay.address}/postgres") as service:
-            assert send(service, "before") == 200
-            eventually(lambda: closings(standby.url).total() == 1)
-            relay.target = "127.0.0.1", standby.port
-            relay.hang()
-            eventually(lambda: admits(service, "read-only"))
-            psql(standby.url, "SELECT pg_promote()")
-            resumes(service, standby.url, 2)
+    with (
+        Postgres() as primary,
+        Standby(primary) as standby,
+        Relay(("127.0.0.1", primary.port)) as relay,
+        Service(CONFIG, f"postgresql://postgres@{relay.address}/postgres") as service,
+    ):
+        assert send(service, "before") == 200
+        eventually(lambda: closings(standby.url).total() == 1)
+        relay.target = "127.0.0.1", standby.port
+        relay.hang()
+        eventually(lambda: admits(service, "read-only"))
+        psql(standby.url, "SELECT pg_promote()")
+        resumes(service, standby.url, 2)
 
 
 @SLOW

@@ -46,7 +46,7 @@ def service(postgres_url):
     config = APOLOGIES + "assembly: {quiet: 1s}"
     with (
         fresh_database(postgres_url) as url,
-        Service(config, url, args=["--grpc-port", "0"], env=TOKENS) as running,
+        Service(config, url, args=["--grpc", "--grpc-port", "0"], env=TOKENS) as running,
     ):
         running.database_url = url
         running.grpc_port = int(running.metric("tracegrade_grpc_port"))

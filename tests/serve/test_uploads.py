@@ -68,7 +68,7 @@ def test_compressed_requests_are_graded_and_refusals_recorded(service):
 
 
 def test_stalled_uploads_make_way(service):
-    head = f"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: {PROTOBUF}\r\nContent-Length: {9 * MIB}\r\n\r\n"
+    head = f"POST /v1/records HTTP/1.1\r\nHost: localhost\r\nContent-Length: {9 * MIB}\r\n\r\n"
     record = json.dumps({"input": "q" * MIB, "output": "a"}).encode()
     with ExitStack() as stack:
         stalled = [

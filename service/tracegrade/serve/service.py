@@ -15,7 +15,6 @@ import uvicorn
 from prometheus_client import Gauge
 
 from tracegrade.adapters.config_file import DEFAULT_PATH
-from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.telemetry import exporting_spans
 from tracegrade.core.errors import BadInput
 from tracegrade.features.access.tokens import LEASE_SECONDS
@@ -25,6 +24,7 @@ from tracegrade.features.judging.worker import run_worker
 from tracegrade.features.loops import rest
 from tracegrade.features.runtime import Runtime
 from tracegrade.serve.events import deliver_events
+from tracegrade.serve.grpc_port import open_grpc
 from tracegrade.serve.leader import lead
 from tracegrade.serve.reload import Reloader
 from tracegrade.serve.supervision import repeat
@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 25  # under Kubernetes' default grace period
 
-DATABASE_UP = Gauge("tracegrade_database_up", "1 while this process can reach PostgreSQL.")
+DATABASE_UP = Gauge("tracegrade_database_up", "1 while this process can write to PostgreSQL.")
 BUILD = Gauge("tracegrade_build_info", "Always 1.", ["version"])
 
 
@@ -47,7 +47,13 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 async def serve(
-    runtime: Runtime, roles: Collection[str], listener: socket.socket, config: Path | None
+    runtime: Runtime,
+    roles: Collection[str],
+    listener: socket.socket,
+    config: Path | None,
+    *,
+    grpc: bool,
+    grpc_port: int | None,
 ) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -64,6 +70,8 @@ async def serve(
     condition = Condition(needs_database=not (uses_kafka and set(roles) == {"api"}))
     app = build_app(runtime, transport, condition, api_role="api" in roles)
     await app.state.identities.named.load()
+    host, port = listener.getsockname()[:2]
+    receiver = open_grpc(app, host, grpc_port) if grpc and "api" in roles else None
     # `proxy_headers` would let a client choose the address that `trusted_proxies` is checked against.
     server = _Server(
         uvicorn.Config(
@@ -86,6 +94,8 @@ async def serve(
         work.append(
             repeat(runtime.pulses, "tokens", app.state.identities.named.refresh, LEASE_SECONDS / 2, stop)
         )
+    if receiver:
+        work.append(receiver.serve(stop))
     if "judge" in roles:
         work.append(repeat(runtime.pulses, "judge", partial(run_worker, runtime, stop), 1, stop))
     if "monitor" in roles:
@@ -93,7 +103,6 @@ async def serve(
 
     with exporting_spans():
         tasks = [asyncio.create_task(each) for each in work]
-        host, port = listener.getsockname()[:2]
         logger.info(
             "serving", extra={"roles": sorted(roles), "host": host, "port": port, "kafka": uses_kafka}
         )
@@ -133,11 +142,5 @@ async def _run_transport(runtime: Runtime, transport: Transport, consume: bool, 
 
 
 async def _ping(runtime: Runtime, condition: Condition) -> None:
-    try:
-        async with asyncio.timeout(5):
-            await runtime.db.ping()
-    except OUTAGES:
-        condition.database_up = False
-    else:
-        condition.database_up = True
-    DATABASE_UP.set(condition.database_up)
+    condition.database_fault = await runtime.db.fault()
+    DATABASE_UP.set(condition.database_fault is None)

@@ -88,7 +88,7 @@ class GrpcReceiver:
         except Exception:
             logger.exception("a gRPC export failed")
             code, message = grpc.StatusCode.INTERNAL, FAULT
-        await call.abort(code, message)
+        return await call.abort(code, message)
 
     async def _check_token(self, call: "grpc.aio.ServicerContext[bytes, bytes]") -> None:
         if not self._identities.needs_token:

@@ -30,7 +30,7 @@ class Condition:
     """What the service's loops have found, for the probes to report."""
 
     needs_database: bool = True
-    database_up: bool = True
+    database_fault: str | None = None
     leader: bool = False
     stopping: bool = False
 
@@ -59,7 +59,7 @@ async def readyz(request: Request, runtime: RuntimeDep) -> Json:
     """Whether this process can do its work now."""
     condition: Condition = request.app.state.condition
     obstacles = {
-        "PostgreSQL is unreachable": condition.needs_database and not condition.database_up,
+        str(condition.database_fault): condition.needs_database and condition.database_fault is not None,
         "not connected to Kafka": not request.app.state.transport.ready,
         "shutting down": condition.stopping,
     }
@@ -67,7 +67,7 @@ async def readyz(request: Request, runtime: RuntimeDep) -> Json:
     reasons += [
         f"{each.loop} stands still: {each.detail}"
         for each in runtime.pulses.standstills()
-        if condition.needs_database or condition.database_up
+        if condition.needs_database or condition.database_fault is None
     ]
     return Json(Readiness(not reasons, reasons), 503 if reasons else 200)
 

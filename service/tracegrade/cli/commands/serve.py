@@ -27,6 +27,12 @@ def serve(
         str, typer.Option(help="Any but a loopback address needs a token to exist.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 4318,
+    grpc: Annotated[
+        bool, typer.Option(envvar="TRACEGRADE_GRPC", help="Whether the api role also takes OTLP over gRPC.")
+    ] = True,
+    grpc_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default 4317, if that is free.")
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
     """Run the service."""
@@ -42,7 +48,7 @@ def serve(
 
         async def work(runtime: "Runtime") -> None:
             await require_token_beyond_loopback(runtime, host)
-            await service.serve(runtime, roles, listener, config)
+            await service.serve(runtime, roles, listener, config, grpc=grpc, grpc_port=grpc_port)
 
         with_runtime(config, work, upgrade=True)
 

@@ -11,6 +11,7 @@ from tracegrade.core.errors import BadInput, TooLarge
 from tracegrade.core.traces.limits import MAX_DECOMPRESSED_BYTES, MIB, gunzip
 
 _SNAPPY_FRAMING = b"\xff\x06\x00\x00sNaPpY"
+_NO_ROOM = ("write whole buffer", "smaller than required")  # cramjam has one error type for everything
 _TOO_LARGE = f"the data is larger than {MAX_DECOMPRESSED_BYTES / MIB:g} MiB once decompressed"
 
 
@@ -19,11 +20,7 @@ def _unpack(name: str, decompress_into: Callable[[bytes, Any], int], payload: by
         try:
             return room[: decompress_into(payload, room)]
         except cramjam.DecompressionError as error:
-            if (
-                "write whole buffer" in str(error)
-                or "larger than allowed" in str(error)
-                or "smaller than" in str(error)
-            ):
+            if any(words in str(error) for words in _NO_ROOM):
                 raise TooLarge(_TOO_LARGE) from None
             raise BadInput(f"the {name} data is damaged or cut short") from None
 
