@@ -60,3 +60,17 @@ def request(spans, service="support-bot"):
     resource_spans.resource.attributes.extend(_attributes({"service.name": service}))
     resource_spans.scope_spans.add().spans.extend(spans)
     return export.SerializeToString()
+
+
+def model_call(name, number, answer, parent=1, asks_for_tool=False, **fields):
+    """One step of an agent's run. Later numbers end later."""
+    attributes = {
+        "openinference.span.kind": "LLM",
+        "llm.input_messages.0.message.role": "user",
+        "llm.input_messages.0.message.content": "Fix it",
+        "llm.output_messages.0.message.role": "assistant",
+        "llm.output_messages.0.message.content": answer,
+    }
+    if asks_for_tool:
+        attributes["llm.output_messages.0.message.tool_calls.0.tool_call.function.name"] = "run_tests"
+    return span(name, number, parent, attributes, **{"end_time_unix_nano": _START + 1000 + number} | fields)

@@ -9,11 +9,15 @@ from msgspec import Struct
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.database import Database, Executor, insert_rows
 from tracegrade.adapters.store.datasets import erase_cases
+from tracegrade.adapters.store.inbox_erasure import blank_in_inbox
 from tracegrade.adapters.store.samples import delete_samples
 from tracegrade.adapters.store.sessions import hold_off_closing
 from tracegrade.core.actor import Actor
 
 Subject = Literal["user", "session", "trace"]
+
+_SESSIONS_OF_USER = """SELECT session_key FROM samples WHERE user_key = $1
+    UNION SELECT session_key FROM parked WHERE user_key = $1"""
 
 
 class ErasureReceipt(Struct):
@@ -26,13 +30,20 @@ class ErasureReceipt(Struct):
     removed: dict[str, int]
 
 
-async def erase(db: Database, subject: Subject, key: str, actor: Actor) -> ErasureReceipt:
-    """Safe to repeat, which also finishes an erasure that was interrupted."""
+async def erase(
+    db: Database, subject: Subject, key: str, actor: Actor, more_traces: Iterable[str] = ()
+) -> ErasureReceipt:
+    """Safe to repeat, which also finishes an erasure that was interrupted.
+
+    `more_traces` are theirs too, though no stored row says so.
+    """
     user_key, session_key = (key if subject == kind else None for kind in ("user", "session"))
     await _block(db, subject, [key])
     trace_ids = await _trace_ids(db, user_key, session_key) if subject != "trace" else [key]
+    trace_ids = sorted({*trace_ids, *more_traces})
     # Their traces can come back without the id: as one span, a case or feedback.
     await _block(db, "trace", trace_ids)
+    waiting_spans = await blank_in_inbox(db, trace_ids)
     async with db.transaction() as tx:
         await hold_off_closing(tx)
         episodes = await tx.fetch(
@@ -57,6 +68,11 @@ async def erase(db: Database, subject: Subject, key: str, actor: Actor) -> Erasu
             trace_ids,
             session_key,
         )
+        parts = await tx.fetch(
+            """UPDATE parked SET content = NULL
+               WHERE trace_id = ANY($1::text[]) AND content IS NOT NULL RETURNING spans""",
+            trace_ids,
+        )
         removed = {
             "samples": samples,
             "verdicts": verdicts,
@@ -64,6 +80,7 @@ async def erase(db: Database, subject: Subject, key: str, actor: Actor) -> Erasu
             "dataset_cases": cases,
             "feedback": len(feedback),
             "session_turns": len(turns),
+            "waiting_spans": waiting_spans + sum(spans for (spans,) in parts),
         }
         await record_change(tx, actor, "erase", f"{subject} {key}", **removed)
         return ErasureReceipt(subject, key, actor.name, await tx.fetchval("SELECT now()"), removed)
@@ -77,13 +94,18 @@ async def _block(db: Database, subject: Subject, keys: Iterable[str]) -> None:
         await insert_rows(tx, "erasures", {"kind": "text", "key": "text"}, rows, "ON CONFLICT DO NOTHING")
 
 
+async def sessions_of_user(db: Executor, user_key: str) -> set[str]:
+    return {key for (key,) in await db.fetch(_SESSIONS_OF_USER, user_key) if key}
+
+
 async def _trace_ids(db: Executor, user_key: str | None, session_key: str | None) -> list[str]:
     """A user's include the turns of their sessions that name no user."""
     rows = await db.fetch(
-        """SELECT trace_id FROM samples WHERE user_key = $1 OR session_key = $2
-           UNION SELECT trace_id FROM samples
-                 WHERE user_key IS NULL
-                   AND session_key IN (SELECT session_key FROM samples WHERE user_key = $1)
+        f"""SELECT trace_id FROM samples WHERE user_key = $1 OR session_key = $2
+           UNION SELECT trace_id FROM samples WHERE user_key IS NULL AND session_key IN ({_SESSIONS_OF_USER})
+           UNION SELECT trace_id FROM parked WHERE user_key = $1 OR session_key = $2
+           UNION SELECT trace_id FROM parked GROUP BY trace_id
+                 HAVING count(user_key) = 0 AND bool_or(session_key IN ({_SESSIONS_OF_USER}))
            UNION SELECT trace_id FROM cases WHERE (user_key = $1 OR session_key = $2) AND trace_id IS NOT NULL
            UNION SELECT trace_id FROM feedback WHERE user_key = $1 OR session_key = $2""",
         user_key,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+import msgspec
 from msgspec import Struct
 
 from tracegrade.adapters.store.checkpoints import Checkpoint
@@ -57,6 +58,13 @@ async def read_inbox(db: Executor, owner: Checkpoint) -> InboxRead:
     read = sorted((InboxRow(*row) for row in rows), key=lambda row: row.id)
     more = len(read) == _READ_ROWS or sum(len(row.payload) for row in read) >= _READ_BYTES
     return InboxRead(read, None if more else now)
+
+
+async def is_in_inbox(db: Executor, trace_id: str) -> bool:
+    query = "SELECT EXISTS (SELECT FROM inbox WHERE position($1::bytea IN parcel) > 0)"
+    return bool(
+        await db.fetchval(query, msgspec.msgpack.encode(trace_id))
+    )  # with its length: no partial match
 
 
 async def delete_finished(tx: Executor, ids: Collection[int]) -> None:

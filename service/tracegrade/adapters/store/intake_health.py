@@ -21,7 +21,7 @@ class Gap(Struct):
 
 async def dead_letter_summary(db: Executor) -> DeadLetters:
     row = await db.fetchrow(
-        """SELECT (SELECT count(*) FROM dead_letters), stored_at, reason
+        """SELECT (SELECT kept FROM dead_letter_count), stored_at, reason
            FROM dead_letters ORDER BY stored_at DESC LIMIT 1"""
     )
     return DeadLetters(*row) if row else DeadLetters(0, None, None)

@@ -19,6 +19,8 @@ def status(
     config: ConfigOption = None,
 ) -> None:
     """Show rates, alerts and lanes."""
+    from msgspec.structs import astuple
+
     from tracegrade.cli.lanes import print_lanes
     from tracegrade.cli.rates import print_alerts, print_series
     from tracegrade.core.formats import moment
@@ -37,6 +39,11 @@ def status(
     print_lanes(report.lanes)
     if (dead := report.dead_letters).count:
         print(f"\nDead letters: {dead.count}. Latest, {moment(dead.last_at)}: {printable(dead.last_reason)}")
+    if any(balance.read or balance.gap for balance in report.audit):
+        print()
+        balances = (astuple(balance) for balance in report.audit)
+        columns = ["partition", "read", "open", "finished", "repeats", "dead letters", "gap"]
+        print_table(columns, balances, "Audit of spans and records")
     if report.gaps:
         print()
         rows = ((gap.service, gap.reason, moment(gap.last_seen)) for gap in report.gaps)

@@ -28,6 +28,9 @@ class FragmentBatch(msgspec.Struct, array_like=True, tag=1):
     watermarks: dict[str, float] = {}  # for each source partition, the time up to which all has been sent
     partitions: dict[str, int] = {}  # how many each source topic has
 
+    def fragments(self) -> list[Fragment]:
+        return [fragment for bundle in self.bundles for fragment in bundle.fragments]
+
     def arrivals(self, offset: int, size: int, replayed: bool, time: float | None = None) -> list[Arrival]:
         share = size // max(len(self.bundles), 1)
         return [Arrival(time or b.time, offset, b.fragments, share, replayed) for b in self.bundles]
@@ -101,4 +104,4 @@ def unpack(payload: bytes, position: str) -> FragmentBatch:
 
 def placed(rejections: Iterable[Rejection], place: str) -> list[Rejection]:
     """Rejections with their position inside a request extended by that of the request."""
-    return [Rejection(f"{place} {r.position}".rstrip(), r.reason) for r in rejections]
+    return [Rejection(f"{place} {r.position}".rstrip(), r.reason, r.trace_id) for r in rejections]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
@@ -14,7 +14,7 @@ from tracegrade.core.files.tables import holds_csv
 from tracegrade.core.files.unpacking import GZIP_MAGIC, unpacked
 from tracegrade.core.reading.otlp.requests import Signal, decode_otlp
 from tracegrade.core.reading.records.mapping import RecordMapping
-from tracegrade.core.reading.records.record import COLUMNS, record_fragment
+from tracegrade.core.reading.records.record import COLUMNS, record_fragment, stated_id
 from tracegrade.core.traces.limits import MAX_DECOMPRESSED_BYTES, MIB, gunzip
 from tracegrade.core.traces.model import Decoded, Rejection
 
@@ -73,13 +73,15 @@ def _add(
         decoded.rejections.append(item)
         return 0
     position, content = item
+    record: dict[str, Any] = {}
     try:
         if isinstance(content, bytes) and (otlp := _OTLP_JSON.match(content)):
             _extend(decoded, decode_otlp(content, "traces" if otlp[1] else "logs", "json"), position)
             return len(content)
-        fragment = record_fragment(parse_frame(content) if isinstance(content, bytes) else content, mapping)
+        record = parse_frame(content) if isinstance(content, bytes) else content
+        fragment = record_fragment(record, mapping)
     except BadInput as error:
-        decoded.rejections.append(Rejection(position, str(error)))
+        decoded.rejections.append(Rejection(position, str(error), stated_id(record, mapping)))
         return 0
     decoded.fragments.append(fragment)
     return len(fragment.data)
@@ -88,7 +90,7 @@ def _add(
 def _extend(decoded: Decoded, request: Decoded, position: str) -> None:
     decoded.fragments += request.fragments
     decoded.rejections += [
-        Rejection(f"{position} {each.position}", each.reason) for each in request.rejections
+        Rejection(f"{position} {each.position}", each.reason, each.trace_id) for each in request.rejections
     ]
 
 

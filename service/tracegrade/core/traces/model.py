@@ -97,6 +97,7 @@ class Rejection(Struct, array_like=True):
 
     position: str
     reason: str
+    trace_id: str = ""  # if it could be told
 
 
 class Decoded(Struct):

@@ -5,17 +5,22 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from tracegrade.adapters.store.database import Executor, storable
+from tracegrade.adapters.store.database import Executor, storable, timestamp
+from tracegrade.adapters.store.dead_letters import dead_letter_of
+from tracegrade.adapters.store.inbox import is_in_inbox
 from tracegrade.adapters.store.jobs import pending_jobs
 from tracegrade.adapters.store.ledger import ledger_rows
+from tracegrade.adapters.store.open_traces import find_parts, is_in_memory
 from tracegrade.adapters.store.samples import units_of_trace
 from tracegrade.adapters.store.sessions import TurnState, turn_states
 from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
 from tracegrade.core.errors import NotFound
+from tracegrade.core.formats import moment
 from tracegrade.core.grading.verdict import JudgeCall, Outcome
 from tracegrade.core.pipeline.assembly import Closing
 from tracegrade.core.pipeline.ledger import Decision, LedgerEntry
 from tracegrade.core.pipeline.parsed_trace import span_unit_id
+from tracegrade.features.reports.trace_ids import spellings
 
 # Of a monitor's decisions on a trace's spans, the first of these stands for the trace.
 _PRECEDENCE: list[Decision] = ["incomplete", "pending", "graded", "not_sampled", "filtered"]
@@ -56,9 +61,9 @@ class Explanation(Struct):
 
 
 async def explain(db: Executor, trace_id: str) -> Explanation:
-    given = storable(trace_id.strip())
-    rows = await ledger_rows(db, [given, given.lower()])  # hex ids are stored in lower case
-    trace_id = given if given in rows or not rows else given.lower()
+    candidates = await spellings(db, trace_id)
+    given, trace_id = storable(trace_id.strip()), candidates[0]
+    rows = await ledger_rows(db, [trace_id])
     turns = await turn_states(db, trace_id)
     kept = await units_of_trace(db, trace_id)
     units = [*kept, *(turn.unit_id for turn in turns.values() if turn.unit_id)]
@@ -78,10 +83,7 @@ async def explain(db: Executor, trace_id: str) -> Explanation:
         policies = {verdict.monitor: verdict.policy_version for verdict in stored}
         entries = [LedgerEntry(monitor, version, "graded") for monitor, version in policies.items()]
     else:
-        raise NotFound(
-            f"no record of the trace {given!r}: it has not arrived, is still being assembled, "
-            "or is older than retention.ledger (a 24th of that, if it held no LLM work)"
-        )
+        raise NotFound(await _why_absent(db, given, candidates))
     monitors = [
         _decision(
             trace_id, list(own), turns.get(monitor), [v for v in stored if v.monitor == monitor], waiting
@@ -89,6 +91,25 @@ async def explain(db: Executor, trace_id: str) -> Explanation:
         for monitor, own in groupby(entries, key=lambda entry: entry.monitor)
     ]
     return Explanation(trace_id, time, closed, spans, kept, monitors)
+
+
+async def _why_absent(db: Executor, given: str, candidates: list[str]) -> str:
+    for trace_id in candidates:
+        if parts := await find_parts(db, [trace_id]):
+            spans, latest = sum(part.spans for part in parts), timestamp(max(part.time for part in parts))
+            return (
+                f"the trace {given!r} is still being assembled: it has {spans} or more spans, one as late as "
+                f"{moment(latest, seconds=True)}, and is graded when its run has ended"
+            )
+        if await is_in_memory(db, trace_id) or await is_in_inbox(db, trace_id):
+            return f"the trace {given!r} has arrived and is still being assembled; ask again shortly"
+        if letter := await dead_letter_of(db, trace_id):
+            when = moment(letter.stored_at, seconds=True)
+            return f"the trace {given!r} was rejected at {when} ({letter.position}): {letter.reason}"
+    return (
+        f"no record of the trace {given!r}: it has not arrived, is not yet read from Kafka, "
+        "or is older than retention.ledger (a 24th of that, if it held no LLM work or no monitor existed)"
+    )
 
 
 def _decision(

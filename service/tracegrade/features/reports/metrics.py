@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple, get_args
 
+from tracegrade.adapters.store.balances import load_balances
 from tracegrade.adapters.store.buckets import SeriesKey, load_totals
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import dead_letter_summary
@@ -58,6 +59,8 @@ _HELP = {
     "judge_queue_age_seconds": "How long the oldest live job has waited.",
     "judge_spend_usd": "Spent on judges since midnight UTC.",
     "judge_budget_usd": "The daily budget for judges.",
+    "audit_records": "Spans and records of a partition: those read, and where they are now.",
+    "audit_gap": "Spans and records that were read from a partition and are not accounted for.",
     "dead_letters_kept": "Unreadable records whose reasons are kept.",
     "last_dead_letter_timestamp_seconds": "When the latest unreadable record was met.",
 }
@@ -152,6 +155,12 @@ async def _present_metrics(runtime: Runtime, series: list[Series]) -> bytes:
     page.add("judge_queue_age_seconds", {}, budget.queue_age_seconds)
     page.add("judge_spend_usd", {}, budget.spend_usd)
     page.add("judge_budget_usd", {}, budget.budget_usd)
+    for balance in await load_balances(db):
+        for state in "read", "open", "finished", "repeats", "dead_letters":
+            page.add(
+                "audit_records", {"partition": balance.partition, "state": state}, getattr(balance, state)
+            )
+        page.add("audit_gap", {"partition": balance.partition}, balance.gap)
     page.add("dead_letters_kept", {}, dead_letters.count)
     page.add("last_dead_letter_timestamp_seconds", {}, dead_letters.last_at)
     return page.text()

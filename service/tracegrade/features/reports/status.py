@@ -2,8 +2,10 @@
 
 from msgspec import Struct
 
+from tracegrade.adapters.store.balances import load_balances
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import DeadLetters, Gap, dead_letter_summary, recent_gaps
+from tracegrade.core.pipeline.balance import Balance
 from tracegrade.core.window import Window
 from tracegrade.features.lanes.states import Lane, evaluate_lanes
 from tracegrade.features.monitoring.rates import Series, load_series
@@ -19,6 +21,7 @@ class Status(Struct):
     lanes: list[Lane]
     dead_letters: DeadLetters
     gaps: list[Gap]
+    audit: list[Balance]
 
 
 async def status(runtime: Runtime, window: Window | None = None) -> Status:
@@ -35,4 +38,5 @@ async def status(runtime: Runtime, window: Window | None = None) -> Status:
         lanes=await evaluate_lanes(runtime, series=None if window else series),
         dead_letters=await dead_letter_summary(runtime.db),
         gaps=await recent_gaps(runtime.db, since, _MAX_GAPS),
+        audit=await load_balances(runtime.db),
     )

@@ -61,9 +61,10 @@ def decode_otlp(payload: bytes, signal: Signal, encoding: Format) -> Decoded:
                 if fragment := to_fragment(data, origin, encoding):
                     fragments.append(fragment)
             except ValueError as error:
-                rejections.append(Rejection(f"{noun} {position}", str(error)))
-                if signal == "traces":
-                    fragments += _stand_in(data, encoding)
+                stand_in = _stand_in(data, encoding) if signal == "traces" else []
+                trace_id = stand_in[0].trace_id if stand_in else ""
+                rejections.append(Rejection(f"{noun} {position}", str(error), trace_id))
+                fragments += stand_in
                 if len(rejections) > MAX_REJECTIONS:
                     raise TooLarge(f"over {MAX_REJECTIONS:,} {noun}s are unreadable: {error}") from None
     if signal == "logs":

@@ -31,11 +31,22 @@ def decode_records(payload: bytes, mapping: RecordMapping | None) -> Decoded:
             decoded.rejections.append(frame)
             continue
         position, data = frame
+        record = {}
         try:
-            decoded.fragments.append(record_fragment(parse_frame(data), mapping))
+            record = parse_frame(data)
+            decoded.fragments.append(record_fragment(record, mapping))
         except BadInput as error:
-            decoded.rejections.append(Rejection(position, str(error)))
+            decoded.rejections.append(Rejection(position, str(error), stated_id(record, mapping)))
     return decoded
+
+
+def stated_id(record: dict[str, Any], mapping: RecordMapping | None) -> str:
+    """The id of a record that was rejected, if it has a usable one."""
+    try:
+        fields = mapping.apply(record) if mapping else record
+        return str(READERS["trace_id"](fields.get("trace_id") or fields.get("id") or ""))
+    except (BadInput, ValueError):
+        return ""
 
 
 def record_fragment(record: dict[str, Any], mapping: RecordMapping | None) -> Fragment:
