@@ -30,7 +30,7 @@ def dashboard() -> Dashboard:
         ),
         graph(
             "How traces closed",
-            "too_old, too_large, damaged and evicted traces get unknown verdicts.",
+            "unfinished, too_old, too_large, damaged and evicted traces get unknown verdicts.",
             "ops",
             {"{{closed}}": _rate("traces_total", by="closed")},
         ),

@@ -318,6 +318,31 @@ tests:
         exp_samples:
           - {labels: '{alertname="TracegradeTracesIncomplete", severity="warning"}', value: 1}
 
+  - name: a gap in the audit warns for six hours, and again when it grows
+    interval: 1m
+    input_series:
+      - series: up{job="tracegrade", instance="a"}
+        values: 1x420
+      - series: tracegrade_judge_queue_jobs{job="tracegrade", instance="a"}
+        values: 0x420
+      - series: tracegrade_audit_gap{job="tracegrade", instance="a", partition="spans:0"}
+        values: 0x9 3x399 5x10
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: &gap
+          - {labels: '{alertname="TracegradeAuditGap", severity="warning"}', value: 1}
+      - expr: *firing
+        eval_time: 369m
+        exp_samples: *gap
+      - expr: *firing
+        eval_time: 371m
+      - expr: *firing
+        eval_time: 411m
+        exp_samples: *gap
+
   - name: a dead letter warns for half an hour
     interval: 1m
     input_series:

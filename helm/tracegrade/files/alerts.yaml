@@ -273,7 +273,7 @@ groups:
 
       - alert: TracegradeTracesIncomplete
         expr: |
-          sum by (job) (rate(tracegrade_traces_total{job="tracegrade", closed=~"too_old|too_large|damaged|evicted"}[15m]))
+          sum by (job) (rate(tracegrade_traces_total{job="tracegrade", closed=~"unfinished|too_old|too_large|damaged|evicted"}[15m]))
           / sum by (job) (rate(tracegrade_traces_total{job="tracegrade"}[15m])) > 0.05
         for: 15m
         labels:
@@ -281,10 +281,26 @@ groups:
         annotations:
           summary: Many traces are closed before they are complete.
           description: >-
-            {{ $value | humanizePercentage }} of traces hit a limit on age, size or buffer, and get unknown
+            {{ $value | humanizePercentage }} of traces never ended or hit a limit, and get unknown
             verdicts.
           traces_url: http://localhost:4318/
           runbook_url: docs/runbooks.md#tracegradetracesincomplete
+
+      - alert: TracegradeAuditGap
+        # A gap stays for good, so this warns for six hours after it last changed.
+        expr: |
+          max by (job, partition) (last_over_time(tracegrade_audit_gap{job="tracegrade"}[10m])) != 0
+          unless max by (job, partition) (last_over_time(tracegrade_audit_gap{job="tracegrade"}[10m]))
+            == max by (job, partition) (last_over_time(tracegrade_audit_gap{job="tracegrade"}[1h] offset 6h))
+        labels:
+          severity: warning
+        annotations:
+          summary: Spans that were read are not accounted for.
+          description: >-
+            The audit of {{ $labels.partition }} is off by {{ $value }} spans or records. Above zero they were
+            lost, and below it counted twice.
+          traces_url: http://localhost:4318/
+          runbook_url: docs/runbooks.md#tracegradeauditgap
 
       - alert: TracegradeDeadLetters
         expr: time() - max by (job) (max_over_time(tracegrade_last_dead_letter_timestamp_seconds{job="tracegrade"}[30m])) < 1800

@@ -1,12 +1,15 @@
+import json
 import math
 import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.spans import agent_spans, request, span, trace_id
+from tests.support.spans import agent_spans, model_call, request, span, trace_id
 from tracegrade.core.config.pipeline import AssemblyConfig
 from tracegrade.core.pipeline.assembly import Arrival, Assembler
+from tracegrade.core.pipeline.parking import bring_back, reopen
 from tracegrade.core.reading.otlp.requests import decode_otlp
 from tracegrade.core.traces.limits import MAX_TRACE_SPANS
 from tracegrade.core.traces.model import Encoding, Fragment
@@ -66,6 +69,101 @@ def test_only_an_entry_span_stands_in_for_a_root():
 def test_an_entry_match_whose_parent_is_present_is_no_root():
     spans = decode_otlp(request([span("t", 2, 3), span("t", 3, 99)]), "traces", "protobuf").fragments
     assert assembler(entry={"name": "span 2"}).step([at(0, *spans)], 60) == []
+
+
+LOCAL, REMOTE, SERVER = {"flags": 0x101}, {"flags": 0x301}, {"kind": 2}
+AGENT = {"openinference.span.kind": "AGENT"}
+HALF_A_DAY = 12 * 3600
+
+
+def sent(time, *spans, offset=0):
+    return at(time, *decode_otlp(request(spans), "traces", "protobuf").fragments, offset=offset)
+
+
+@pytest.mark.parametrize("parked", [False, True])
+@pytest.mark.parametrize(
+    ("spans", "closing", "time"),
+    [
+        ([model_call("t", 2, "Done.", **REMOTE)], "rootless", 120),
+        ([model_call("t", 2, "Done.", **LOCAL), span("t", 1, 99, **REMOTE)], "rootless", 120),
+        ([model_call("t", 2, "Done."), span("t", 1, 99, **SERVER)], "rootless", 120),
+        ([model_call("t", 2, "Done."), span("t", 1, 99, **SERVER, **LOCAL)], "rootless", 1800),
+        ([span("t", 2, 1)], "rootless", 120),
+        ([span("t", 2, 1, **LOCAL)], "rootless", 1800),
+        ([model_call("t", 2, "Done?")], "rootless", 1800),
+        ([model_call("t", 2, "Done?", **REMOTE), model_call("t", 3, "Done?")], "rootless", 1800),
+        ([model_call("t", 2, "Testing.", asks_for_tool=True, **REMOTE)], "rootless", 1800),
+        ([model_call("t", 2, "", asks_for_tool=True), span("t", 1, 99, AGENT)], "rootless", 1800),
+        ([model_call("t", 2, "", asks_for_tool=True), model_call("t", 3, "Done?")], "rootless", 1800),
+        ([model_call("t", 2, "Testing.", asks_for_tool=True)], "unfinished", HALF_A_DAY),
+        ([model_call("t", 2, "Testing.", **LOCAL)], "unfinished", HALF_A_DAY),
+        ([span("t", 1), model_call("t", 2, "Its parent was dropped.", parent=7)], "complete", 10),
+        ([span("t", 1, end_time_unix_nano=5), model_call("t", 2, "In the background.", 7)], "complete", 1800),
+        ([span("t", 1, end_time_unix_nano=5), model_call("t", 2, "", 7, True)], "unfinished", HALF_A_DAY),
+    ],
+)
+def test_the_spans_decide_how_long_a_trace_waits(spans, closing, time, parked):
+    a = assembler()
+    a.step([sent(0, *spans)], 0)
+    if parked:
+        parts, a = a.park([trace_id("t")]), assembler()
+        a.restore(reopen(parts))
+    assert [(t.closed, t.time) for t in a.step([], 1e6)] == [(closing, time)]
+
+
+def test_flags_and_kinds_are_read_from_json_too():
+    def closing_time(**fields):
+        work = [{"key": "openinference.span.kind", "value": {"stringValue": "LLM"}}]
+        one = {"traceId": "ab" * 16, "spanId": "cd" * 8, "parentSpanId": "ef" * 8, "attributes": work}
+        payload = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [one | fields]}]}]}).encode()
+        return assembler().step([at(0, *decode_otlp(payload, "traces", "json").fragments)], 1e6)[0].time
+
+    assert (
+        closing_time(flags=769) == closing_time(flags="769") == closing_time(kind="SPAN_KIND_SERVER") == 120
+    )
+    assert closing_time(flags=[], kind={}) == 1800
+
+
+def test_with_parents_filtered_an_absent_local_parent_is_no_evidence():
+    [trace] = assembler(parents_filtered=True).step([sent(0, model_call("t", 2, "Done.", **LOCAL))], 1e6)
+    assert (trace.closed, trace.time) == ("rootless", 1800)
+
+
+def test_a_file_that_ends_in_mid_run_gives_no_whole_trace():
+    a = assembler()
+    a.gather(sent(0, model_call("cut", 2, "Testing.", asks_for_tool=True), model_call("whole", 2, "Done.")))
+    assert [t.closed for t in a.finish()] == ["unfinished", "rootless"]
+
+
+def test_two_hours_of_work_take_little_memory_and_come_back_whole():
+    a, parts = assembler(), []
+    for n in range(2, 242):
+        assert a.step([sent(30 * n, model_call("t", n, "x" * 50_000), offset=n)], 30 * n) == []
+        parts += a.park(a.due_for_parking())
+        assert a.size < 200_000
+        assert min(a.needed_offsets(), default=n) >= n - 1
+    [trace] = a.step([sent(7300, span("t", 1))], 7310)
+    bring_back(trace, parts)
+    assert (trace.closed, len(trace.fragments)) == ("complete", 241)
+
+
+def test_past_the_parking_limit_long_runs_are_evicted_last():
+    a = assembler(parked="1MiB")
+    spans = [model_call("run", 2, "x" * 400_000, asks_for_tool=True)]
+    a.step([sent(0, *spans, *(model_call(n, 2, "x" * 400_000) for n in range(2)))], 200)
+    a.park(a.due_for_parking())
+    [evicted] = a.step([], 201)
+    assert evicted.closed == "evicted"
+    assert evicted.trace_id != trace_id("run")
+
+
+def test_a_source_added_with_history_is_assembled_on_its_own_time():
+    a = assembler()
+    a.step([at(10_000, piece("live", 0))], 10_001)
+    closed = a.step([at(100 * n, piece(n, 0)) for n in range(3)], 300)
+    assert [(t.closed, t.time) for t in closed] == [("complete", 10), ("complete", 110), ("complete", 210)]
+    [live] = a.step([at(10_002, piece("live", 1))], 11_000)
+    assert (live.closed, live.time, len(live.fragments)) == ("complete", 10_012, 2)
 
 
 def test_a_trace_that_never_rests_closes_as_too_old():

@@ -56,3 +56,22 @@ def test_a_jump_at_the_end_of_a_fetch_waits_for_its_witnesses():
     first = [HOUR_AGO, HOUR_AGO + 0.5, *[HOUR_AGO + 600] * 6]
     assert len(clock.stamp(first, NOW, trusted=False, more=True)) == 2
     assert clock.stamp([*first[2:], HOUR_AGO + 1], NOW, trusted=False) == [HOUR_AGO + 1] * 7
+
+
+def test_after_a_restart_a_slow_producer_tells_only_how_much_time_passes():
+    slow = [HOUR_AGO - 3 * 3600 + seconds for seconds in (0, 0.5, 600, 601)]
+    assert LogClock(HOUR_AGO).stamp(slow, NOW, trusted=False) == [HOUR_AGO + s for s in (0, 0.5, 600, 601)]
+
+
+def test_a_producer_whose_clock_is_right_ends_that_correction():
+    stamps = [HOUR_AGO - 3 * 3600, HOUR_AGO + 1, HOUR_AGO - 3 * 3600 + 900, HOUR_AGO + 2]
+    assert LogClock(HOUR_AGO).stamp(stamps, NOW, trusted=False) == [HOUR_AGO + s for s in (0, 1, 1, 2)]
+
+
+def test_a_source_that_one_rekeyer_does_not_know_yet_still_counts():
+    marks = Watermarks()
+    marks.observe({"old:0": 5000, "new:0": 100}, {"old": 1, "new": 1})
+    marks.observe({"old:0": 5001}, {"old": 1})
+    assert marks.time == 100
+    marks.observe({"old:0": 5020}, {"old": 1})
+    assert marks.time == 5020
