@@ -1,8 +1,9 @@
 """How `calibrate` reads in a terminal."""
 
-from tracegrade.cli.shell import print_table
+from tracegrade.cli.shell import print_table, printable
 from tracegrade.core.formats import moment, percent, spread
 from tracegrade.features.calibration.agreement import MAX_PAIRS, Agreement, Calibration
+from tracegrade.features.calibration.people import PeopleAgreement
 
 _MAX_LISTED = 20
 
@@ -11,13 +12,21 @@ def print_calibration(report: Calibration) -> None:
     print(f"{report.grader}@{report.grader_version} against {report.against}\n")
     if report.compared:
         _print_agreement(report)
-    elif report.against == "labels":
-        print("No sample has both a label and a verdict from this version.")
-        print(
-            "`tracegrade review --draw 100` picks samples to label; `tracegrade regrade` grades older ones."
-        )
     else:
-        print("No sample has verdicts from both. Put them in one monitor, or run `tracegrade regrade`.")
+        print(f"Nothing was compared: {printable(report.why_none)}.")
+        if report.against == "labels" and not report.undecided:
+            draw = " ".join(["tracegrade review", *report.shadows[:1], "--draw 100"])
+            print(f"`{draw}` picks samples to label; `tracegrade regrade` grades older ones.")
+    if found := report.suggested_threshold:
+        print(
+            f"\n`threshold: {found.threshold:g}` best matches the {found.labels} samples. On those that it was "
+            f"not chosen on, it agrees {_rate(found.held_out_agreement, found.held_out_interval)}, "
+            f"against {percent(found.present_agreement)} now."
+        )
+        if not found.better:
+            print("That is no clear gain, so leave the grader as it is.")
+    if report.people and report.people.compared:
+        _print_people(report.people)
     for one in report.corrected:
         print(f"\n{one.monitor}: the judge passes {_rate(one.judge_pass_rate, one.judge_interval)}.")
         basis = f"{one.labelled} of {one.drawn} randomly drawn samples are labelled"
@@ -70,6 +79,23 @@ def _print_agreement(report: Calibration) -> None:
                 for one in found[:_MAX_LISTED]
             ),
             f"Disagreements: {len(found)}" + (" (--json lists them all)" if len(found) > _MAX_LISTED else ""),
+        )
+
+
+def _print_people(people: PeopleAgreement) -> None:
+    kappa = "" if people.kappa is None else f", with kappa {people.kappa:.3f}"
+    print(
+        f"\nPeople agree {percent(people.agreement)} on the {people.compared} that several labelled{kappa}."
+    )
+    if people.unsettled:
+        print_table(
+            ["id", "by", "label", "note"],
+            (
+                [label.unit_id, label.labelled_by, label.verdict, label.note]
+                for sample in people.unsettled[:_MAX_LISTED]
+                for label in sample.labels
+            ),
+            f"They differ on {len(people.unsettled)}. `tracegrade label ID pass|fail --settle` decides one.",
         )
 
 

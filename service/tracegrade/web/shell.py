@@ -18,7 +18,14 @@ async def _actor(request: Request) -> Actor:
     return actor
 
 
+async def _reviewer(request: Request) -> Actor | None:
+    """Samples are not held for someone who may only look at them."""
+    return await _actor(request) if request.state.caller.may_label else None
+
+
 RuntimeDep = Annotated[Runtime, Depends(_runtime)]
 ActorDep = Annotated[Actor, Depends(_actor)]
+ReviewerDep = Annotated[Actor | None, Depends(_reviewer)]
+Search = Annotated[str | None, Query(description="Words that must all occur, in any case.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="Items in one page.")]
 Offset = Annotated[int, Query(ge=0, le=2**31, description="Items to skip.")]

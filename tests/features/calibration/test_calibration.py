@@ -190,10 +190,7 @@ async def test_everyones_label_is_kept_and_the_settled_or_latest_one_counts(runt
     await add_label(runtime, "t1", "pass", None, Actor("first"))
     assert await standing() == "pass"
 
-    await runtime.db.execute(
-        """INSERT INTO labels (unit_id, grader, verdict, labelled_by, note, settled)
-           VALUES ('t1', 'good', 'fail', 'first', '', true)"""
-    )
+    await add_label(runtime, "t1", "fail", None, Actor("first"), settle=True)
     await add_label(runtime, "t1", "pass", None, Actor(random.Random(0).randbytes(4000).hex()))
     assert await standing() == "fail"
 

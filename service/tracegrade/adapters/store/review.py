@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from tracegrade.adapters.store.buckets import SeriesKey
-from tracegrade.adapters.store.database import Executor
+from tracegrade.adapters.store.database import Executor, storable
 from tracegrade.core.grading.verdict import DECLINED
 
 # In these fragments `v` is a verdict and `q` its entry in the queue. $1 to $3 are the series, and $4 a time.
@@ -15,6 +15,14 @@ _SAME_ENTRY = (
     "(q.unit_id, q.monitor, q.grader, q.grader_version) = (v.unit_id, v.monitor, v.grader, v.grader_version)"
 )
 _UNLABELLED = "NOT EXISTS (SELECT FROM labels l WHERE l.unit_id = v.unit_id AND l.grader = v.grader)"
+# $3 is the reviewer, or null. A sample for two waits for a second person.
+_AWAITS = """NOT EXISTS (
+    SELECT FROM labels l WHERE (l.unit_id, l.grader) = (q.unit_id, q.grader)
+    HAVING count(*) > CASE WHEN q.for_two AND $3::text IS NOT NULL THEN 1 ELSE 0 END
+        OR bool_or(l.labelled_by = $3 OR l.settled))"""
+# A hold ends with its time, or when its holder has given their label.
+_HELD_BY_ANOTHER = """coalesce(q.held_by <> $3 AND q.held_until > now() AND NOT EXISTS (
+    SELECT FROM labels l WHERE (l.unit_id, l.grader, l.labelled_by) = (q.unit_id, q.grader, q.held_by)), false)"""
 # One minus the chance of being passed over by every draw that the unit was open to.
 _PROBABILITY = """(
     SELECT 1 - exp(sum(ln(greatest(1 - fraction, 1e-30)))) FROM review_draws d
@@ -37,7 +45,7 @@ class DrawnUnit(Struct):
 
 
 async def lock_queue(tx: Executor) -> None:
-    """Two draws at once would each miscount what is left."""
+    """Two draws at once would each miscount what is left, and two reviewers would take the same samples."""
     await tx.execute("LOCK review_draws IN SHARE ROW EXCLUSIVE MODE")
 
 
@@ -97,30 +105,66 @@ async def queue_doubtful(tx: Executor, series: SeriesKey, since: datetime, limit
     return len(rows)
 
 
+async def choose_for_two(tx: Executor, grader: str, version: str, one_in: int) -> None:
+    """Of the samples just queued, mark those that two people are to label."""
+    await tx.execute(
+        """UPDATE review_queue q SET for_two = new.place % $3 = 0
+           FROM (SELECT unit_id, monitor, row_number() OVER (ORDER BY position) AS place FROM review_queue
+                 WHERE (grader, grader_version) = ($1, $2) AND for_two IS NULL) new
+           WHERE (q.unit_id, q.monitor, q.grader, q.grader_version) = (new.unit_id, new.monitor, $1, $2)""",
+        grader,
+        version,
+        one_in,
+    )
+
+
 async def awaiting_review(
-    db: Executor, grader: str, version: str, limit: int, offset: int
+    db: Executor, grader: str, version: str, reviewer: str | None, limit: int, offset: int
 ) -> list[QueuedUnit]:
+    """Samples that others hold come last, in an order of the reviewer's own."""
     rows = await db.fetch(
         f"""SELECT q.unit_id, q.monitor, q.reason, {_PROBABILITY}
             FROM review_queue q JOIN verdicts v ON {_SAME_ENTRY} AND v.origin = 'live'
-            WHERE q.grader = $1 AND q.grader_version = $2 AND {_UNLABELLED}
-            ORDER BY q.position LIMIT $3 OFFSET $4""",
+            WHERE q.grader = $1 AND q.grader_version = $2 AND {_AWAITS}
+            ORDER BY CASE WHEN {_HELD_BY_ANOTHER} THEN md5(q.unit_id || $3) END NULLS FIRST, q.position
+            LIMIT $4 OFFSET $5""",
         grader,
         version,
+        reviewer and storable(reviewer),
         limit,
         offset,
     )
     return [QueuedUnit(*row) for row in rows]
 
 
-async def count_awaiting(db: Executor, grader: str, version: str) -> int:
-    count: int = await db.fetchval(
-        f"""SELECT count(DISTINCT unit_id) FROM review_queue v
-            WHERE (grader, grader_version) = ($1, $2) AND {_UNLABELLED}""",
+async def hold_for_reviewer(
+    tx: Executor, grader: str, version: str, reviewer: str, unit_ids: list[str], seconds: float
+) -> None:
+    await tx.execute(
+        f"""UPDATE review_queue q SET held_by = $3, held_until = now() + make_interval(secs => $5)
+            WHERE (grader, grader_version) = ($1, $2) AND unit_id = ANY($4::text[]) AND NOT {_HELD_BY_ANOTHER}""",
         grader,
         version,
+        storable(reviewer),
+        unit_ids,
+        seconds,
+    )
+
+
+async def count_awaiting(db: Executor, grader: str, version: str, reviewer: str | None) -> int:
+    count: int = await db.fetchval(
+        f"""SELECT count(DISTINCT unit_id) FROM review_queue q
+            WHERE (grader, grader_version) = ($1, $2) AND {_AWAITS}""",
+        grader,
+        version,
+        reviewer and storable(reviewer),
     )
     return count
+
+
+async def series_with_draws(db: Executor) -> set[SeriesKey]:
+    rows = await db.fetch("SELECT DISTINCT monitor, grader, grader_version FROM review_draws")
+    return {SeriesKey(*row) for row in rows}
 
 
 async def random_draws(db: Executor, series: SeriesKey, since: datetime) -> list[DrawnUnit]:

@@ -57,7 +57,7 @@ def review(
                 f"Drew {drawn.random} at random, and {drawn.doubtful} that the judge was unsure of.",
                 file=sys.stderr,
             )
-        return await review_queue(runtime, grader, limit)
+        return await review_queue(runtime, grader, limit, reviewer=by)
 
     queue = with_runtime(config, work)
     if as_json:
@@ -97,13 +97,32 @@ def label(
         ),
     ] = None,
     note: str = "",
+    settle: Annotated[bool, typer.Option("--settle", help="Decide between people's labels.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Take back your own label.")] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Say what a grader should have concluded, for one sample or a file of them."""
     from tracegrade.core.errors import BadInput
-    from tracegrade.features.calibration.labels import LabelImport, add_label, add_labels, read_labels
+    from tracegrade.features.calibration.labels import (
+        LabelImport,
+        add_label,
+        add_labels,
+        read_labels,
+        remove_label,
+    )
 
+    if remove:
+        if unit_id is None or verdict or file or settle:
+            raise BadInput("--remove takes an id, and no label")
+        with_runtime(config, lambda runtime: remove_label(runtime, unit_id, grader, by))
+        if as_json:
+            print_json({"removed": 1})
+        else:
+            print("Removed your label.")
+        return
+    if settle and file:
+        raise BadInput("--settle takes one id, and no file")
     skipped = Skipped()
 
     async def work(runtime: "Runtime") -> LabelImport:
@@ -111,7 +130,7 @@ def label(
             with file.open("rb") as stream:
                 rows = read_labels(runtime, stream, str(file), grader, by.name)
                 return await add_labels(runtime.db, rows, by, skipped.add)
-        await add_label(runtime, unit_id, verdict, grader, by, note)
+        await add_label(runtime, unit_id, verdict, grader, by, note, settle=settle)
         return LabelImport(labelled=1, rejected=0)
 
     if (unit_id is not None) if file else (verdict is None):
@@ -126,7 +145,9 @@ def label(
 
 @app.command()
 def calibrate(
-    grader: GraderArgument = None,
+    grader: Annotated[
+        str | None, typer.Argument(help="NAME or NAME@VERSION. Needed if there are several judges.")
+    ] = None,
     against: Annotated[
         str | None, typer.Option(help="Compare with this grader.", show_default="the labels")
     ] = None,

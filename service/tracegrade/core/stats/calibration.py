@@ -1,8 +1,9 @@
 """A judge against a reference: agreement, and the pass rate corrected for the judge's mistakes."""
 
 from collections import Counter
-from collections.abc import Iterable
-from math import hypot
+from collections.abc import Iterable, Sequence
+from math import comb, hypot
+from statistics import fmean
 from typing import NamedTuple, Self
 
 from msgspec import Struct
@@ -39,6 +40,16 @@ class Confusion(Struct, frozen=True):
         chance = judge * reference + (self.total - judge) * (self.total - reference)
         room = self.total**2 - chance
         return (self.total * (self.true_pass + self.true_fail) - chance) / room if room else None
+
+
+def agreement_among(votes: Sequence[tuple[int, int]]) -> tuple[float | None, float | None]:
+    """Agreement and Fleiss' kappa, from each sample's counts of passes and fails, which add up to two or more."""
+    if not votes:
+        return None, None
+    agreement = fmean(1 - passes * fails / comb(passes + fails, 2) for passes, fails in votes)
+    pass_share = fmean(passes / (passes + fails) for passes, fails in votes)
+    room = 2 * pass_share * (1 - pass_share)  # how often two labels would differ by chance
+    return agreement, 1 - (1 - agreement) / room if room else None
 
 
 class WeightedLabel(NamedTuple):

@@ -1,31 +1,30 @@
 """A grader's verdicts against people's labels, or against another grader's."""
 
-import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 
 from msgspec import Struct, structs
 
-from tracegrade.adapters.store.buckets import SeriesKey, window_tallies
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.judge_checks import JudgeCheck, latest_checks
 from tracegrade.adapters.store.labels import VerdictPair, pairs_with_grader, pairs_with_labels
-from tracegrade.adapters.store.review import oldest_drawable, random_draws
 from tracegrade.adapters.store.samples import load_samples
 from tracegrade.core.errors import BadInput, NotFound
-from tracegrade.core.stats.calibration import Confusion, WeightedLabel, corrected_rate
-from tracegrade.core.stats.intervals import Interval
-from tracegrade.core.stats.tally import Tally
+from tracegrade.core.formats import counted
+from tracegrade.core.stats.calibration import Confusion
+from tracegrade.core.stats.threshold import ScoredLabel, SuggestedThreshold, suggest_threshold
 from tracegrade.core.window import Window, start_of
+from tracegrade.features.calibration.correction import Correction, corrections
 from tracegrade.features.calibration.labels import choose_grader
-from tracegrade.features.calibration.review import judged_series
-from tracegrade.features.monitoring.rates import figures, first_minute, load_series
+from tracegrade.features.calibration.people import PeopleAgreement, agreement_between_people
+from tracegrade.features.calibration.review import judged_series, shadowed_by
+from tracegrade.features.rubrics.versions import resolve_version
 from tracegrade.features.runtime import Runtime
 
 MAX_PAIRS = 10_000
 
 _SAMPLES_AT_ONCE = 200
+_DECIDED = ("pass", "fail")
 
 
 class Agreement(Struct, kw_only=True):
@@ -41,18 +40,6 @@ class Disagreement(VerdictPair):
     model: str | None
 
 
-class Correction(Struct, kw_only=True):
-    """A monitor's pass rate as the judge has it, and as people would."""
-
-    monitor: str
-    judge_pass_rate: float | None
-    judge_interval: Interval | None
-    drawn: int
-    labelled: int
-    pass_rate: float | None = None  # None until random draws of each of the judge's verdicts are labelled
-    interval: Interval | None = None
-
-
 class Calibration(Agreement, kw_only=True):
     grader: str
     grader_version: str
@@ -63,6 +50,10 @@ class Calibration(Agreement, kw_only=True):
     disagreements: list[Disagreement]
     corrected: list[Correction]
     judge_check: JudgeCheck | None
+    shadows: list[str]  # the live graders that it runs beside
+    why_none: str | None  # why nothing was compared
+    suggested_threshold: SuggestedThreshold | None
+    people: PeopleAgreement | None  # None against a grader
 
 
 async def calibrate(
@@ -72,31 +63,33 @@ async def calibrate(
     against: str | None = None,
     monitor: str | None = None,
 ) -> Calibration:
-    db, grader, since = runtime.db, choose_grader(runtime, name), start_of(window)
+    """Either grader may be given as NAME@VERSION."""
+    db, since = runtime.db, start_of(window)
+    name, version = await _name_and_version(runtime, name)
     if monitor is not None and monitor not in runtime.config.monitors:
         raise NotFound(f"there is no monitor {monitor!r}")
+    configured, shadows, corrected = runtime.graders.get(name), shadowed_by(runtime.config, name), []
     if against is None:
-        pairs = await pairs_with_labels(db, grader.name, grader.version, monitor, since, MAX_PAIRS)
-        corrected = await _corrections(runtime, judged_series(runtime.config, grader, monitor), since)
+        pairs = await pairs_with_labels(db, name, version, monitor, since, MAX_PAIRS)
+        live = judged_series(runtime.config, configured, monitor) if configured else []
+        corrected = await corrections(runtime, [key._replace(grader_version=version) for key in live], since)
     else:
-        other = choose_grader(runtime, against)
-        if other.version == grader.version:
-            raise BadInput(f"{grader.name} and {against} are the same grader")
-        pairs, corrected = (
-            await pairs_with_grader(db, other.version, grader.version, monitor, since, MAX_PAIRS),
-            [],
-        )
-    decided = [pair for pair in pairs if pair.verdict in ("pass", "fail")]
+        _, other_version = await _name_and_version(runtime, against)
+        if other_version == version:
+            raise BadInput(f"{name} and {against} are the same grader")
+        pairs = await pairs_with_grader(db, other_version, version, monitor, since, MAX_PAIRS)
+    decided = [pair for pair in pairs if pair.verdict in _DECIDED and pair.reference in _DECIDED]
+    has_threshold = hasattr(runtime.config.graders.get(name), "threshold")
     models = await _answering_models(db, [pair.unit_id for pair in decided])
     by_model: defaultdict[str, list[VerdictPair]] = defaultdict(list)
     for pair in decided:
         by_model[models.get(pair.unit_id) or "(none)"].append(pair)
     return Calibration(
         **structs.asdict(_agreement(decided)),
-        grader=grader.name,
-        grader_version=grader.version,
+        grader=name,
+        grader_version=version,
         against=against or "labels",
-        undecided=len(pairs) - len(decided),
+        undecided=sum(pair.verdict not in _DECIDED and pair.reference in _DECIDED for pair in pairs),
         capped=len(pairs) == MAX_PAIRS,
         models={model: _agreement(own) for model, own in sorted(by_model.items())},
         disagreements=[
@@ -105,7 +98,11 @@ async def calibrate(
             if pair.verdict != pair.reference
         ],
         corrected=corrected,
-        judge_check=(await latest_checks(db)).get((grader.name, grader.version)),
+        judge_check=(await latest_checks(db)).get((name, version)),
+        shadows=shadows,
+        why_none=None if decided else _why_none(name, against, pairs, shadows),
+        suggested_threshold=_threshold(decided) if has_threshold else None,
+        people=None if against else await agreement_between_people(db, name),
     )
 
 
@@ -130,42 +127,36 @@ async def _answering_models(db: Executor, unit_ids: Sequence[str]) -> dict[str, 
     return models
 
 
-async def _corrections(runtime: Runtime, keys: Sequence[SeriesKey], since: datetime) -> list[Correction]:
-    rates = await load_series(runtime, time.time() - since.timestamp())
-    effects = {(one.monitor, one.grader, one.grader_version): one.design_effect for one in rates}
-    return [await _correction(runtime, key, since, effects.get(key, 1.0)) for key in keys]
+async def _name_and_version(runtime: Runtime, reference: str | None) -> tuple[str, str]:
+    if reference and "@" in reference:
+        stored = await resolve_version(runtime.db, runtime.graders, reference)
+        return stored.name, stored.version
+    grader = choose_grader(runtime, reference)
+    return grader.name, grader.version
 
 
-async def _judged_tally(runtime: Runtime, series: SeriesKey, since: datetime) -> Tally:
-    """The judge's counts over the time that draws are made from, read from buckets and not from each verdict."""
-    now, kept_since = time.time(), Window.last(runtime.config.retention.samples).start
-    if (oldest := await oldest_drawable(runtime.db, series, since, kept_since)) is None:
-        return Tally()
-    tallies = await window_tallies(runtime.db, {series.monitor: first_minute(now, now - oldest.timestamp())})
-    return Tally.total(tallies.get(series, {}).values())
-
-
-async def _correction(
-    runtime: Runtime, series: SeriesKey, since: datetime, design_effect: float
-) -> Correction:
-    judged, drawn = await _judged_tally(runtime, series, since), await random_draws(runtime.db, series, since)
-    rate = figures(judged, design_effect=design_effect)
-    labels = [
-        WeightedLabel(unit.verdict == "pass", unit.label == "pass", unit.weight)
-        for unit in drawn
-        if unit.label
-    ]
-    correction = Correction(
-        monitor=series.monitor,
-        judge_pass_rate=rate.pass_rate,
-        judge_interval=rate.interval,
-        drawn=len(drawn),
-        labelled=len(labels),
-    )
-    if (
-        rate.pass_rate is not None
-        and rate.interval
-        and (found := corrected_rate(rate.pass_rate, rate.interval, labels))
+def _why_none(name: str, against: str | None, pairs: Sequence[VerdictPair], shadows: Sequence[str]) -> str:
+    for who, missing in (
+        (name, [pair.explanation for pair in pairs if pair.verdict not in _DECIDED]),
+        (against, [pair.reference_note for pair in pairs if pair.reference not in _DECIDED]),
     ):
-        correction.pass_rate, correction.interval = found.pass_rate, found.interval
-    return correction
+        if missing and len(missing) == len(pairs):
+            [(cause, _)] = Counter(missing).most_common(1)
+            return f"{who} gave only unknown or error on the {counted(len(pairs), 'sample')}, most often: {cause}"
+    if pairs:
+        return f"on each of the {counted(len(pairs), 'sample')}, one of the two gave unknown or error"
+    if against:
+        return "no sample has verdicts from both; put them in one monitor, or run `tracegrade regrade`"
+    if shadows:
+        return f"{name} is a shadow of {shadows[0]}, and none of the samples that it graded has a label yet"
+    return "no sample has both a label and a verdict from this version"
+
+
+def _threshold(pairs: Sequence[VerdictPair]) -> SuggestedThreshold | None:
+    return suggest_threshold(
+        [
+            ScoredLabel(pair.score, pair.reference == "pass", pair.verdict == "pass")
+            for pair in pairs
+            if pair.score is not None
+        ]
+    )

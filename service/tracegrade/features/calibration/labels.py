@@ -8,7 +8,14 @@ from msgspec import Struct
 
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.database import Database
-from tracegrade.adapters.store.labels import Label, hold_samples, save_labels
+from tracegrade.adapters.store.labels import (
+    Label,
+    delete_own_labels,
+    delete_settlement,
+    hold_samples,
+    list_labels,
+    save_labels,
+)
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput, NotFound, TooLarge
 from tracegrade.core.files.tables import read_rows
@@ -47,8 +54,11 @@ def choose_grader(runtime: Runtime, name: str | None) -> Grader:
         if len(likely) != 1:
             raise BadInput(f"say which grader is meant (configured: {', '.join(graders) or 'none'})")
         name = likely[0]
+    name, _, version = name.partition("@")
     if name not in graders:
         raise NotFound(f"there is no grader {name!r} (configured: {', '.join(graders) or 'none'})")
+    if not graders[name].version.startswith(version):
+        raise BadInput(f"this works only on the configured version, {name}@{graders[name].version}")
     return graders[name]
 
 
@@ -61,11 +71,15 @@ def _checked_label(
         raise BadInput("say who gave the label")
     if max(len(by), len(note)) > _MAX_TEXT:
         raise TooLarge(f"a name or a note may hold {_MAX_TEXT:,} characters")
+    name = choose_grader(runtime, grader).name
+    return Label(_unit_id(unit_id), name, verdict, by, runtime.redactor.text(note.strip()))
+
+
+def _unit_id(given: Any) -> str:
     try:
-        unit_id = trace_identifier(unit_id)
+        return trace_identifier(given)
     except ValueError as error:
         raise BadInput(f"the id cannot be used: {error}") from None
-    return Label(unit_id, choose_grader(runtime, grader).name, verdict, by, runtime.redactor.text(note))
 
 
 def read_labels(
@@ -127,9 +141,33 @@ async def add_labels(
 
 
 async def add_label(
-    runtime: Runtime, unit_id: Any, verdict: Any, grader: str | None, actor: Actor, note: str = ""
+    runtime: Runtime,
+    unit_id: Any,
+    verdict: Any,
+    grader: str | None,
+    actor: Actor,
+    note: str = "",
+    *,
+    settle: bool = False,
 ) -> Label:
+    """With `settle` it stands beside everyone's labels and counts in their place, until settled again."""
     label = _checked_label(runtime, unit_id, verdict, grader, actor.name, note)
-    if (await add_labels(runtime.db, [("", label)], actor, reject=lambda _: None)).rejected:
-        raise NotFound(_NO_SAMPLE)
-    return label
+    label.settled = settle
+    async with runtime.db.transaction() as tx:
+        if not await hold_samples(tx, [label.unit_id]):
+            raise NotFound(_NO_SAMPLE)
+        if settle:
+            await delete_settlement(tx, label.unit_id, label.grader)
+        await save_labels(tx, [label])
+        await record_change(tx, actor, "label.settle" if settle else "label", label.grader, count=1)
+        stored = await list_labels(tx, label.grader, label.unit_id)  # an earlier note may have stayed
+    return next((one for one in stored if (one.labelled_by, one.settled) == (actor.name, settle)), label)
+
+
+async def remove_label(runtime: Runtime, unit_id: str, grader: str | None, actor: Actor) -> None:
+    """Take back one's own label and note, and one's settlement if there is one."""
+    name = choose_grader(runtime, grader).name
+    async with runtime.db.transaction() as tx:
+        if not await delete_own_labels(tx, _unit_id(unit_id), name, actor.name):
+            raise NotFound(f"{actor.name} has no label for {name} on this sample")
+        await record_change(tx, actor, "label.remove", name, count=1)

@@ -23,6 +23,8 @@ MAX_DRAW = 10_000
 
 _SHARE_OF_FAILS = 0.3
 _DOUBTFUL_PER_DRAWN = 0.2
+_ONE_FOR_TWO_IN = 10
+_HOLD_SECONDS = 1800
 
 
 class Draw(Struct):
@@ -47,6 +49,7 @@ class JudgeQueue(Struct):
     grader: str
     rubric: str
     live: bool  # in some monitor, so that there are verdicts to draw from
+    shadows: list[str]  # the live graders that it runs beside, whose labels it is compared with
     waiting: int
 
 
@@ -54,7 +57,7 @@ class ReviewStep(Struct):
     """The next sample to label, and how the one before it went."""
 
     item: ReviewItem | None
-    waiting: int
+    queue: JudgeQueue
     label: Label | None  # the reviewer's own, on the sample before
     verdict: StoredVerdict | None  # the judge's on that sample, which can no longer sway the label
 
@@ -66,6 +69,10 @@ def judged_series(config: Config, grader: Grader, monitor: str | None) -> list[S
         for name, settings in config.monitors.items()
         if monitor in (None, name) and grader.name in settings.graders and grader.is_judge
     ]
+
+
+def shadowed_by(config: Config, name: str) -> list[str]:
+    return sorted({monitor.shadow[name] for monitor in config.monitors.values() if name in monitor.shadow})
 
 
 async def draw_for_review(
@@ -80,7 +87,12 @@ async def draw_for_review(
     grader, since, draw = choose_grader(runtime, name), start_of(window), Draw()
     if not (all_series := judged_series(runtime.config, grader, monitor)):
         where = f"monitor {monitor!r}" if monitor else "any monitor"
-        raise BadInput(f"{grader.name} is not a live judge of {where}, so there are no verdicts to draw from")
+        instead = "".join(
+            f"; it is compared with the labels of {live}" for live in shadowed_by(runtime.config, grader.name)
+        )
+        raise BadInput(
+            f"{grader.name} is not a live judge of {where}, so there are no verdicts to draw from{instead}"
+        )
     async with runtime.db.transaction() as tx:
         await store.lock_queue(tx)
         for series in all_series:
@@ -91,14 +103,23 @@ async def draw_for_review(
                 if size:
                     draw.random += await store.draw_at_random(tx, series, since, verdict, size)
             draw.doubtful += await store.queue_doubtful(tx, series, since, ceil(count * _DOUBTFUL_PER_DRAWN))
+        await store.choose_for_two(tx, grader.name, grader.version, _ONE_FOR_TWO_IN)
         await record_change(tx, actor, "review.draw", grader.name, random=draw.random, doubtful=draw.doubtful)
     return draw
 
 
-async def review_queue(runtime: Runtime, name: str | None, limit: int, offset: int = 0) -> list[ReviewItem]:
-    """What awaits a label, in a random order that stays the same."""
-    grader = choose_grader(runtime, name)
-    queued = await store.awaiting_review(runtime.db, grader.name, grader.version, limit, offset)
+async def review_queue(
+    runtime: Runtime, name: str | None, limit: int, offset: int = 0, reviewer: Actor | None = None
+) -> list[ReviewItem]:
+    """What awaits a label, in a random order. A named reviewer holds what they get, so others get the rest."""
+    grader, person = choose_grader(runtime, name), _person(reviewer)
+    async with runtime.db.transaction() as tx:
+        if person:
+            await store.lock_queue(tx)
+        queued = await store.awaiting_review(tx, grader.name, grader.version, person, limit, offset)
+        if person:
+            unit_ids = [item.unit_id for item in queued]
+            await store.hold_for_reviewer(tx, grader.name, grader.version, person, unit_ids, _HOLD_SECONDS)
     traces = await load_samples(runtime.db, [item.unit_id for item in queued])
     return [
         ReviewItem(
@@ -109,29 +130,36 @@ async def review_queue(runtime: Runtime, name: str | None, limit: int, offset: i
     ]
 
 
-async def judge_queues(runtime: Runtime) -> list[JudgeQueue]:
-    return [
-        JudgeQueue(
-            grader.name,
-            grader.rubric,
-            live=bool(judged_series(runtime.config, grader, None)),
-            waiting=await store.count_awaiting(runtime.db, grader.name, grader.version),
-        )
-        for grader in runtime.graders.values()
-        if grader.rubric
-    ]
+async def judge_queues(runtime: Runtime, reviewer: Actor | None) -> list[JudgeQueue]:
+    return [await _queue(runtime, grader, reviewer) for grader in runtime.graders.values() if grader.rubric]
 
 
 async def next_to_review(
-    runtime: Runtime, name: str, actor: Actor, skipped: int = 0, just_labelled: str | None = None
+    runtime: Runtime, name: str, reviewer: Actor | None, skipped: int = 0, just_labelled: str | None = None
 ) -> ReviewStep:
+    """Without a reviewer, it only looks."""
     db, grader = runtime.db, choose_grader(runtime, name)
-    labels = await list_labels(db, name, just_labelled) if just_labelled else []
-    own = next((label for label in labels if label.labelled_by == actor.name), None)
+    labels = await list_labels(db, grader.name, just_labelled) if just_labelled else []
+    own = next((label for label in labels if reviewer and label.labelled_by == reviewer.name), None)
     verdicts = await verdicts_of(db, [own.unit_id]) if own else []
     return ReviewStep(
-        item=next(iter(await review_queue(runtime, name, 1, skipped)), None),
-        waiting=await store.count_awaiting(db, name, grader.version),
+        item=next(iter(await review_queue(runtime, name, 1, skipped, reviewer)), None),
+        queue=await _queue(runtime, grader, reviewer),
         label=own,
         verdict=next((v for v in verdicts if v.grader_version == grader.version), None),
     )
+
+
+async def _queue(runtime: Runtime, grader: Grader, reviewer: Actor | None) -> JudgeQueue:
+    return JudgeQueue(
+        grader.name,
+        grader.rubric or "",
+        live=bool(judged_series(runtime.config, grader, None)),
+        shadows=shadowed_by(runtime.config, grader.name),
+        waiting=await store.count_awaiting(runtime.db, grader.name, grader.version, _person(reviewer)),
+    )
+
+
+def _person(reviewer: Actor | None) -> str | None:
+    """A role's name may stand for many people, so nothing is held for it."""
+    return reviewer.name if reviewer and reviewer.is_named else None

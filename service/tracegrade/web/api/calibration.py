@@ -7,12 +7,12 @@ from tracegrade.core.schema import Section
 from tracegrade.core.window import parse_rate_window
 from tracegrade.features.calibration.agreement import Calibration, calibrate
 from tracegrade.features.calibration.judge_drift import JudgeCheck, check_now
-from tracegrade.features.calibration.labels import add_label
+from tracegrade.features.calibration.labels import add_label, remove_label
 from tracegrade.features.calibration.review import MAX_DRAW, Draw, ReviewItem, draw_for_review, review_queue
 from tracegrade.features.reports.listings import Label, list_labels
 from tracegrade.web.results import ResultRouter
 from tracegrade.web.rights import Right, needs
-from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
+from tracegrade.web.shell import ActorDep, Limit, Offset, ReviewerDep, RuntimeDep
 
 router = ResultRouter(tags=["calibration"])
 
@@ -23,6 +23,7 @@ class NewLabel(Section):
     grader: str | None = None
     by: str | None = None
     note: str = ""
+    settle: bool = False
 
 
 class NewDraw(Section):
@@ -48,16 +49,28 @@ async def get_labels(
 @needs(Right.LABEL)
 async def post_label(body: NewLabel, runtime: RuntimeDep, actor: ActorDep) -> Label:
     """Say what a grader should have concluded about a kept sample."""
-    return await add_label(runtime, body.unit_id, body.label, body.grader, actor.or_typed(body.by), body.note)
+    actor = actor.or_typed(body.by)
+    return await add_label(
+        runtime, body.unit_id, body.label, body.grader, actor, body.note, settle=body.settle
+    )
+
+
+@router.delete("/labels", status_code=204)
+@needs(Right.LABEL)
+async def delete_label(
+    runtime: RuntimeDep, actor: ActorDep, unit_id: str, grader: str | None = None, by: str | None = None
+) -> None:
+    """Take back your own label."""
+    await remove_label(runtime, unit_id, grader, actor.or_typed(by))
 
 
 @router.get("/review/{grader}")
 @needs(Right.READ)
 async def get_queue(
-    grader: str, runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0
+    grader: str, runtime: RuntimeDep, reviewer: ReviewerDep, limit: Limit = 100, offset: Offset = 0
 ) -> list[ReviewItem]:
     """The samples that await a label."""
-    return await review_queue(runtime, grader, limit, offset)
+    return await review_queue(runtime, grader, limit, offset, reviewer)
 
 
 @router.post("/review/{grader}")

@@ -14,3 +14,23 @@ CREATE TABLE ended_logins (
     id         text PRIMARY KEY,
     expires_at timestamptz NOT NULL
 );
+
+-- Reviewers share a queue. Each is given samples that nobody else holds, but for a few that two must label.
+ALTER TABLE review_queue
+    ADD for_two boolean,  -- null until its draw has decided
+    ADD held_by text,
+    ADD held_until timestamptz;
+
+-- What each judge's calls have cost, over all time.
+CREATE TABLE grader_spend (
+    grader text PRIMARY KEY,
+    usd    float8 NOT NULL
+);
+
+-- Judge models whose latest calls went unanswered. An answer deletes the row.
+CREATE TABLE judge_outages (
+    model    text PRIMARY KEY,
+    reason   text NOT NULL,
+    since    timestamptz NOT NULL DEFAULT now(),
+    tried_at timestamptz NOT NULL DEFAULT now()
+);
