@@ -149,7 +149,8 @@ def test_cases_are_approved_disabled_and_edited(page, world):
         expect(page.get_by_role("status")).to_have_text("Nothing was changed.")
     page.locator("[name=input]").fill("{")
     press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("`input` is marked as JSON")
+    expect(page.get_by_role("alert")).to_contain_text("input is marked as JSON")
+    expect(page.locator("[name=input]")).to_have_value("{")
 
 
 def start_run(page, version):

@@ -1,7 +1,6 @@
 """Errors as HTTP answers, in the encoding that the client used."""
 
 import logging
-from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,6 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from tracegrade.core.errors import BadInput, NotFound, TooLarge, Unavailable
 from tracegrade.features.storage import OUTAGES
+from tracegrade.web.console.forms import show_form_again
 from tracegrade.web.console.pages import page
 from tracegrade.web.results import Json
 
@@ -21,6 +21,13 @@ FAULT = "tracegrade failed on this request; its log says where"
 
 _FOR_PROGRAMS = {"api", "v1", "metrics", "healthz", "readyz"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "2"}}
+_HEADINGS = {
+    400: "That did not work",
+    403: "Not allowed",
+    404: "Not found",
+    413: "Too large",
+    503: "Try again soon",
+}
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -56,13 +63,28 @@ def error_response(request: Request, status: int, message: str) -> Response:
     if request.headers.get("content-type", "").startswith(PROTOBUF):
         return Response(Status(message=message).SerializeToString(), status, headers, PROTOBUF)
     if is_page(request):
-        return page(request, "error", status, heading=HTTPStatus(status).phrase, message=message)
+        heading = _HEADINGS.get(status, "Something went wrong")
+        return page(request, "error", status, heading=heading, message=message)
     key = "message" if request.scope["path"] in ("/v1/traces", "/v1/logs") else "error"
     return Json({key: message}, status, headers)
 
 
 async def _answer(request: Request, error: Exception) -> Response:
-    return error_response(request, *describe(error))
+    status, message = describe(error)
+    if is_page(request) and isinstance(error, RequestValidationError):
+        message = "; ".join(f"`{problem['loc'][-1]}`: {problem['msg'].lower()}" for problem in error.errors())
+    if _may_be_from_form(request, error) and (
+        again := await show_form_again(request, error, status, message)
+    ):
+        return again
+    return error_response(request, status, message)
+
+
+def _may_be_from_form(request: Request, error: Exception) -> bool:
+    """A page that does not exist has its own answer, even if a search led to it."""
+    if not (is_page(request) and isinstance(error, BadInput | RequestValidationError | Unavailable)):
+        return False
+    return request.method == "POST" or (bool(request.query_params) and not isinstance(error, NotFound))
 
 
 async def _answer_fault(request: Request, error: Exception) -> Response:

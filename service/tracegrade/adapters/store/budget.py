@@ -40,6 +40,16 @@ async def add_spend(db: Executor, additions: Mapping[tuple[date, str], Spend]) -
     await insert_rows(db, "spend", {"day": "date", "account": "text"} | _AMOUNTS, rows, _ADD)
 
 
+async def add_grader_spend(db: Executor, additions: Mapping[str, float]) -> None:
+    add = "ON CONFLICT (grader) DO UPDATE SET usd = grader_spend.usd + excluded.usd"
+    await insert_rows(db, "grader_spend", {"grader": "text", "usd": "float8"}, sorted(additions.items()), add)
+
+
+async def spent_by_grader(db: Executor) -> dict[str, float]:
+    """Over all time."""
+    return {row["grader"]: row["usd"] for row in await db.fetch("SELECT grader, usd FROM grader_spend")}
+
+
 async def spent_on(db: Executor, day: date) -> dict[str, float]:
     rows = await db.fetch("SELECT account, usd FROM spend WHERE day = $1", day)
     return {row["account"]: row["usd"] for row in rows}

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable
+from tracegrade.adapters.store.search import text_patterns
 from tracegrade.core.cases.datasets import CaseRow, CaseSelection, Dataset, DatasetVersion
 from tracegrade.core.cases.model import CaseState
 from tracegrade.core.errors import NotFound
@@ -33,17 +34,22 @@ async def dataset_names(db: Executor) -> list[str]:
 
 
 async def list_datasets(
-    db: Executor, name: str | None = None, limit: int | None = None, offset: int = 0
+    db: Executor,
+    name: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+    search: str | None = None,
 ) -> list[Dataset]:
     rows = await db.fetch(
         f"""SELECT name, d.version, c.*, turned_away, v.time
             FROM datasets d LEFT JOIN dataset_versions v ON (v.dataset, v.version) = (d.name, d.version),
             LATERAL (SELECT count(*), count(*) FILTER (WHERE enabled), count(*) FILTER (WHERE pending)
                      FROM cases WHERE dataset = d.name AND {_CURRENT}) c
-            WHERE $1::text IS NULL OR name = $1 ORDER BY name LIMIT $2 OFFSET $3""",
+            WHERE ($1::text IS NULL OR name = $1) AND name ~ ALL($4::text[]) ORDER BY name LIMIT $2 OFFSET $3""",
         name,
         limit,
         offset,
+        text_patterns(search),
     )
     return [Dataset(*row) for row in rows]
 
@@ -125,7 +131,13 @@ async def lock_dataset(tx: Executor, name: str) -> int:
 
 
 async def write_cases(
-    tx: Executor, name: str, rows: Sequence[CaseRow], actor: str, *, replace: bool = False
+    tx: Executor,
+    name: str,
+    rows: Sequence[CaseRow],
+    actor: str,
+    *,
+    replace: bool = False,
+    remove: Collection[str] = (),
 ) -> DatasetVersion | None:
     """Add or revise cases as one new version; `replace` drops all others. None if nothing would change."""
     version = await lock_dataset(tx, name) + 1
@@ -133,7 +145,7 @@ async def write_cases(
         f"""SELECT id, digest, position FROM cases
             WHERE dataset = $1 AND {_CURRENT} AND ($2::text[] IS NULL OR id = ANY($2))""",
         name,
-        None if replace else [row.id for row in rows],
+        None if replace else [*remove, *(row.id for row in rows)],
     )
     digests, positions = {row[0]: row[1] for row in current}, {row[0]: row[2] for row in current}
     written = [row for row in rows if digests.get(row.id) != row.digest]

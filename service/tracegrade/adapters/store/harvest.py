@@ -21,12 +21,12 @@ _CASE_COLUMNS = {
 
 
 async def reopen_overruled(db: Executor) -> None:
-    """Have the rules look again at verdicts that a new label contradicts."""
+    """Have the rules look again at verdicts with a new label, which may overrule them or cease to."""
     await db.execute(
         """WITH seen AS (
-               UPDATE labels SET harvested = true WHERE NOT harvested RETURNING unit_id, grader, verdict)
+               UPDATE labels SET harvested = true WHERE NOT harvested RETURNING unit_id, grader)
            UPDATE verdicts v SET harvested = false FROM seen
-           WHERE (v.unit_id, v.grader) = (seen.unit_id, seen.grader) AND v.verdict <> seen.verdict"""
+           WHERE (v.unit_id, v.grader) = (seen.unit_id, seen.grader)"""
     )
 
 
@@ -92,6 +92,31 @@ async def harvested_cases(db: Executor, dataset: str) -> list[HarvestedCase]:
         dataset,
     )
     return [HarvestedCase(*row) for row in rows]
+
+
+async def untouched_cases(
+    db: Executor, dataset: str, monitor: str, unit_ids: Collection[str], harvester: str
+) -> list[str]:
+    """Those units whose case stands for them alone, and is still as the harvester wrote it."""
+    rows = await db.fetch(
+        """SELECT case_id FROM harvested_cases h JOIN cases c ON (c.dataset, c.id) = (h.dataset, h.case_id)
+           JOIN dataset_versions v ON v.dataset = $1 AND v.version = c.since
+           WHERE h.dataset = $1 AND monitor = $2 AND case_id = ANY($3::text[]) AND until = 2147483647
+             AND count = 1 AND NOT control AND v.actor = $4""",
+        dataset,
+        monitor,
+        list(unit_ids),
+        harvester,
+    )
+    return [case_id for (case_id,) in rows]
+
+
+async def forget_harvest(tx: Executor, dataset: str, unit_ids: list[str]) -> None:
+    """The units can then be harvested anew."""
+    for table, column in ("harvested_cases", "case_id"), ("harvested_units", "unit_id"):
+        await tx.execute(
+            f"DELETE FROM {table} WHERE dataset = $1 AND {column} = ANY($2::text[])", dataset, unit_ids
+        )
 
 
 async def harvest_counts(db: Executor, dataset: str) -> dict[str, int]:

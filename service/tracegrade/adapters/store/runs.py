@@ -6,6 +6,7 @@ import asyncpg
 import msgspec
 
 from tracegrade.adapters.store.database import Executor, storable, to_json
+from tracegrade.adapters.store.search import text_patterns
 from tracegrade.core.cases.datasets import CaseSelection
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.errors import NotFound
@@ -66,16 +67,22 @@ async def list_runs(
     version: str | None = None,
     limit: int | None = None,
     offset: int = 0,
+    *,
+    search: str | None = None,
+    status: RunStatus | None = None,
 ) -> list[Run]:
     """Newest first."""
     rows = await db.fetch(
         f"""SELECT {_COLUMNS} FROM runs
             WHERE ($1::text IS NULL OR dataset = $1) AND ($2::text IS NULL OR version = $2)
+              AND status = coalesce($5, status) AND concat_ws(' ', id, version, dataset, actor) ~ ALL($6::text[])
             ORDER BY number DESC LIMIT $3 OFFSET $4""",
         dataset and storable(dataset),
         version and storable(version),
         limit,
         offset,
+        status,
+        text_patterns(search),
     )
     return [_run(row) for row in rows]
 

@@ -1,8 +1,10 @@
 """The one filter engine, for `where`, `exclude`, `assembly.entry` and boosts. Filters compile to closures."""
 
+import json
 import operator
 from collections.abc import Callable, Collection
 from datetime import datetime
+from textwrap import shorten
 from typing import Any
 
 import msgspec
@@ -18,6 +20,7 @@ from tracegrade.core.traces.times import parse_time
 Predicate = Callable[[Trace, Collection[str]], bool]
 Test = Callable[[Any], bool]
 
+_MAX_DESCRIPTION = 120  # it is stored with each trace that is turned away
 _FIELDS = (*(name for name in Trace.__struct_fields__ if name not in ("replay", "cost_usd")), "tool")
 _NESTED_FIELDS = {"attributes", "input", "output", "expected", "gaps", *COLLECTIONS}
 _COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
@@ -66,11 +69,37 @@ class Filter(Compiled):
         self.details: frozenset[str] = frozenset()
         self.graders: frozenset[str] = frozenset()
         self._predicate = self._compile(source)
+        self._required, self._sufficient = self._described(source, "and"), self._described(source, "or")
         super().__init__(to_jsonable_python(source))
 
     def matches(self, trace: Trace, failed: Collection[str] = ()) -> bool:
         """`failed` names the code graders that failed this trace."""
         return self._predicate(trace, failed)
+
+    def unmet(self, trace: Trace) -> str:
+        """The first condition that keeps the trace from matching, as it is written. Empty if it matches."""
+        for description, holds in self._required:
+            if not holds(trace, ()):
+                return description
+        return ""
+
+    def met(self, trace: Trace) -> str:
+        """The first alternative by which the trace matches, as it is written. Empty if there is none."""
+        for description, holds in self._sufficient:
+            if holds(trace, ()):
+                return description
+        return ""
+
+    def _described(self, source: Any, joiner: str) -> list[tuple[str, Predicate]]:
+        """The parts that `joiner`, which is `and` or `or`, makes the filter of."""
+        if list(source) == [joiner]:
+            parts = source[joiner]
+        elif joiner == "and" and len(source) > 1:
+            parts = [{key: wanted} for key, wanted in source.items()]
+        else:
+            text = json.dumps(to_jsonable_python(source), ensure_ascii=False).replace('"', "")[1:-1] or "{}"
+            return [(shorten(text, _MAX_DESCRIPTION, placeholder=" …"), self._compile(source))]
+        return [described for part in parts for described in self._described(part, joiner)]
 
     def _compile(self, source: object) -> Predicate:
         if not isinstance(source, dict):

@@ -17,6 +17,7 @@ from tracegrade.core.cases.harvesting import KeptUnit, merge_duplicates, room_le
 from tracegrade.core.cases.model import Case
 from tracegrade.core.config.datasets import HarvestConfig
 from tracegrade.core.pipeline.effects import FEEDBACK
+from tracegrade.features.datasets.withdrawal import withdraw_cases
 from tracegrade.features.runtime import Runtime
 
 ACTOR = "harvest"
@@ -75,6 +76,9 @@ class _Batch:
         for unit_id, verdicts in self._verdicts.items():
             if reason := self._reason(verdicts, labels):
                 self._reasons[unit_id] = reason
+        if "overrule" in self._config.rules:
+            upheld = [unit_id for unit_id in unit_ids if self._reasons.get(unit_id) != "overrule"]
+            await withdraw_cases(self._tx, self._config.dataset, self._monitor, upheld, ACTOR)
         units = await store.hold_units(self._tx, self._reasons)
         for control in (False, True):
             await self._promote(

@@ -9,6 +9,7 @@ from tracegrade.adapters.store import datasets as store
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.database import Database, Executor
 from tracegrade.adapters.store.harvest import harvest_counts, hold_units
+from tracegrade.adapters.store.search import matching_cases
 from tracegrade.adapters.store.verdicts import verdicts_of
 from tracegrade.core.actor import Actor
 from tracegrade.core.cases.datasets import (
@@ -29,8 +30,10 @@ from tracegrade.features.datasets.shares import awaits_first_harvest, production
 from tracegrade.features.runtime import Runtime
 
 
-async def list_datasets(db: Database, limit: int | None = None, offset: int = 0) -> list[Dataset]:
-    return await store.list_datasets(db, None, limit, offset)
+async def list_datasets(
+    db: Database, limit: int | None = None, offset: int = 0, search: str | None = None
+) -> list[Dataset]:
+    return await store.list_datasets(db, None, limit, offset, search)
 
 
 async def list_versions(db: Database, name: str, limit: int, offset: int = 0) -> list[DatasetVersion]:
@@ -74,13 +77,16 @@ async def export_cases(
     limit: int | None = None,
     offset: int = 0,
     mirrored: bool = False,
+    search: str | None = None,
 ) -> list[Case]:
     """Counts keep growing, so they are given only when no version is asked for."""
     if version is None and await awaits_first_harvest(db, config, name):
         return []
     selection = await store.select_cases(db, name, version, category)
     counts = {} if version else await harvest_counts(db, name)
-    cases = [row.case() for row in await store.load_cases(db, selection, state, limit=limit, offset=offset)]
+    ids = await matching_cases(db, selection, search) if search else None
+    rows = await store.load_cases(db, selection, state, ids=ids, limit=limit, offset=offset)
+    cases = [row.case() for row in rows]
     for case in cases:
         if case["id"] in counts:
             case["count"] = counts[case["id"]]
@@ -129,8 +135,8 @@ async def _cases_of_units(runtime: Runtime, tx: Executor, unit_ids: Collection[s
     return cases
 
 
-async def find_case(db: Database, name: str, case_id: str) -> Case:
-    for row in await store.load_cases(db, await store.select_cases(db, name), ids=[case_id]):
+async def find_case(db: Database, name: str, case_id: str, version: int | None = None) -> Case:
+    for row in await store.load_cases(db, await store.select_cases(db, name, version), ids=[case_id]):
         return row.case()
     raise NotFound(f"dataset {name!r} has no case {case_id!r}")
 

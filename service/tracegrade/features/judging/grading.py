@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Self
 
 from tracegrade.adapters.llm.judge import Judge
-from tracegrade.adapters.store.budget import Spend, add_spend
+from tracegrade.adapters.store.budget import Spend, add_grader_spend, add_spend
 from tracegrade.adapters.store.database import Database
 from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.core.formats import dollars
@@ -19,7 +19,7 @@ from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.admission import Admission
 from tracegrade.features.judging.budget import OFFLINE, BudgetSpent, budget_left, day_of
 from tracegrade.features.judging.costs import charge
-from tracegrade.features.judging.tasks import Task, reuse_cached
+from tracegrade.features.judging.tasks import Task, reuse_cached, spend_by_grader
 
 _ROUND = 0.1  # seconds in which answers gather, so that the budget is settled once for many
 _REMEMBERED = 10_000  # requests whose answers are kept in memory
@@ -158,6 +158,7 @@ class Grading:
             await self._spend(sum(task.charged_usd for task in tasks), sum(len(task.paid) for task in tasks))
             self._in_flight.difference_update(tasks)
             if self._db:
+                await add_grader_spend(self._db, spend_by_grader(tasks))
                 await self._admission.reserve(self._db, self._in_flight)
         self._answers |= {task.key: task.usable_calls for task in tasks}
         for oldest in list(islice(self._answers, max(0, len(self._answers) - _REMEMBERED))):

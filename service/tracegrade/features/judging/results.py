@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date
 
-from tracegrade.adapters.store.budget import Spend, add_spend
+from tracegrade.adapters.store.budget import Spend, add_grader_spend, add_spend
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.deltas import append_deltas
 from tracegrade.adapters.store.jobs import REGRADE, JobKey, delete_jobs, postpone_jobs
@@ -17,6 +17,8 @@ from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Deltas, KeptVerdict, SeriesAttribution
 from tracegrade.core.pipeline.events import VerdictEvent
 from tracegrade.features.judging.jobs import SAMPLE_GONE, JobTask
+from tracegrade.features.judging.outages import record_outages
+from tracegrade.features.judging.tasks import spend_by_grader
 
 
 async def store_results(
@@ -47,6 +49,8 @@ async def store_results(
     )
     # Last, because every replica writes these rows.
     await add_spend(tx, _spending(tasks, deleted, day))
+    await add_grader_spend(tx, spend_by_grader(tasks))
+    await record_outages(tx, tasks)
 
 
 async def _store_verdicts(

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct, field
@@ -32,6 +33,7 @@ class Task(Struct, eq=False, kw_only=True):
     paid: list[JudgeCall] = field(default_factory=list)  # those of them that were not reused
     reserved_usd: float = 0.0
     likely_usd: float = 0.0  # of one call
+    outage: str = ""  # why the judge left a call unanswered
 
     @property
     def charged_usd(self) -> float:
@@ -76,6 +78,7 @@ class Task(Struct, eq=False, kw_only=True):
                 self.record(await judge.call(self.prompt, share=self.account), redactor)
             except Outage as outage:
                 outages.append(outage)
+                self.outage = str(outage)
             except Exception as error:
                 self._record_fault(error)
 
@@ -105,6 +108,14 @@ class Task(Struct, eq=False, kw_only=True):
         """One odd unit must not stop the rest. The error's text may quote content, so only its type is kept."""
         logger.error("grading failed", extra={"account": self.account, "error": type(error).__name__})
         self.fail(f"grading raised {type(error).__name__}")
+
+
+def spend_by_grader(tasks: Collection[Task]) -> dict[str, float]:
+    spent: defaultdict[str, float] = defaultdict(float)
+    for task in tasks:
+        if task.prompt and task.paid:
+            spent[task.prompt.grader.name] += task.charged_usd
+    return spent
 
 
 async def reuse_cached(db: Executor, tasks: Collection[Task]) -> None:

@@ -7,17 +7,19 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from tracegrade.adapters.store.buckets import load_totals
 from tracegrade.adapters.store.database import storable
 from tracegrade.adapters.store.dead_letters import DeadLetter, recent_dead_letters
 from tracegrade.adapters.store.incidents import Incident, find_incidents, require_incident
 from tracegrade.adapters.store.ledger import last_trace_at
+from tracegrade.core.pipeline.effects import FEEDBACK
 from tracegrade.core.window import Window
 from tracegrade.features.datasets.failures import Failure, incident_failures
 from tracegrade.features.judging.budget import BudgetStatus, budget_status
 from tracegrade.features.monitoring.history import History, load_history
 from tracegrade.features.monitoring.rates import Series, load_series
 from tracegrade.features.reports.status import Status, status
-from tracegrade.features.rubrics.versions import require_monitor
+from tracegrade.features.rubrics.versions import list_versions, require_monitor
 from tracegrade.features.runtime import Runtime
 
 _MAX_CHARTS = 12
@@ -31,6 +33,7 @@ Histories = dict[tuple[str, str], History]  # by monitor and grader
 
 class Overview(Struct):
     status: Status
+    begun: bool  # there has been a verdict, at any time and under any version
     series: list[Series]  # those of the graders' current versions, worst first
     histories: Histories
     budget: BudgetStatus
@@ -57,6 +60,8 @@ async def overview(runtime: Runtime, window: Window | None) -> Overview:
     series = sorted((one for one in found.series if one.current), key=lambda s: _WORST_FIRST.index(s.state))
     return Overview(
         status=found,
+        begun=any(one.last_verdict_at for one in found.series)
+        or any(total.last_verdict for total in (await load_totals(runtime.db)).values()),
         series=series,
         histories=await _histories(runtime, series[:_MAX_CHARTS], window),
         budget=await budget_status(runtime),
@@ -76,6 +81,14 @@ async def monitor_report(runtime: Runtime, name: str, window: Window | None) -> 
         incidents=await find_incidents(runtime.db, name, limit=_RECENT),
         factor=(await budget_status(runtime)).factors.get(name, 1),
     )
+
+
+async def require_names(runtime: Runtime, monitor: str | None, grader: str | None) -> None:
+    """Raises NotFound for a name that never existed, lest an empty list be read as good news."""
+    if monitor:
+        await require_monitor(runtime.db, runtime.config, storable(monitor))
+    if grader and grader != FEEDBACK:
+        await list_versions(runtime.db, runtime.graders, grader)
 
 
 async def incident_report(runtime: Runtime, incident_id: str) -> IncidentReport:

@@ -8,10 +8,11 @@ from tracegrade.adapters.store import runs as store
 from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.datasets import load_cases
 from tracegrade.adapters.store.run_results import count_results, load_results
+from tracegrade.adapters.store.search import matching_cases
 from tracegrade.core.cases.model import Case
 from tracegrade.core.errors import NotFound
 from tracegrade.core.runs.comparison import Comparison, compare
-from tracegrade.core.runs.model import CaseResult, ResultFilter, Run
+from tracegrade.core.runs.model import CaseResult, ResultFilter, Run, RunStatus
 from tracegrade.core.runs.reports import ReportFormat, junit, markdown
 from tracegrade.core.runs.summary import RunReport, run_report, summarise
 
@@ -27,9 +28,13 @@ async def list_runs(
     version: str | None = None,
     limit: int | None = None,
     offset: int = 0,
+    *,
+    search: str | None = None,
+    status: RunStatus | None = None,
 ) -> list[RunReport]:
     """Newest first."""
-    return [await _report(db, run) for run in await store.list_runs(db, dataset, version, limit, offset)]
+    runs = await store.list_runs(db, dataset, version, limit, offset, search=search, status=status)
+    return [await _report(db, run) for run in runs]
 
 
 async def show_run(db: Database, reference: str, *, so_far: bool = False) -> RunReport:
@@ -43,10 +48,21 @@ async def render_run(db: Database, reference: str, format: ReportFormat) -> str:
 
 
 async def list_results(
-    db: Database, reference: str, outcome: ResultFilter | None, limit: int, offset: int = 0
+    db: Database,
+    reference: str,
+    outcome: ResultFilter | None,
+    limit: int,
+    offset: int = 0,
+    *,
+    search: str | None = None,
+    category: str | None = None,
 ) -> list[CaseResult]:
     run = await store.find_run(db, reference)
-    return await load_results(db, run, answers=True, outcome=outcome, limit=limit, offset=offset)
+    selection = run.selection._replace(category=category)
+    ids = await matching_cases(db, selection, search, run.number) if search or category else None
+    return await load_results(
+        db, run, answers=True, outcome=outcome, case_ids=ids, limit=limit, offset=offset
+    )
 
 
 async def open_case(db: Database, reference: str, case_id: str) -> OpenedCase:

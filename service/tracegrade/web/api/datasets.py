@@ -13,7 +13,7 @@ from tracegrade.features.datasets import library
 from tracegrade.features.datasets.shares import DatasetOverview, describe_dataset
 from tracegrade.web.results import ResultRouter, described
 from tracegrade.web.rights import Right, needs
-from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
+from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep, Search
 
 router = ResultRouter(tags=["datasets"])
 
@@ -27,9 +27,11 @@ Changes = Annotated[dict[str, Any], Body(alias="set", default_factory=dict, desc
 
 @router.get("/datasets")
 @needs(Right.READ)
-async def datasets(runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0) -> list[Dataset]:
+async def datasets(
+    runtime: RuntimeDep, search: Search = None, limit: Limit = 100, offset: Offset = 0
+) -> list[Dataset]:
     """List the datasets."""
-    return await library.list_datasets(runtime.db, limit, offset)
+    return await library.list_datasets(runtime.db, limit, offset, search)
 
 
 @router.get("/datasets/{name}")
@@ -63,12 +65,13 @@ async def cases(
     version: int | None = None,
     category: str | None = None,
     state: CaseState | None = None,
+    search: Search = None,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> list[Case]:
     """A page of cases."""
     return await library.export_cases(
-        runtime.db, runtime.config, name, version, category, state, limit=limit, offset=offset
+        runtime.db, runtime.config, name, version, category, state, limit=limit, offset=offset, search=search
     )
 
 

@@ -7,7 +7,7 @@ from fastapi import Body, Response
 
 from tracegrade.core.config.datasets import Limits
 from tracegrade.core.runs.comparison import Comparison
-from tracegrade.core.runs.model import CaseResult, Release, ResultFilter
+from tracegrade.core.runs.model import CaseResult, Release, ResultFilter, RunStatus
 from tracegrade.core.runs.plan import RunRequest
 from tracegrade.core.runs.reports import ReportFormat
 from tracegrade.core.runs.summary import RunReport
@@ -25,7 +25,7 @@ from tracegrade.features.runs.lifecycle import cancel_run, resume_run, start_run
 from tracegrade.features.runs.releases import Activation, activate, list_releases
 from tracegrade.web.results import Json, ResultRouter, described, refusal
 from tracegrade.web.rights import Right, needs
-from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep
+from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep, Search
 
 router = ResultRouter(tags=["runs"])
 
@@ -51,11 +51,13 @@ async def history(
     runtime: RuntimeDep,
     dataset: str | None = None,
     version: str | None = None,
+    status: RunStatus | None = None,
+    search: Search = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> list[RunReport]:
     """Runs, newest first."""
-    return await list_runs(runtime.db, dataset, version, limit, offset)
+    return await list_runs(runtime.db, dataset, version, limit, offset, search=search, status=status)
 
 
 @router.get("/runs/{run_id}")
@@ -78,11 +80,13 @@ async def results(
     runtime: RuntimeDep,
     run_id: str,
     outcome: ResultFilter | None = None,
+    category: str | None = None,
+    search: Search = None,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> list[CaseResult]:
     """A page of results."""
-    return await list_results(runtime.db, run_id, outcome, limit, offset)
+    return await list_results(runtime.db, run_id, outcome, limit, offset, search=search, category=category)
 
 
 @router.get("/runs/{run_id}/cases/{case_id:path}")

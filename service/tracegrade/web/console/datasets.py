@@ -13,7 +13,7 @@ from tracegrade.web.console.case_form import CaseForm
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, Text, go, page
 from tracegrade.web.rights import Right, needs
-from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
+from tracegrade.web.shell import ActorDep, Offset, RuntimeDep, Search
 
 router = APIRouter()
 
@@ -23,23 +23,42 @@ CaseId = Annotated[str, Query(alias="id")]
 
 @router.get("/datasets")
 @needs(Right.READ)
-async def datasets(request: Request, runtime: RuntimeDep, offset: Offset = 0) -> Response:
-    found = await library.list_datasets(runtime.db, PAGE_AND_ONE, offset)
+async def datasets(
+    request: Request, runtime: RuntimeDep, search: Search = None, offset: Offset = 0
+) -> Response:
+    found = await library.list_datasets(runtime.db, PAGE_AND_ONE, offset, search)
     return page(request, "datasets", datasets=found, offset=offset)
 
 
 @router.get("/datasets/{name:path}")
 @needs(Right.READ)
 async def dataset(
-    request: Request, runtime: RuntimeDep, name: str, state: CaseState | None = None, offset: Offset = 0
+    request: Request,
+    runtime: RuntimeDep,
+    name: str,
+    state: CaseState | None = None,
+    version: int | None = None,
+    category: str = "",
+    search: Search = None,
+    offset: Offset = 0,
 ) -> Response:
+    description = await describe_dataset(runtime.db, runtime.config, name)
     return page(
         request,
         "dataset",
         cases=await library.export_cases(
-            runtime.db, runtime.config, name, state=state, limit=PAGE_AND_ONE, offset=offset
+            runtime.db,
+            runtime.config,
+            name,
+            version,
+            category or None,
+            state,
+            limit=PAGE_AND_ONE,
+            offset=offset,
+            search=search,
         ),
-        description=await describe_dataset(runtime.db, runtime.config, name),
+        description=description,
+        version=version if version != description.dataset.version else None,
         config=runtime.config,
         state=state,
         offset=offset,
@@ -76,10 +95,18 @@ async def set_state(
 
 @router.get("/cases")
 @needs(Right.READ)
-async def case(request: Request, runtime: RuntimeDep, dataset: str, case_id: CaseId) -> Response:
-    found = await library.find_case(runtime.db, dataset, case_id)
+async def case(
+    request: Request, runtime: RuntimeDep, dataset: str, case_id: CaseId, version: int | None = None
+) -> Response:
+    found = await library.find_case(runtime.db, dataset, case_id, version)
     return page(
-        request, "case", dataset=dataset, case=found, trace=case_trace(found), form=CaseForm.of(found)
+        request,
+        "case",
+        dataset=dataset,
+        version=version,
+        case=found,
+        trace=case_trace(found),
+        form=CaseForm.of(found),
     )
 
 
@@ -91,4 +118,7 @@ async def edit(
     changes, unset = form.changes_to(await library.find_case(runtime.db, dataset, case_id))
     await library.edit_cases(runtime.db, runtime.redactor, dataset, [case_id], changes, actor, unset)
     notice = "Saved as a new version of the dataset." if changes or unset else "Nothing was changed."
+    if form.state:
+        edited = " Your edits are saved." if changes.keys() - {"enabled"} or unset else ""
+        notice = f"{form.state.capitalize()} 1 case.{edited}"
     return go(link("/cases", dataset=dataset, id=case_id), notice)

@@ -10,7 +10,7 @@ from tracegrade.features.datasets.failures import MAX_FAILURES
 from tracegrade.features.datasets.library import dataset_choices
 from tracegrade.features.monitoring.watch import accept_baseline
 from tracegrade.features.reports.listings import find_incidents, require_incident
-from tracegrade.features.reports.overview import incident_report
+from tracegrade.features.reports.overview import incident_report, require_names
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, go, page
 from tracegrade.web.rights import Right, needs
@@ -29,6 +29,8 @@ async def incidents(
     offset: Offset = 0,
 ) -> Response:
     found = await find_incidents(runtime.db, monitor, grader, limit=PAGE_AND_ONE, offset=offset)
+    if not found:
+        await require_names(runtime, monitor, grader)
     firing = [incident for incident in found if not incident.resolved_at]
     if monitor and grader and len(firing) == 1:
         return go(link("/incidents", firing[0].id))

@@ -9,6 +9,7 @@ import jinja2
 import msgspec
 from fastapi import Form, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
+from markupsafe import escape
 
 from tracegrade.web.console import filters
 from tracegrade.web.identity import NOBODY
@@ -18,6 +19,9 @@ PAGE_AND_ONE = PAGE_SIZE + 1  # the extra row tells whether another page follows
 
 Text = Annotated[str, Form()]
 
+PAGE_FIELD = "_page"  # in each form that posts: the page that it is on
+
+_POST_FORM = re.compile(r'<form\b[^>]*method="post".*?(?=</form>)', re.DOTALL)
 _NOTICE = "tracegrade_notice"
 _MAX_NOTICE_LENGTH = 300
 
@@ -36,14 +40,18 @@ _templates.globals.update(link=filters.link, PAGE_SIZE=PAGE_SIZE)
 
 def page(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
     notice = request.cookies.get(_NOTICE)
+    here = partial(filters.link, request.scope["path"], **dict(request.query_params))
     html = _templates.get_template(f"{template}.html").render(
         context,
         user=getattr(request.state, "caller", NOBODY),
         has_login=request.app.state.identities.needs_token,
-        here=partial(filters.link, request.scope["path"], **dict(request.query_params)),
+        here=here,
+        query=request.query_params,
+        judge_outages=getattr(request.state, "judge_outages", ()),
         notice=notice and unquote(notice),
     )
-    response = HTMLResponse(html, status)
+    own_page = f'<input type="hidden" name="{PAGE_FIELD}" value="{escape(here())}">'
+    response = HTMLResponse(_POST_FORM.sub(lambda form: form[0] + own_page, html), status)
     if notice:
         response.delete_cookie(_NOTICE)
     return response

@@ -8,20 +8,20 @@ from msgspec import structs
 from tracegrade.core.formats import counted
 from tracegrade.core.window import parse_rate_window
 from tracegrade.features.calibration.agreement import calibrate
-from tracegrade.features.calibration.labels import add_label
+from tracegrade.features.calibration.labels import add_label, remove_label
 from tracegrade.features.calibration.review import MAX_DRAW, draw_for_review, judge_queues, next_to_review
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import Text, go, page
 from tracegrade.web.rights import Right, needs
-from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
+from tracegrade.web.shell import ActorDep, Offset, ReviewerDep, RuntimeDep
 
 router = APIRouter()
 
 
 @router.get("/review")
 @needs(Right.READ)
-async def judges(request: Request, runtime: RuntimeDep) -> Response:
-    return page(request, "judges", judges=await judge_queues(runtime))
+async def judges(request: Request, runtime: RuntimeDep, reviewer: ReviewerDep) -> Response:
+    return page(request, "judges", judges=await judge_queues(runtime, reviewer))
 
 
 @router.get("/review/{name}")
@@ -29,13 +29,15 @@ async def judges(request: Request, runtime: RuntimeDep) -> Response:
 async def review(
     request: Request,
     runtime: RuntimeDep,
-    actor: ActorDep,
+    reviewer: ReviewerDep,
     name: str,
     skipped: Offset = 0,
     labelled: str | None = None,
 ) -> Response:
-    step = structs.asdict(await next_to_review(runtime, name, actor, skipped, labelled))
-    return page(request, "review", **step, grader=runtime.graders[name], skipped=skipped)
+    step = await next_to_review(runtime, name, reviewer, skipped, labelled)
+    return page(
+        request, "review", **structs.asdict(step), grader=runtime.graders[step.queue.grader], skipped=skipped
+    )
 
 
 @router.post("/review/{name}/draw")
@@ -62,9 +64,17 @@ async def label(
     verdict: Text,
     back: Text,
     note: Text = "",
+    settle: Annotated[bool, Form()] = False,
 ) -> Response:
-    await add_label(runtime, unit_id, verdict, grader, actor, note)
-    return go(back)
+    await add_label(runtime, unit_id, verdict, grader, actor, note, settle=settle)
+    return go(back, f"Settled as {verdict}." if settle else "")
+
+
+@router.post("/labels/remove")
+@needs(Right.LABEL)
+async def remove(runtime: RuntimeDep, actor: ActorDep, unit_id: Text, grader: Text, back: Text) -> Response:
+    await remove_label(runtime, unit_id, grader, actor)
+    return go(back, "Your label is removed.")
 
 
 @router.get("/calibration/{name}")

@@ -39,6 +39,14 @@ async def rubric(
         limit=PAGE_AND_ONE,
         offset=offset,
     )
+    monitors = runtime.config.monitors.values()
     return page(
-        request, "rubric", **asdict(details), max_compared=MOST_COMPARED, window=window, offset=offset
+        request,
+        "rubric",
+        **asdict(details),
+        live={name for monitor in monitors for name in monitor.graders},
+        shadows={name for monitor in monitors for name in monitor.shadow},
+        max_compared=MOST_COMPARED,
+        window=window,
+        offset=offset,
     )

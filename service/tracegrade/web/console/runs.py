@@ -1,7 +1,7 @@
 """Runs, comparisons, the gate and releases."""
 
 import asyncio
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
@@ -9,8 +9,10 @@ from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 from tracegrade.core.cases.files import file_rows, read_outputs
 from tracegrade.core.cases.model import case_trace
 from tracegrade.core.grading.verdict import Outcome
+from tracegrade.core.runs.model import RunStatus
 from tracegrade.core.runs.plan import RunPlan, one_source
 from tracegrade.core.traces.model import Trace
+from tracegrade.features.datasets.library import dataset_choices
 from tracegrade.features.runs.gate import gate_version
 from tracegrade.features.runs.history import (
     compare_runs,
@@ -22,11 +24,12 @@ from tracegrade.features.runs.history import (
 )
 from tracegrade.features.runs.lifecycle import cancel_run, resume_run, start_run
 from tracegrade.features.runs.releases import activate, list_releases
+from tracegrade.features.runs.search import CaseChange, compared_cases
 from tracegrade.web.console.datasets import CaseId
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, PAGE_SIZE, Text, go, page
 from tracegrade.web.rights import Right, needs
-from tracegrade.web.shell import ActorDep, Offset, RuntimeDep
+from tracegrade.web.shell import ActorDep, Offset, RuntimeDep, Search
 
 router = APIRouter()
 
@@ -36,12 +39,21 @@ _RELEASES_SHOWN = 10
 @router.get("/runs")
 @needs(Right.READ)
 async def history(
-    request: Request, runtime: RuntimeDep, dataset: str | None = None, offset: Offset = 0
+    request: Request,
+    runtime: RuntimeDep,
+    dataset: str = "",
+    status: RunStatus | None = None,
+    search: Search = None,
+    offset: Offset = 0,
 ) -> Response:
     return page(
         request,
         "runs",
-        runs=await list_runs(runtime.db, dataset, None, PAGE_AND_ONE, offset),
+        runs=await list_runs(
+            runtime.db, dataset or None, None, PAGE_AND_ONE, offset, search=search, status=status
+        ),
+        datasets=await dataset_choices(runtime.db, runtime.config),
+        status=status,
         releases=await list_releases(runtime.db, _RELEASES_SHOWN),
         dataset=dataset,
         offset=offset,
@@ -75,10 +87,14 @@ async def show(
     runtime: RuntimeDep,
     run_id: str,
     outcome: Outcome | None = None,
+    category: str = "",
+    search: Search = None,
     offset: Offset = 0,
 ) -> Response:
     report = await show_run(runtime.db, run_id)
-    results = await list_results(runtime.db, report.run_id, outcome, PAGE_AND_ONE, offset)
+    results = await list_results(
+        runtime.db, report.run_id, outcome, PAGE_AND_ONE, offset, search=search, category=category or None
+    )
     return page(request, "run", report=report, results=results, outcome=outcome, offset=offset)
 
 
@@ -112,16 +128,29 @@ async def comparison(
     runtime: RuntimeDep,
     before: str,
     after: str,
-    kind: Annotated[Literal["broke", "fixed", "lost"], Query(alias="show")] = "broke",
+    kind: Annotated[CaseChange | None, Query(alias="show")] = None,
+    category: str = "",
+    search: Search = None,
     offset: Offset = 0,
 ) -> Response:
     db = runtime.db
     a, b = await show_run(db, before), await show_run(db, after)
     found = await compare_runs(db, a.run_id, b.run_id, allow_changed_graders=True)  # the page warns of them
-    ids = getattr(found, kind)[offset:]
+    cases = await compared_cases(db, a.run_id, b.run_id, found, search, category or None)
+    kind = kind or ("all" if search else "broke")
+    ids = cases[kind][offset:]
     sides = [await open_cases(db, run.run_id, ids[:PAGE_SIZE]) for run in (a, b)]
     return page(
-        request, "compare", a=a, b=b, comparison=found, kind=kind, ids=ids, sides=sides, offset=offset
+        request,
+        "compare",
+        a=a,
+        b=b,
+        comparison=found,
+        cases=cases,
+        kind=kind,
+        ids=ids,
+        sides=sides,
+        offset=offset,
     )
 
 

@@ -23,16 +23,37 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
+// Changes only what differs, so that focus, typed text and open sections survive a refresh.
+function update(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (shown.nodeName === "DETAILS") fresh.toggleAttribute("open", shown.open);
+  const alike = shown.cloneNode(false).isEqualNode(fresh.cloneNode(false));
+  if (!alike) return shown.replaceWith(fresh);
+  const [old, next] = [[...shown.childNodes], [...fresh.childNodes]];
+  next.forEach((child, index) => (index < old.length ? update(old[index], child) : shown.append(child)));
+  for (const extra of old.slice(next.length)) extra.remove();
+}
+
+// Where the page's shape changed, the control may have been replaced by its twin.
+function refocus(control) {
+  if (control.isConnected) return;
+  const twin = [...document.getElementsByTagName(control.tagName)].find((other) => other.isEqualNode(control));
+  if (twin && "value" in control) twin.value = control.value;
+  twin?.focus({ preventScroll: true });
+}
+
 async function keepFresh() {
   for (let live; (live = document.querySelector("[data-refresh]")); ) {
     await new Promise((resume) => setTimeout(resume, live.dataset.refresh * 1000));
-    if (document.hidden || !getSelection().isCollapsed) continue;
+    if (document.hidden || !getSelection().isCollapsed || document.querySelector("form [role=alert]")) continue;
     const response = await fetch(location.href).catch(() => null);
     if (response?.redirected) return location.reload(); // the login has ended
     if (!response?.ok) continue;
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    const next = fresh.querySelector("main > div");
-    if (next.outerHTML !== live.outerHTML) live.replaceWith(next);
+    const focused = document.activeElement;
+    update(document.querySelector(".outages"), fresh.querySelector(".outages"));
+    update(live, fresh.querySelector("main > div:not(.outages)"));
+    refocus(focused);
   }
 }
 
