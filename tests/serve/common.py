@@ -5,6 +5,8 @@ from collections import Counter
 
 from tests.support.kafka import unique
 from tests.support.ledger import rows_at
+from tests.support.spans import agent_spans, request
+from tests.support.waiting import eventually
 
 APOLOGIES = """
 graders: {no-apology: {type: contains, text: sorry, negate: true}}
@@ -21,6 +23,29 @@ def counts(service):
         series["grader"]: (series["passed"], series["failed"], series["unknown"], series["errors"])
         for series in json.loads(service.get("/api/status")[1])["series"]
     }
+
+
+def graded(service, passed, failed, unknown=0):
+    """Waits for exactly these verdicts."""
+
+    def reached():
+        assert counts(service) == {"no-apology": (passed, failed, unknown, 0)}
+        return True
+
+    eventually(reached, every=0.3)
+
+
+def reading(service, topic):
+    return service.metric("tracegrade_consumer_lag_records", topic=topic) is not None
+
+
+def dead_letters(service):
+    return json.loads(service.get("/api/dead-letters")[1])
+
+
+def whole(prefix, count):
+    """One request for each of that many passing traces."""
+    return [request(agent_spans(f"{prefix}{n}")) for n in range(count)]
 
 
 def closings(database_url):

@@ -104,6 +104,16 @@ async def create_topic(bootstrap, name=None, partitions=4, configs=None):
     return name
 
 
+async def delete_topic(bootstrap, name, wait=True):
+    async with kafka_admin(bootstrap) as admin:
+        await admin.delete_topics([name])
+
+        async def gone():
+            return not wait or name not in await admin.list_topics()
+
+        await eventually_async(gone)
+
+
 async def produce(bootstrap, topic, records, **producer_options):
     """Each record is a value, or the keyword arguments of `send` (value, key, partition, timestamp_ms)."""
     options = {"acks": "all", "max_request_size": 2**24} | producer_options

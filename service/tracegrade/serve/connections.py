@@ -14,7 +14,6 @@ from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.kafka.connection import (
-    MAX_RECORD_BYTES,
     bootstrap_servers,
     ensure_own_topics,
     kafka_broker,
@@ -31,6 +30,7 @@ from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput, Unavailable
 from tracegrade.core.settings import Settings
 from tracegrade.core.traces.compiled import suggest
+from tracegrade.core.traces.limits import MAX_FRAGMENT_BYTES
 from tracegrade.features.rubrics.checkup import Check
 
 _PATIENCE_SECONDS = 15
@@ -173,12 +173,14 @@ async def _inspect_own_topic(broker: KafkaBroker, config: KafkaConfig, topic: st
     if refused:
         return Check(f"topic {topic}", True, "exists; its settings cannot be read without DescribeConfigs")
     actual = {name: value for name, value, *_ in entries}
-    wrong = [
-        key
-        for key in ("cleanup.policy", "message.timestamp.type")
-        if actual[key] != wanted.get(key, actual[key])
-    ]
-    if wanted and int(actual["max.message.bytes"]) < MAX_RECORD_BYTES:
-        wrong.append("max.message.bytes")
-    fix = "set " + ", ".join(f"{key}={wanted[key]}" for key in wrong)
-    return Check(f"topic {topic}", not wrong, fix if wrong else "exists")
+    if not wanted:
+        return Check(f"topic {topic}", True, "exists")
+    if "compact" in actual.get("cleanup.policy", ""):
+        return Check(f"topic {topic}", False, "set cleanup.policy=delete: its records have no keys")
+    limit = int(actual.get("max.message.bytes") or wanted["max.message.bytes"])
+    if limit < MAX_FRAGMENT_BYTES:
+        advice = f"if you can, set max.message.bytes={wanted['max.message.bytes']}"
+        return Check(
+            f"topic {topic}", True, f"exists; a span over {limit} bytes compressed is lost; {advice}"
+        )
+    return Check(f"topic {topic}", True, "exists")

@@ -66,7 +66,7 @@ async def test_every_codec_is_read(kafka, broker, codec):
 
 async def test_check_names_each_fix_and_creates_nothing(kafka, broker, database_url):
     group, source, absent = unique("g"), await create_topic(kafka), unique("absent")
-    await create_topic(kafka, f"{group}.rekey", configs={"max.message.bytes": "1000000"})
+    await create_topic(kafka, f"{group}.rekey", configs={"cleanup.policy": "compact"})
     config = Config(kafka={"group": group, "topics": [source, absent]})
     checks = await check_connections(
         config, read_settings(kafka_bootstrap_servers=kafka, database_url=database_url)
@@ -79,7 +79,7 @@ async def test_check_names_each_fix_and_creates_nothing(kafka, broker, database_
         f"topic {group}.rekey": False,
         f"topic {group}.ingest": True,
     }
-    assert checks[4].detail == "set message.timestamp.type=LogAppendTime, max.message.bytes=16777216"
+    assert checks[4].detail == "set cleanup.policy=delete: its records have no keys"
     assert not {absent, f"{group}.ingest"} & set(await partition_counts(broker))
 
 

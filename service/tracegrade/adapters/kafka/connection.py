@@ -2,11 +2,18 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from functools import partial
 
 import aiokafka.client
 from aiokafka.admin import NewTopic
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    InvalidConfigurationError,
+    InvalidRequestError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    for_code,
+)
 from aiokafka.protocol.metadata import MetadataRequest
 from faststream.kafka import KafkaBroker
 
@@ -16,7 +23,9 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.settings import Settings
 
 MAX_RECORD_BYTES = 16 * 2**20
+_CAPPED_RECORD_BYTES = (8 * 2**20, 2 * 2**20)
 _FEWEST_PARTITIONS = 4
+_SETTING_REFUSED = (PolicyViolationError, InvalidConfigurationError, InvalidRequestError)
 
 # aiokafka has no `allow.auto.create.topics`, so merely asking about a misspelt source topic would create it.
 # This private name is the only way to stop that, and it holds for every aiokafka client in the process.
@@ -42,7 +51,7 @@ def kafka_broker(config: KafkaConfig, settings: Settings) -> KafkaBroker:
         security=broker_security(config.security, settings),
         sasl_oauth_token_provider=token_provider(config.security, settings),
         allow_auto_create_topics=False,
-        metadata_max_age_ms=30_000,  # how soon a new source topic or partition is noticed
+        metadata_max_age_ms=30_000,
         acks="all",
         # Assembly drops repeats anyway, and aiokafka's idempotent producer never recovers from a failed batch.
         enable_idempotence=False,
@@ -68,19 +77,42 @@ async def ensure_own_topics(broker: KafkaBroker, config: KafkaConfig, *, dry_run
         _FEWEST_PARTITIONS, *(existing.get(name, 0) for name in [*config.source_topics, config.rekey_topic])
     )
     replication = config.replication or min(3, len((await admin.describe_cluster())["brokers"]))
-    topics = [
-        NewTopic(name, partitions, replication, topic_configs=topic_settings(name, config)) for name in absent
-    ]
-    response = await admin.create_topics(topics, validate_only=dry_run)
-    for name, code, message in response.topic_errors:
-        if code and for_code(code) is not TopicAlreadyExistsError:  # another replica may have won
-            raise BadInput(
-                f"cannot create the Kafka topic {name}: {message or for_code(code).__name__} "
-                f"Allow it, or create the topic yourself with {topic_settings(name, config)}"
-            )
-    if not dry_run:
-        log.info("created Kafka topics", extra={"topics": absent, "partitions": partitions})
+    for name in absent:
+        await _create(broker, NewTopic(name, partitions, replication), config, dry_run=dry_run)
     return absent
+
+
+async def _create(broker: KafkaBroker, topic: NewTopic, config: KafkaConfig, *, dry_run: bool) -> None:
+    wanted = topic_settings(topic.name, config)
+    for topic.topic_configs in _concessions(wanted):
+        response = await broker.config.admin_client.create_topics([topic], validate_only=dry_run)
+        [(_, code, message)] = response.topic_errors
+        if for_code(code) is TopicAlreadyExistsError:  # another replica has won
+            return
+        if not code:
+            if not dry_run:
+                details = {"topic": topic.name, "partitions": topic.num_partitions}
+                log.info("created a Kafka topic", extra=details | {"settings": topic.topic_configs})
+            return
+        if for_code(code) not in _SETTING_REFUSED:
+            break
+    raise BadInput(
+        f"cannot create the Kafka topic {topic.name}: {message or for_code(code).__name__} "
+        f"Allow it, or create the topic yourself with {wanted}"
+    )
+
+
+def _concessions(wanted: dict[str, str]) -> Iterator[dict[str, str]]:
+    """Managed services cap or forbid some settings. Retention is never given up: the topics hold raw spans."""
+    if not wanted:
+        yield wanted
+        return
+    optional = ["segment.ms", "message.timestamp.type", "cleanup.policy"]
+    for size in (MAX_RECORD_BYTES, *_CAPPED_RECORD_BYTES, None):
+        for count in range(len(optional) + 1):
+            settings = wanted | {"max.message.bytes": str(size)}
+            dropped = optional[:count] + ([] if size else ["max.message.bytes"])
+            yield {key: value for key, value in settings.items() if key not in dropped}
 
 
 def topic_settings(topic: str, config: KafkaConfig) -> dict[str, str]:

@@ -59,8 +59,26 @@ async def save_checkpoints(tx: Executor, checkpoints: Sequence[Checkpoint]) -> N
         raise Fenced
 
 
-async def forget_checkpoints(db: Executor, streams: Sequence[str]) -> None:
-    await db.execute("DELETE FROM checkpoints WHERE stream = ANY($1::text[])", streams)
+async def forget_checkpoints(db: Executor, streams: Sequence[str], *, lost: bool = False) -> None:
+    """Fences their owners. The audit books what those had in memory as `lost`, or else as read again elsewhere."""
+    column = "dead_letters" if lost else "repeats"
+    await db.execute(
+        f"""WITH gone AS (DELETE FROM checkpoints WHERE stream = ANY($1::text[]) RETURNING stream)
+            UPDATE balances SET {column} = {column} + in_memory, in_memory = 0, resume_clock = NULL
+            WHERE stream IN (SELECT stream FROM gone)""",
+        streams,
+    )
+
+
+async def needed_since(db: Executor, streams: Sequence[str], within: float) -> float | None:
+    """The time on the log from which these streams are unfinished. None unless they ran `within` seconds ago."""
+    since: float | None = await db.fetchval(
+        """SELECT min(resume_clock) FROM checkpoints JOIN balances USING (stream)
+           WHERE stream = ANY($1::text[]) AND resume_clock > 0 AND updated_at > now() - make_interval(secs => $2)""",
+        streams,
+        within,
+    )
+    return since
 
 
 async def pipeline_clock(db: Executor) -> float | None:
@@ -70,16 +88,3 @@ async def pipeline_clock(db: Executor) -> float | None:
             WHERE updated_at > now() - interval '{_ABANDONED}'"""
     )
     return clock
-
-
-async def share_watermarks(db: Executor, own: dict[str, float]) -> dict[str, float]:
-    """Publish how far our source partitions have been re-keyed, and learn the same of all others."""
-    rows = await db.fetch(
-        """WITH saved AS (
-               INSERT INTO watermarks SELECT * FROM unnest($1::text[], $2::float8[]) ORDER BY 1
-               ON CONFLICT (source) DO UPDATE SET time = excluded.time)
-           SELECT source, time FROM watermarks""",
-        list(own),
-        list(own.values()),
-    )
-    return {row["source"]: row["time"] for row in rows} | own

@@ -51,10 +51,6 @@ async def settle_in_kafka(db: Executor, place: KafkaPlace, *, move: bool = False
     )
 
 
-async def leave_kafka(db: Executor) -> None:
-    await db.execute("UPDATE installation SET kafka_cluster = NULL, kafka_group = NULL")
-
-
 async def report_process(db: Executor, process_id: str, outline: Outline) -> list[Process]:
     """Says that this process runs, and returns the others that do."""
     started_at = await db.fetchval(

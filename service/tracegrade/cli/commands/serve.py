@@ -1,4 +1,4 @@
-"""`serve` and `migrate`."""
+"""`serve`, `migrate` and `adopt`."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -58,3 +58,12 @@ def migrate(config: ConfigOption = None) -> None:
     """Bring the database's schema up to date. `serve` also does so as it starts."""
     with_runtime(config, lambda runtime: runtime.db.ping(), upgrade=True)
     print("The schema is up to date.")
+
+
+@app.command()
+def adopt(config: ConfigOption = None) -> None:
+    """Make the configured Kafka cluster, group and topics this database's. Stop `serve` first."""
+    from tracegrade.features.installation import ownership
+
+    with_runtime(config, ownership.adopt)
+    print("This database now owns the configured group and topics.")

@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
@@ -43,8 +43,8 @@ class Intake:
         except BadInput as error:
             await self.record_refusal(route, str(error))
             raise
-        await self._store(payloads)
-        return accepted
+        too_large = await self._store(payloads)
+        return Accepted(accepted.fragments - len(too_large), [*accepted.rejections, *too_large])
 
     async def export(self, route: str, body: bytes, signal: Signal, encoding: Format) -> ExportResponse:
         """An OTLP export, and OTLP's reply to it."""
@@ -69,10 +69,12 @@ class Intake:
         async with self._one_large_request:
             return await asyncio.to_thread(work)
 
-    async def _store(self, payloads: list[bytes]) -> None:
-        if payloads:
-            async with asyncio.timeout(_ACCEPT_TIMEOUT):
-                await self._transport.accept(payloads)
+    async def _store(self, payloads: list[bytes]) -> Sequence[Rejection]:
+        """Returns what the transport could not carry."""
+        if not payloads:
+            return ()
+        async with asyncio.timeout(_ACCEPT_TIMEOUT):
+            return await self._transport.accept(payloads) or ()
 
 
 def _payloads(route: str, decoded: Decoded) -> list[bytes]:

@@ -1,6 +1,7 @@
 """Assembles, grades and stores the partitions of a topic that holds each trace in one partition."""
 
 import math
+import time
 from collections.abc import Collection
 
 from aiokafka import TopicPartition
@@ -9,21 +10,25 @@ from faststream.kafka import KafkaBroker
 from tracegrade.adapters.store.checkpoints import claim
 from tracegrade.core.pipeline.assembly import Arrival
 from tracegrade.core.pipeline.clock import LogClock, Watermarks, source_name
-from tracegrade.core.pipeline.fragment_batch import unpack
+from tracegrade.core.pipeline.topic_batches import read_batch
 from tracegrade.features.intake import metrics
 from tracegrade.features.intake.group import GroupMember, OwnedPartition
 from tracegrade.features.intake.progress import StreamProgress
 from tracegrade.features.intake.recorder import Recorder
-from tracegrade.features.intake.rekey import decode_source
 from tracegrade.features.intake.streams import Reading, Streams
+from tracegrade.features.intake.topics import TopicWatch
 from tracegrade.features.runtime import Runtime
+
+_CLOCK_SKEW = 3600  # no replica's clock is further ahead of ours
 
 
 class PartitionAssembler(GroupMember):
     """PostgreSQL holds the true position. Offsets are committed to Kafka only for tools that watch lag."""
 
-    def __init__(self, runtime: Runtime, broker: KafkaBroker, group: str, topics: Collection[str]) -> None:
-        super().__init__(runtime, broker, group, topics)
+    def __init__(
+        self, runtime: Runtime, broker: KafkaBroker, watch: TopicWatch, group: str, topics: Collection[str]
+    ) -> None:
+        super().__init__(runtime, broker, watch, group, topics)
         self._rekeyed = runtime.config.kafka.rekey_topic in topics
         self._streams = Streams(runtime, Recorder(runtime, self.stay_or_leave))
         self._progress: dict[TopicPartition, StreamProgress] = {}
@@ -40,7 +45,7 @@ class PartitionAssembler(GroupMember):
         end = (await self.consumer.end_offsets([partition]))[partition]
         if checkpoint.resume is None and not self._rekeyed:
             checkpoint.resume = await self.starting_offset(partition)
-        if checkpoint.resume is None or checkpoint.resume > end:  # or the topic was made anew
+        if checkpoint.resume is None or checkpoint.resume > end:  # or the log was cut short
             checkpoint.resume, checkpoint.high_water = earliest, None
         progress = StreamProgress(checkpoint, self.runtime.config.assembly)
         await progress.restore(self.runtime.db)
@@ -66,15 +71,16 @@ class PartitionAssembler(GroupMember):
                 if owned.clock.time == -math.inf:  # just claimed
                     owned.clock = LogClock(progress.resume_clock)
                 arrivals = self._keyed(owned, progress)
-                clock = owned.clock.time
+                clock = self.time_of(owned)
             replay_ended = owned.offset >= progress.read_before
             readings.append(Reading(progress, arrivals, owned.rejections, clock, owned.offset, replay_ended))
         await self._streams.advance(readings)
 
     def _keyed(self, owned: OwnedPartition, progress: StreamProgress) -> list[Arrival]:
+        assert owned.reader
         arrivals = []
         for record, arrived in zip(owned.records, owned.times, strict=True):
-            decoded = decode_source(self.runtime.config, owned, record)
+            decoded = owned.reader.decode(self.runtime.config, record)
             if record.key is None:
                 metrics.UNKEYED_RECORDS.inc()
             owned.rejections += decoded.rejections
@@ -86,8 +92,9 @@ class PartitionAssembler(GroupMember):
 
 def _rekeyed(owned: OwnedPartition, progress: StreamProgress, watermarks: Watermarks) -> list[Arrival]:
     arrivals = []
+    latest = time.time() + _CLOCK_SKEW
     for record in owned.records:
-        batch = unpack(record.value or b"", owned.position(record))
+        batch = read_batch(record.value or b"", owned.position(record), latest)
         arrivals += batch.arrivals(
             record.offset, record.serialized_value_size, record.offset < progress.read_before
         )

@@ -12,20 +12,26 @@ from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.kafka.consumer import POLL_MS, group_consumer, keep_membership
+from tracegrade.adapters.store.sources import clear_start_offset, start_offset
 from tracegrade.core.pipeline.clock import LogClock, source_name
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
-from tracegrade.features.loops import Every, Interrupted, rest
+from tracegrade.features.intake.source_records import SourceReader
+from tracegrade.features.intake.topics import TopicWatch
+from tracegrade.features.loops import Blocked, Every, Interrupted, rest
 from tracegrade.features.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
 KAFKA_TIMEOUT = 60
+PATIENCE_SECONDS = 60  # with a rebalance, a partition's leader or another consumer
 _TURN_BYTES = 10 * 2**20
 _RECORD_OVERHEAD = 1000
 _LOG_APPEND_TIME = 1
 # With no answer from the broker for this long, producers were cut off too and need time to retry.
 _OUTAGE_SECONDS = 5
+# The first turns after a failure succeed anyway, before the replay reaches what failed.
+_RECOVERY_SECONDS = 5
 
 Fetched = Mapping[TopicPartition, Sequence[ConsumerRecord]]
 
@@ -33,8 +39,9 @@ Fetched = Mapping[TopicPartition, Sequence[ConsumerRecord]]
 class OwnedPartition:
     """A partition that this member has claimed."""
 
-    def __init__(self, partition: TopicPartition, offset: int) -> None:
+    def __init__(self, partition: TopicPartition, offset: int, *, is_source: bool) -> None:
         self.partition = partition
+        self.reader = SourceReader() if is_source else None
         self.name = source_name(*partition)
         self.fetched_to = offset
         self.clock = LogClock()
@@ -46,11 +53,15 @@ class OwnedPartition:
         self.rejections: list[Rejection] = []
         self.frozen_until = 0.0  # after an outage, the clock waits for producers to retry
         self.interrupted = False  # the broker has just come back
+        self.heard_at = time.monotonic()
 
     @property
     def offset(self) -> int:
         """The first that has not been handed to `process`."""
-        return self.undated[0].offset if self.undated else self.fetched_to
+        if self.undated:
+            return int(self.undated[0].offset)
+        held_at = self.reader.held_at if self.reader else None
+        return self.fetched_to if held_at is None else held_at
 
     def position(self, record: ConsumerRecord) -> str:
         return f"{self.name}@{record.offset}"
@@ -59,17 +70,23 @@ class OwnedPartition:
 class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
     consumer: AIOKafkaConsumer
 
-    def __init__(self, runtime: Runtime, broker: KafkaBroker, group: str, topics: Collection[str]) -> None:
+    def __init__(
+        self, runtime: Runtime, broker: KafkaBroker, watch: TopicWatch, group: str, topics: Collection[str]
+    ) -> None:
         self.runtime = runtime
         self.broker = broker
+        self.watch = watch
         self.topics = topics
+        self.has_joined = False
         self.owned: dict[TopicPartition, OwnedPartition] = {}
         self._group = group
         self._turning = asyncio.Lock()
         self._stop = asyncio.Event()
         self._revoking = False
+        self._rebalancing_since: float | None = time.monotonic()
         self._unclaimed: set[TopicPartition] = set()
         self._answered_at: dict[TopicPartition, float] = {}  # outlives a rebalance, which an outage brings
+        self._failed_at: float | None = None
         self._housekeeping = Every(1)
         self._turn_records = 8
 
@@ -89,17 +106,25 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
     def forget(self) -> None:
         """Drop whatever was built from the owned partitions."""
 
+    def obstacle(self) -> Blocked | None:
+        """What holds this kind of member back, though its turns succeed."""
+        return None
+
+    def time_of(self, owned: OwnedPartition) -> float:
+        return min(owned.clock.time, self.watch.checked_at)
+
     async def run(self, stop: asyncio.Event) -> None:
         self._stop = stop
         timeout = self.runtime.config.kafka.session_timeout
-        async with group_consumer(self.broker, self._group, self.topics, self, timeout) as self.consumer:
-            try:
+        self.runtime.pulses.beat(self._group)
+        try:
+            async with group_consumer(self.broker, self._group, self.topics, self, timeout) as self.consumer:
                 while not stop.is_set():
                     await self._poll_and_process(stop)
                 await self.on_partitions_revoked(())
-            finally:
-                self.runtime.pulses.forget(self._group)
-                self._drop()
+        finally:
+            self.runtime.pulses.forget(self._group)
+            self._drop()
 
     async def _poll_and_process(self, stop: asyncio.Event) -> None:
         self.runtime.pulses.beat(self._group)
@@ -107,12 +132,35 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         try:
             await self._turn(fetched)
         except Interrupted:
+            await self._commit_offsets()
             self._start_over()
-        except Exception:
+        except Exception as error:
             logger.exception("pausing, then resuming from what is stored", extra={"group": self._group})
             metrics.FAILURES.inc()
+            self.runtime.pulses.blocked(self._group, error)
+            self._failed_at = time.monotonic()
             self._start_over()
             await rest(stop, 1)
+
+    def _report_progress(self) -> None:
+        if obstacle := self._obstacle_in_kafka() or self.obstacle():
+            self.runtime.pulses.blocked(self._group, obstacle)
+        elif self._failed_at is None or time.monotonic() - self._failed_at > _RECOVERY_SECONDS:
+            self.runtime.pulses.progressed(self._group)
+
+    def _obstacle_in_kafka(self) -> Blocked | None:
+        overdue = time.monotonic() - PATIENCE_SECONDS
+        if self._rebalancing_since is not None and self._rebalancing_since < overdue:
+            return Blocked("kafka", "its group does not finish rebalancing")
+        for owned in self.owned.values():
+            if owned.heard_at < overdue:
+                return Blocked("kafka", f"no broker answers for {owned.name}")
+            if owned.reader and owned.reader.held_at is not None:
+                advice = "correct `mapping`; `tracegrade inspect` tries it on a file of them"
+                return Blocked(
+                    "mapping", f"no record from {owned.name}@{owned.offset} on can be read: {advice}"
+                )
+        return None
 
     async def stay_or_leave(self) -> None:
         """For a long turn to call. A rebalance must not wait for it, and Kafka must not take it for dead."""
@@ -121,19 +169,21 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         self.runtime.pulses.beat(self._group)
         await keep_membership(self.consumer)
 
-    async def starting_offset(self, partition: TopicPartition) -> int:
-        """The group's committed offset, or for a new group what `kafka.start` asks for."""
-        config = self.runtime.config.kafka
-        offset: int | None = await self.consumer.committed(partition)
+    async def starting_offset(self, partition: TopicPartition, read_to: int | None = None) -> int:
+        """The first that is known of: a start that is due, the group's commit, `read_to`, the beginning."""
+        name = source_name(*partition)
+        due = await start_offset(self.runtime.db, name)
+        known = (due, await self.consumer.committed(partition), read_to)
+        offset = next((each for each in known if each is not None), None)
         if offset is None:
-            skip = config.start == "latest" and partition.topic in config.source_topics
-            find = self.consumer.end_offsets if skip else self.consumer.beginning_offsets
-            offset = int((await find([partition]))[partition])
-            await self.consumer.commit({partition: offset})
+            offset = int((await self.consumer.beginning_offsets([partition]))[partition])
+        if due is not None:
+            await self.consumer.commit({partition: due})
+            await clear_start_offset(self.runtime.db, name)
         return offset
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        self._revoking = True
+        self._revoking, self._rebalancing_since = True, time.monotonic()
         async with self._turning:
             self._revoking = False
             await self._commit_offsets()
@@ -141,7 +191,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
             self._unclaimed = set()
 
     async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        self._unclaimed = set(assigned)
+        self._unclaimed, self._rebalancing_since, self.has_joined = set(assigned), None, True
         logger.info(
             "assigned", extra={"group": self._group, "partitions": sorted(source_name(*p) for p in assigned)}
         )
@@ -160,18 +210,29 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         async with self._turning:
             for owned in self.owned.values():
                 await self._receive(owned, fetched.get(owned.partition, ()))
+            if self._unclaimed or any(self._is_past_the_check(owned) for owned in self.owned.values()):
+                await self.watch.check()
             # What was fetched for an unclaimed partition is read again after the seek.
             for partition in sorted(self._unclaimed):
-                async with asyncio.timeout(KAFKA_TIMEOUT):
-                    self.owned[partition] = OwnedPartition(partition, await self.claim(partition))
-                self.consumer.seek(partition, self.owned[partition].offset)
-                self.consumer.resume(partition)
-                self._unclaimed.discard(partition)
+                await self._take_over(partition)
             if self.owned:
                 await self.process()
-                if self._housekeeping.due():
-                    await self._commit_offsets()
-                    self._report_lag()
+            if self._housekeeping.due():
+                await self._commit_offsets()
+                self._report_lag()
+                self._report_progress()
+
+    def _is_past_the_check(self, owned: OwnedPartition) -> bool:
+        return bool(owned.times) and owned.times[-1] > self.watch.checked_at
+
+    async def _take_over(self, partition: TopicPartition) -> None:
+        async with asyncio.timeout(KAFKA_TIMEOUT):
+            offset = await self.claim(partition)
+        is_source = partition.topic in self.runtime.config.kafka.source_topics
+        self.owned[partition] = OwnedPartition(partition, offset, is_source=is_source)
+        self.consumer.seek(partition, offset)
+        self.consumer.resume(partition)
+        self._unclaimed.discard(partition)
 
     async def _receive(self, owned: OwnedPartition, fetched: Sequence[ConsumerRecord]) -> None:
         partition, now = owned.partition, time.time()
@@ -179,9 +240,18 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         async with asyncio.timeout(KAFKA_TIMEOUT):
             position = await self.consumer.position(partition)
             resumed_at = fetched[0].offset if fetched else position
-            if resumed_at > owned.fetched_to:  # transaction markers leave gaps too
-                await self._notice_expiry(owned)
+            if resumed_at != owned.fetched_to:  # transaction markers leave gaps too
+                await self._notice_loss(owned, resumed_at)
         owned.fetched_to = position
+        if fetched or partition in self.consumer.paused():
+            owned.heard_at = time.monotonic()
+        if owned.reader:
+            fetched, again_from = owned.reader.admit(self.runtime.config, fetched)
+            if again_from is not None:
+                self.consumer.seek(partition, again_from)
+                owned.fetched_to = again_from
+                owned.undated = [record for record in owned.undated if record.offset < again_from]
+                return
         more = position < (self.consumer.highwater(partition) or 0)
         if (records := [*owned.undated, *fetched]) and (fetched or not more):
             stamps = [(record.timestamp or 0) / 1000 for record in records]
@@ -199,28 +269,40 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
             self._answered_at[partition] = answered
         if answered <= previous:
             return
+        owned.heard_at = time.monotonic()
         if answered - previous > _OUTAGE_SECONDS:
             owned.frozen_until = now + self.runtime.config.assembly.quiet
             owned.interrupted = True
         # The latest answer was made after the previous one arrived, however long this process then stood still.
-        if owned.offset >= self.consumer.highwater(partition) and now >= owned.frozen_until:
+        at_end = not owned.undated and owned.fetched_to >= self.consumer.highwater(partition)
+        if at_end and now >= owned.frozen_until:
             owned.clock.catch_up(previous)
 
-    async def _notice_expiry(self, owned: OwnedPartition) -> None:
-        earliest = (await self.consumer.beginning_offsets([owned.partition]))[owned.partition]
-        if earliest > owned.fetched_to:
+    async def _notice_loss(self, owned: OwnedPartition, resumed_at: int) -> None:
+        if resumed_at < owned.fetched_to:
+            await self.watch.check()  # most likely the topic was made anew
+            reason = (
+                "the log was cut short or replaced; it is read again, and what it no longer holds is lost"
+            )
+        else:
+            earliest = (await self.consumer.beginning_offsets([owned.partition]))[owned.partition]
+            if earliest <= owned.fetched_to:
+                return
             reason = (
                 f"Kafka deleted {earliest - owned.fetched_to} records before they were read; keep them longer"
             )
-            logger.error(reason, extra={"partition": owned.name})
-            owned.rejections.append(Rejection(f"{owned.name}@{owned.fetched_to}", reason))
+        logger.error(reason, extra={"partition": owned.name})
+        owned.rejections.append(Rejection(f"{owned.name}@{owned.fetched_to}", reason))
 
     async def _commit_offsets(self) -> None:
-        if not self.owned:
+        offsets = {
+            p: self.safe_offset(owned) for p, owned in self.owned.items() if self.watch.is_same(p.topic)
+        }
+        if not offsets:
             return
         try:
             async with asyncio.timeout(5):
-                await self.consumer.commit({p: self.safe_offset(owned) for p, owned in self.owned.items()})
+                await self.consumer.commit(offsets)
         except (KafkaError, TimeoutError) as error:  # the next owner only reads a little again
             logger.warning(
                 "offsets not committed", extra={"group": self._group, "error": type(error).__name__}

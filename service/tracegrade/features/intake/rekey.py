@@ -2,127 +2,169 @@
 
 import asyncio
 import math
+import time
 import zlib
-from collections import deque
-from collections.abc import Collection
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable
 
 from aiokafka import ConsumerRecord, TopicPartition
 from faststream.kafka import KafkaBroker
 
-from tracegrade.adapters.kafka.connection import partition_counts
-from tracegrade.adapters.kafka.producer import publish_all
-from tracegrade.adapters.store.checkpoints import forget_checkpoints, share_watermarks
+from tracegrade.adapters.kafka.producer import Record, publish_all
+from tracegrade.adapters.store.checkpoints import forget_checkpoints
+from tracegrade.adapters.store.sources import RekeyClock, SourceProgress, share_progress, source_progress
 from tracegrade.adapters.telemetry import traced
-from tracegrade.core.config.model import Config
-from tracegrade.core.pipeline.clock import Watermarks, source_name
-from tracegrade.core.pipeline.fragment_batch import Packer, placed, unpack
-from tracegrade.core.reading.otlp.requests import Signal
-from tracegrade.core.reading.payload import decode_payload
+from tracegrade.core.pipeline.clock import source_name
+from tracegrade.core.pipeline.fragment_batch import Packer
+from tracegrade.core.pipeline.topic_batches import heartbeat, read_batch
 from tracegrade.core.traces.model import Decoded
-from tracegrade.features.intake.group import KAFKA_TIMEOUT, GroupMember, OwnedPartition
-from tracegrade.features.loops import Every
+from tracegrade.features.intake.group import KAFKA_TIMEOUT, PATIENCE_SECONDS, GroupMember, OwnedPartition
+from tracegrade.features.intake.topics import TopicWatch
+from tracegrade.features.loops import Blocked, Every
 from tracegrade.features.runtime import Runtime
 
 _SHARE_OF_BUFFER_AHEAD = 1 / 4
 
 
 class Rekeyer(GroupMember):
-    """At least once: offsets move only after `acks=all`, and assembly drops the repeats."""
+    """At least once: offsets move only after `acks=all`, and assembly drops the repeats.
 
-    def __init__(self, runtime: Runtime, broker: KafkaBroker, group: str, topics: Collection[str]) -> None:
-        super().__init__(runtime, broker, group, topics)
-        self._heartbeat = Every(0.2)
-        self._comparison = Every(0.5)
-        self._recount = Every(60)
-        self._destinations = 0
+    Re-keyers pool their progress in PostgreSQL, each after its records are acknowledged. So a heartbeat with the
+    slowest source's time, sent by any of them, follows every record from before that time.
+    """
+
+    def __init__(
+        self, runtime: Runtime, broker: KafkaBroker, watch: TopicWatch, group: str, topics: Collection[str]
+    ) -> None:
+        super().__init__(runtime, broker, watch, group, topics)
+        config = runtime.config.kafka
+        self._destination = config.rekey_topic
+        self._sources = [source_name(*p) for topic in topics for p in watch.partitions(topic)]
+        # While all is idle, only the owner of this partition sends heartbeats.
+        self._timekeeping = TopicPartition(config.ingest_topic, 0)
+        self._sharing = Every(0.5)
         self.forget()
 
     def forget(self) -> None:
         self._forwarded: dict[TopicPartition, int] = {}
+        self._stored_times: dict[TopicPartition, float] = {}
+        self._introduced: set[TopicPartition] = set()
         # The time and bytes of what was forwarded past the slowest source.
         self._ahead: dict[TopicPartition, deque[tuple[float, int]]] = {}
+        self._announced: tuple[int, float] | None = None
+        self._clock: RekeyClock | None = None
+        self._clock_moved_at = time.monotonic()
 
     async def claim(self, partition: TopicPartition) -> int:
+        name = source_name(*partition)
         # A checkpoint from a time of `keyed: true` must not be resumed from, should that time return.
-        await forget_checkpoints(self.runtime.db, [source_name(*partition)])
-        self._forwarded[partition] = await self.starting_offset(partition)
+        await forget_checkpoints(self.runtime.db, [name])
+        progress = await source_progress(self.runtime.db, name)
+        self._forwarded[partition] = await self.starting_offset(partition, progress.read_to)
+        self._stored_times[partition] = progress.time
         self._ahead[partition] = deque()
         return self._forwarded[partition]
 
     def safe_offset(self, owned: OwnedPartition) -> int:
         return self._forwarded[owned.partition]
 
-    async def process(self) -> None:
-        records = sum(len(owned.records) for owned in self.owned.values())
-        watermarks = {o.name: o.clock.time for o in self.owned.values() if o.clock.time > -math.inf}
-        partitions = {topic: len(self.consumer.partitions_for_topic(topic) or [0]) for topic in self.topics}
-        if self._heartbeat.due() or records:
-            with traced("re-key batch", records=records):
-                await self._forward(watermarks, partitions)
-        if self._comparison.due() or self.consumer.paused() or any(map(self._too_far_ahead, self._ahead)):
-            await self._keep_in_step(watermarks, partitions)
+    def obstacle(self) -> Blocked | None:
+        patience = PATIENCE_SECONDS + self.runtime.config.assembly.quiet
+        if (
+            self._clock
+            and self._timekeeping in self.owned
+            and time.monotonic() - self._clock_moved_at > patience
+        ):
+            return Blocked("clock", f"no consumer makes progress on {self._clock.slowest}")
+        return None
 
-    async def _forward(self, watermarks: dict[str, float], partitions: dict[str, int]) -> None:
-        topic = self.runtime.config.kafka.rekey_topic
-        if self._recount.due() or not self._destinations:
-            self._destinations = (await partition_counts(self.broker))[topic]
-        packers = [Packer() for _ in range(self._destinations)]
-        for owned in self.owned.values():
-            packers[0].reject(owned.rejections)
+    async def process(self) -> None:
+        for partition in list(self._stored_times):  # claimed in this turn, so nothing is read yet
+            self.owned[partition].clock.catch_up(self._stored_times.pop(partition))
+        busy = [owned for owned in self.owned.values() if owned.records or owned.rejections]
+        if busy:
+            await self._introduce(busy)
+            with traced("re-key batch", records=sum(len(owned.records) for owned in busy)):
+                await self._forward(busy)
+        self._forwarded = {partition: owned.offset for partition, owned in self.owned.items()}
+        if self._sharing.due() or busy or self.consumer.paused():
+            # This also stops re-keying while PostgreSQL is down, so the backlog stays in the source topic.
+            clock = await self._share({owned: self.time_of(owned) for owned in self.owned.values()})
+            if busy or self._timekeeping in self.owned:
+                await self._announce(clock)
+            self._keep_in_step(clock.time)
+
+    async def _introduce(self, busy: list[OwnedPartition]) -> None:
+        """If a source turns out to have history, assemblers must turn their clocks back before they get it."""
+        first = {
+            owned: owned.times[0] for owned in busy if owned.times and owned.partition not in self._introduced
+        }
+        if first:
+            await self._announce(await self._share(first))
+            self._introduced.update(owned.partition for owned in first)
+
+    async def _forward(self, busy: list[OwnedPartition]) -> None:
+        # Partitions added since then stay unused: hashing over them would split the traces that are open.
+        spread = self.watch.spread[self._destination]
+        packers: defaultdict[int, Packer] = defaultdict(Packer)
+        for owned in busy:
+            if owned.rejections:
+                packers[0].reject(owned.rejections)
             size = 0
-            for record, time in zip(owned.records, owned.times, strict=True):
+            for record, arrived in zip(owned.records, owned.times, strict=True):
                 decoded = self._decode(owned, record)
-                packers[record.offset % len(packers)].reject(decoded.rejections)
-                trace_id, packer = None, packers[0]
+                if decoded.rejections:
+                    packers[record.offset % spread].reject(decoded.rejections)
+                trace_id = None
                 for fragment in decoded.fragments:
                     if fragment.trace_id != trace_id:
                         trace_id = fragment.trace_id
-                        packer = packers[zlib.crc32(trace_id.encode()) % len(packers)]
-                    size += packer.add(time, fragment)
+                        packer = packers[zlib.crc32(trace_id.encode()) % spread]
+                    size += packer.add(arrived, fragment)
             if owned.records:
                 self._ahead[owned.partition].append((owned.times[-1], size))
-        sealed = [packer.seal(watermarks, partitions) for packer in packers]
-        async with asyncio.timeout(KAFKA_TIMEOUT):
-            # Each partition's last batch carries the watermarks, and must not arrive if an earlier one fails.
-            for phase in (slice(-1), slice(-1, None)):
-                records = (
-                    (number, each) for number, payloads in enumerate(sealed) for each in payloads[phase]
-                )
-                await publish_all(self.broker, topic, records)
-        self._forwarded = {partition: owned.offset for partition, owned in self.owned.items()}
+        await self._publish((number, each) for number, packer in packers.items() for each in packer.seal())
 
     def _decode(self, owned: OwnedPartition, record: ConsumerRecord) -> Decoded:
-        config = self.runtime.config
-        if record.topic == config.kafka.ingest_topic:
-            batch = unpack(record.value or b"", owned.position(record))
-            return Decoded(
-                [fragment for bundle in batch.bundles for fragment in bundle.fragments], batch.rejections
+        if owned.reader:
+            return owned.reader.decode(self.runtime.config, record)
+        batch = read_batch(record.value or b"", owned.position(record))
+        return Decoded(
+            [fragment for bundle in batch.bundles for fragment in bundle.fragments], batch.rejections
+        )
+
+    async def _share(self, times: dict[OwnedPartition, float]) -> RekeyClock:
+        own = {
+            owned.name: SourceProgress(reached, self._forwarded[owned.partition])
+            for owned, reached in times.items()
+            if reached > -math.inf
+        }
+        clock = await share_progress(self.runtime.db, own, self._sources, self.watch.missing)
+        if clock != self._clock:
+            self._clock, self._clock_moved_at = clock, time.monotonic()
+        return clock
+
+    async def _announce(self, clock: RekeyClock) -> None:
+        if (clock.era, clock.time) != self._announced:
+            payload = heartbeat(clock.era, clock.time)
+            await self._publish(
+                (each.partition, payload) for each in self.watch.partitions(self._destination)
             )
-        return decode_source(config, owned, record)
+            self._announced = clock.era, clock.time
 
-    async def _keep_in_step(self, watermarks: dict[str, float], partitions: dict[str, int]) -> None:
-        """Pause sources that run far ahead of the slowest, whose spans assembly would have to hold meanwhile.
+    async def _publish(self, records: Iterable[Record]) -> None:
+        async with asyncio.timeout(KAFKA_TIMEOUT):
+            await publish_all(self.broker, self._destination, records)
 
-        This also stops re-keying while PostgreSQL is down, so the backlog stays in the source topic.
-        """
-        slowest = Watermarks()
-        slowest.observe(await share_watermarks(self.runtime.db, watermarks), partitions)
-        clock = slowest.time
+    def _keep_in_step(self, clock: float) -> None:
+        """Pause sources that run far ahead of the slowest, whose spans assembly would have to hold meanwhile."""
+        sizes = {}
         for partition, ahead in self._ahead.items():
             while ahead and ahead[0][0] <= clock:
                 ahead.popleft()
-            (self.consumer.pause if self._too_far_ahead(partition) else self.consumer.resume)(partition)
-
-    def _too_far_ahead(self, partition: TopicPartition) -> bool:
-        peers = len(self.consumer.partitions_for_topic(partition.topic) or [0])
-        allowed = self.runtime.config.assembly.buffer * _SHARE_OF_BUFFER_AHEAD / peers
-        return sum(size for _, size in self._ahead[partition]) > allowed
-
-
-def decode_source(config: Config, owned: OwnedPartition, record: ConsumerRecord) -> Decoded:
-    """A record of one of the user's topics."""
-    signal: Signal = "logs" if record.topic in config.kafka.logs_topics else "traces"
-    decoded = decode_payload(record.value or b"", config.mapping, signal)
-    if decoded.rejections:
-        decoded.rejections = placed(decoded.rejections, owned.position(record))
-    return decoded
+            sizes[partition] = sum(size for _, size in ahead)
+        share = self.runtime.config.assembly.buffer * _SHARE_OF_BUFFER_AHEAD / len(self._sources)
+        # One partition may use the room that this member's others leave.
+        full = sum(sizes.values()) > share * len(sizes)
+        for partition, size in sizes.items():
+            (self.consumer.pause if full and size > share else self.consumer.resume)(partition)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Protocol
 
+from tracegrade.core.traces.model import Rejection
 from tracegrade.features.runtime import Runtime
 
 
@@ -12,7 +13,9 @@ class Transport(Protocol):
 
     async def connect(self) -> None: ...
     async def close(self) -> None: ...
-    async def accept(self, payloads: Sequence[bytes]) -> None: ...
+    async def accept(self, payloads: Sequence[bytes]) -> Sequence[Rejection] | None:
+        """Returns once they are durable, with any part of them that could not be carried."""
+
     async def consume(self, stop: asyncio.Event) -> None: ...
 
 

@@ -1,0 +1,84 @@
+"""Decodes one partition of a user's topic, and holds it back while `mapping` fits none of its records."""
+
+import re
+from collections.abc import Sequence
+
+from aiokafka import ConsumerRecord
+
+from tracegrade.core.config.model import Config
+from tracegrade.core.pipeline.clock import source_name
+from tracegrade.core.pipeline.fragment_batch import placed
+from tracegrade.core.reading.otlp.requests import Signal
+from tracegrade.core.reading.payload import decode_payload
+from tracegrade.core.traces.model import Decoded, Rejection
+
+_HOLD_AFTER = 20  # unreadable records in a row
+_MAY_HOLD_RECORDS = re.compile(rb"\x1f\x8b|(?:\xef\xbb\xbf)?\s*[\[{]")  # gzip or JSON
+
+
+class SourceReader:
+    """A long run of unreadable JSON at a partition's end is likelier our fault than the producer's.
+
+    So it stays in Kafka, and is read again when the configuration changes. Meanwhile the reader looks ahead:
+    one readable record shows that the run was only a burst, which then becomes dead letters.
+    """
+
+    def __init__(self) -> None:
+        self._run_start: int | None = None
+        self._run_length = 0
+        self._run_config: Config | None = None
+        self._excused_before = 0
+        self._decoded: dict[int, Decoded] = {}  # by offset, so that looking ahead costs no second decoding
+
+    @property
+    def held_at(self) -> int | None:
+        return self._run_start if self._run_length >= _HOLD_AFTER else None
+
+    def admit(
+        self, config: Config, records: Sequence[ConsumerRecord]
+    ) -> tuple[Sequence[ConsumerRecord], int | None]:
+        """The records to process now, and an offset to go back to, if any."""
+        self._decoded = {}
+        if self._run_start is not None and config is not self._run_config:
+            return (), self._end_run()
+        good, unreadable = self._split(config, records)
+        if good and self.held_at is not None:
+            self._excused_before = records[good - 1].offset
+            return (), self._end_run()
+        if good:
+            self._end_run()
+        if unreadable and self._run_start is None:
+            self._run_start, self._run_config = records[good].offset, config
+        self._run_length += unreadable
+        return records if self.held_at is None else records[:good], None
+
+    def decode(self, config: Config, record: ConsumerRecord) -> Decoded:
+        return self._decoded.pop(record.offset, None) or _decode(config, record)
+
+    def _split(self, config: Config, records: Sequence[ConsumerRecord]) -> tuple[int, int]:
+        """How many there are up to the last readable one, and how much unreadable JSON follows it."""
+        unreadable = 0
+        for index in reversed(range(len(records))):
+            record = records[index]
+            decoded = self._decoded[record.offset] = _decode(config, record)
+            if decoded.fragments or record.offset < self._excused_before:
+                return index + 1, unreadable
+            if _MAY_HOLD_RECORDS.match(record.value or b""):
+                unreadable += len(decoded.rejections)
+        return 0, unreadable
+
+    def _end_run(self) -> int | None:
+        start, self._run_start, self._run_length = self._run_start, None, 0
+        return start
+
+
+def _decode(config: Config, record: ConsumerRecord) -> Decoded:
+    signal: Signal = "logs" if record.topic in config.kafka.logs_topics else "traces"
+    try:
+        decoded = decode_payload(record.value or b"", config.mapping, signal)
+    except Exception as error:  # it would fail the same way on every try
+        decoded = Decoded(rejections=[Rejection("value", f"decoding failed with {type(error).__name__}")])
+    if decoded.rejections:
+        position = f"{source_name(record.topic, record.partition)}@{record.offset}"
+        decoded.rejections = placed(decoded.rejections, position)
+    return decoded
