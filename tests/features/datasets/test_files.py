@@ -88,7 +88,7 @@ def test_a_spreadsheet_is_read_as_people_fill_it_in():
             "cases.jsonl:2: this id '1' is also at cases.jsonl:1",
         ),
         ('{"input": "a"}\n{"input": \n', "cases.jsonl:2"),
-        ('{"question": "a"}', "needs `input`"),
+        ('{"text": "a"}', "needs `input`.*--map"),
         ('{"input": "a", "enabled": "false"}', "true or false"),
         ('{"input": "a", "graders": "right"}', "list of grader names"),
         ('{"input": "a", "id": [1]}', "`id` is"),

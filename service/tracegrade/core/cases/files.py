@@ -7,11 +7,12 @@ from typing import BinaryIO, Literal, TypeVar, cast
 
 import msgspec
 
+from tracegrade.core.cases.columns import ColumnMap
 from tracegrade.core.cases.model import Case, Fields, case_id, checked_case
 from tracegrade.core.cases.sheets import KNOWN_COLUMNS, read_cells, write_sheet
 from tracegrade.core.errors import BadInput, TooLarge
 from tracegrade.core.files.tables import strict_rows
-from tracegrade.core.runs.answers import AnswerRecord, Outputs
+from tracegrade.core.runs.answers import AnswerRecord, Outputs, output_key
 
 MAX_CASES = 500_000
 
@@ -20,9 +21,18 @@ Located = tuple[str, Fields]  # where a row was found, and the row
 Checked = TypeVar("Checked", Case, AnswerRecord)
 
 
-def file_rows(stream: BinaryIO, name: str) -> Iterator[Located]:
-    for row in strict_rows(stream, name, KNOWN_COLUMNS):
-        yield row.position, read_cells(row.fields) if row.from_csv else row.fields
+def file_rows(stream: BinaryIO, name: str, mapped: Sequence[str] = ()) -> Iterator[Located]:
+    """`mapped` holds pairs such as `input=question`."""
+    columns = ColumnMap(mapped)
+    rows = (
+        (row, columns.apply(row.fields))
+        for row in strict_rows(stream, name, {*KNOWN_COLUMNS, *columns.titles})
+    )
+    if mapped:  # a column that is not there is the cause of whatever else is wrong with the rows
+        rows = (each for each in list(rows))
+        columns.check_all_met()
+    for row, fields in rows:
+        yield row.position, read_cells(fields) if row.from_csv else fields
 
 
 def posted_rows(rows: Sequence[Fields], name: str) -> Iterator[Located]:
@@ -31,14 +41,36 @@ def posted_rows(rows: Sequence[Fields], name: str) -> Iterator[Located]:
 
 
 def read_cases(rows: Iterable[Located]) -> list[Case]:
-    cases = _by_id(rows, checked_case)
+    """A row that is repeated exactly counts once."""
+    cases: dict[str, tuple[str, Case]] = {}
+    for position, case in _checked(rows, checked_case):
+        first, known = cases.setdefault(case["id"], (position, case))
+        if known is not case and known != case:
+            raise _repeated(case["id"], position, first)
     if not cases:
         raise BadInput("the file holds no cases")
-    return list(cases.values())
+    return [case for _, case in cases.values()]
 
 
 def read_outputs(rows: Iterable[Located]) -> Outputs:
-    outputs = _by_id(rows, lambda fields: cast(AnswerRecord, {**fields, "id": case_id(fields.get("id"))}))
+    """Rows with one id are trials of one case, in the order of their `trial`."""
+    outputs: Outputs = {}
+    positions: dict[str, str] = {}
+    later: dict[str, dict[int, AnswerRecord]] = {}
+    for position, record in _checked(rows, _checked_output):
+        name = record["id"]
+        positions.setdefault(name, position)
+        first = outputs.setdefault(name, record)
+        if first is record or first == record:
+            continue
+        before, number = _trial_number(first), _trial_number(record)
+        if before is None or number is None:
+            raise _repeated(name, position, positions[name], ", or number its `trial`")
+        if later.setdefault(name, {before: first}).setdefault(number, record) != record:
+            raise BadInput(f"{position}: the id {name!r} has trial {number} twice")
+    for name, trials in later.items():
+        for trial, number in enumerate(sorted(trials), 1):
+            outputs[output_key(name, trial)] = trials[number]
     if not any(
         "output" in record or "messages" in record or "error" in record for record in outputs.values()
     ):
@@ -54,18 +86,27 @@ def write_file(cases: Sequence[Case], format: Format) -> bytes:
     return msgspec.json.Encoder().encode_lines(cases)
 
 
-def _by_id(rows: Iterable[Located], check: Callable[[Fields], Checked]) -> dict[str, Checked]:
-    found: dict[str, Checked] = {}
-    positions: dict[str, str] = {}
-    for position, fields in rows:
+def _checked(rows: Iterable[Located], check: Callable[[Fields], Checked]) -> Iterator[tuple[str, Checked]]:
+    for count, (position, fields) in enumerate(rows, 1):
+        if count > MAX_CASES:
+            raise TooLarge(f"{position}: a file holds at most {MAX_CASES:,} rows; split it")
         try:
             row = check(fields)
         except BadInput as error:
             raise BadInput(f"{position}: {error}") from None
-        if (first := positions.setdefault(row["id"], position)) is not position:
-            repeated = "row" if fields.get("id") is None else f"id {row['id']!r}"
-            raise BadInput(f"{position}: this {repeated} is also at {first}; give each row an id of its own")
-        found[row["id"]] = row
-        if len(found) > MAX_CASES:
-            raise TooLarge(f"{position}: a file holds at most {MAX_CASES:,} rows; split it")
-    return found
+        yield position, row
+
+
+def _checked_output(fields: Fields) -> AnswerRecord:
+    return cast(AnswerRecord, {**fields, "id": case_id(fields.get("id"))})
+
+
+def _trial_number(record: AnswerRecord) -> int | None:
+    text = str(record.get("trial")).strip()
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def _repeated(name: str, position: str, first: str, other_fix: str = "") -> BadInput:
+    return BadInput(
+        f"{position}: this id {name!r} is also at {first}; give each row an id of its own{other_fix}"
+    )

@@ -3,11 +3,17 @@
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, Required, TypedDict, cast
 
-from msgspec import UNSET
+from msgspec import UNSET, to_builtins
 
+from tracegrade.core.cases.columns import REQUEST_NAMES, with_own_names
+from tracegrade.core.cases.conversation import messages_in, up_to_request, with_new_request
 from tracegrade.core.errors import BadInput
 from tracegrade.core.reading.records.record import trace_from_record
-from tracegrade.core.traces.model import Trace
+from tracegrade.core.traces.compiled import suggest
+from tracegrade.core.traces.embedded_json import as_text
+from tracegrade.core.traces.messages import last_user_text, message_list, parse_turns, read_conversation
+from tracegrade.core.traces.model import Message, Trace
+from tracegrade.core.traces.paths import opened
 from tracegrade.core.versions import content_version
 
 MAX_ID_LENGTH = 500
@@ -17,6 +23,7 @@ _OWN_KEYS = frozenset(
     {"id", "input", "output", "expected", "category", "enabled", "pending", "graders", "source", *_CONTEXT}
 )
 _FIELD_PREFIX = "expected_"
+_SESSION_PREFIX = "session/"
 
 
 Fields = Mapping[str, Any]  # of a case, as a person gave them and before they are checked
@@ -38,6 +45,9 @@ class Case(TypedDict, total=False):
     messages: Any
     documents: Any
     tool_calls: Any
+    tools: Any
+    attributes: Any
+    turns: Any  # of a session: all that the user said, in order
     # Harvesting writes an object, a number and a flag here; an imported case may hold anything.
     source: Any
     count: Any
@@ -45,9 +55,16 @@ class Case(TypedDict, total=False):
 
 
 def checked_case(fields: Fields) -> Case:
-    """The fields as given, with an `id` and `enabled`. Without an id, the content makes one."""
-    if not any(key in ("input", "messages", "source") or key.startswith("expected") for key in fields):
-        raise BadInput("a case needs `input`, `messages` or `expected`")
+    """The fields under our names, with an `id` and `enabled`. Without an id, the content makes one."""
+    identifier = content_version(fields) if fields.get("id") is None else case_id(fields["id"])
+    if not fields.keys() <= _OWN_KEYS:
+        fields = with_own_names(fields)
+    if not any(
+        key in ("input", "messages", "turns", "source") or key.startswith("expected") for key in fields
+    ):
+        raise BadInput(
+            "a case needs `input`, `messages` or `expected`; name other columns as in --map input=COLUMN"
+        )
     enabled, pending, graders = fields.get("enabled"), fields.get("pending"), fields.get("graders")
     if not isinstance(enabled, bool | None) or not isinstance(pending, bool | None):
         raise BadInput("`enabled` and `pending` are true or false")
@@ -58,7 +75,7 @@ def checked_case(fields: Fields) -> Case:
     if not isinstance(fields.get("category"), str | int | None):
         raise BadInput("`category` is text")
     case = cast(Case, {"id": None, **fields, "enabled": not pending if enabled is None else enabled})
-    case["id"] = content_version(fields) if fields.get("id") is None else case_id(fields["id"])
+    case["id"] = identifier
     case_trace(case)  # raises if the messages, documents or tool calls cannot be read
     return case
 
@@ -68,7 +85,34 @@ def edited_case(case: Case, changes: Fields, unset: Collection[str] = ()) -> Cas
     if fixed := {"id", "source"} & {*changes, *unset}:
         raise BadInput(f"a case's `{min(fixed)}` cannot be edited")
     dropped = {*unset, *(["pending"] if "enabled" in changes else [])}
-    return checked_case({**{key: value for key, value in case.items() if key not in dropped}, **changes})
+    kept = with_own_names(case)
+    if "input" in changes:
+        kept |= _asking(case, changes["input"])
+    return checked_case({**{key: value for key, value in kept.items() if key not in dropped}, **changes})
+
+
+def _asking(case: Case, request: Any) -> dict[str, Any]:
+    """The other keys that hold a case's request, with the new one in its place."""
+    asked = as_asked(case)
+    old = asked.get("input")
+    changes: dict[str, Any] = {key: request for key in REQUEST_NAMES if key in case and case.get(key) == old}
+    if turns := session_turns(asked):
+        changes |= {"turns": [*turns[:-1], as_text(request)], "messages": asked.get("messages") or []}
+    elif case.get("messages") and messages_in(asked["messages"]):
+        listed = messages_in(request)
+        changes["messages"] = listed or with_new_request(asked["messages"], old, request)
+    return changes
+
+
+def check_graders(case: Fields, known: Collection[str]) -> None:
+    for name in case.get("graders") or ():
+        if name not in known:
+            raise no_such_grader(name, known)
+
+
+def no_such_grader(name: str, known: Collection[str]) -> BadInput:
+    hint = suggest(name, list(known)) if known else "define it under `graders`"
+    return BadInput(f"the configuration has no grader {name!r}; {hint}")
 
 
 def case_id(value: object) -> str:
@@ -86,14 +130,63 @@ def as_key(value: object) -> str:
     return str(value).replace("\x00", "\ufffd")
 
 
+def origin(case: Case) -> Mapping[str, Any]:
+    """The `source` of a case that was made from a trace. Empty for any other."""
+    source = case.get("source")
+    return source if isinstance(source, dict) and "trace_id" in source else {}
+
+
+def session_turns(case: Case) -> list[str] | None:
+    turns = case.get("turns")
+    return turns if turns and isinstance(turns, list) and all(isinstance(t, str) for t in turns) else None
+
+
+def as_asked(case: Case) -> Case:
+    """Any case, whichever version stored it, with our names and a conversation that ends with its request."""
+    request = case.get("input")
+    if case.keys() <= _OWN_KEYS and not case.get("messages") and not isinstance(request, list | dict):
+        return case
+    asked = cast(Case, with_own_names(case))
+    request, source = asked.get("input"), origin(case)
+    given = opened(asked.get("messages"))
+    messages = message_list(given) if isinstance(given, list) else None
+    if messages and case["id"].startswith(_SESSION_PREFIX) and source and "turns" not in case:
+        # Version 0.1.0 stored a session with its old answers, and with their transcript as `input`.
+        asked["turns"] = [turn.text for turn in parse_turns(messages) if turn.role == "user"]
+        asked["messages"] = []
+        request = None if as_text(request).startswith(("user: ", "assistant: ")) else request
+    if turns := session_turns(asked):
+        asked["input"] = request if isinstance(request, str) else turns[-1]
+        asked["turns"] = [*turns[:-1], asked["input"]]
+        return asked
+    if listed := messages_in(request):
+        asked["input"] = _without_answer(request)
+        messages, request = messages or listed, last_user_text(listed)
+    if messages:
+        asked["tool_calls"] = asked.get("tool_calls") or to_builtins(read_conversation(messages).tool_calls)
+        old_answer = as_text(source.get("output") or "") if source else None
+        asked["messages"] = up_to_request(messages, request, old_answer, asked.get("expected"))
+    return asked
+
+
+def _without_answer(request: Any) -> Any:
+    """A request that is a list of messages, or holds one."""
+    if isinstance(request, dict):
+        return {key: _without_answer(value) for key, value in request.items()}
+    return up_to_request(listed) if (listed := messages_in(request)) else request
+
+
 def case_trace(case: Case) -> Trace:
     """The case as graders see it, before a target answers. Keys of the user's own become attributes."""
+    case = as_asked(case)
     if context := {key: value for key in _CONTEXT if (value := case.get(key))}:
         asked = {"input": case["input"]} if "input" in case else {}
         trace = trace_from_record({"trace_id": "case", "output": "", **asked, **context})
         trace.trace_id, trace.output = case["id"], None
     else:
         trace = Trace(trace_id=case["id"], input=case.get("input"))
+    if turns := session_turns(case):
+        trace.messages += (Message("user", turn) for turn in turns)
     trace.expected = case["expected"] if "expected" in case else _expected_by_field(case)
     trace.attributes |= {
         key: value for key, value in case.items() if key not in _OWN_KEYS or key == "category"

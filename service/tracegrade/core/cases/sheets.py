@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from tracegrade.core.cases.columns import REFERENCE_NAMES, REQUEST_NAMES
 from tracegrade.core.cases.model import Fields
 
 _JSON_MARK = "json:"  # before a value that plain text cannot stand for
@@ -25,7 +26,8 @@ KNOWN_COLUMNS = (
     "graders",
     "messages",
     "documents",
-    "expected_output",
+    *REQUEST_NAMES,
+    *REFERENCE_NAMES,
 )
 
 
@@ -40,13 +42,15 @@ def write_sheet(cases: Sequence[Fields]) -> str:
     return sheet.getvalue()
 
 
-def read_cells(cells: Mapping[str, str]) -> Fields:
+def read_cells(cells: Mapping[str, Any]) -> Fields:
     """An empty cell is absent; `null`, objects and lists are JSON; numbers stay text."""
     columns = map(_unguarded, cells)
     return {column: _read_cell(column, cell) for column, cell in zip(columns, cells.values(), strict=True)}
 
 
-def _read_cell(column: str, cell: str) -> Any:
+def _read_cell(column: str, cell: Any) -> Any:
+    if not isinstance(cell, str):  # a JSONPath took it out of a cell
+        return cell
     marked = cell.startswith(_JSON_MARK)
     if marked or (column not in _TEXT_COLUMNS and (cell == "null" or cell.startswith(("{", "[")))):
         try:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from tracegrade.core.cases.numbers import ANY, always_matter, are_slots, telling_numbers
 from tracegrade.core.traces.model import Trace
 
 _LONGEST_COMPARED = 4000  # longer wordings match only when equal
@@ -67,7 +68,10 @@ def group_similar(texts: Iterable[str]) -> list[list[int]]:
 def request_text(trace: Trace) -> str:
     """All that the user said: a last turn of "yes" means nothing alone. Without a request, the answer."""
     said = [message.content for message in trace.messages if message.role == "user"]
-    if trace.input is not None and trace.input not in said[-1:]:
+    if trace.input in said:
+        while said[-1] != trace.input:  # what followed, such as a goodbye, is no part of the request
+            said.pop()
+    elif trace.input is not None:
         said.append(trace.input)
     return "\n".join(
         part if isinstance(part, str) else msgspec.json.encode(part, order="sorted").decode()
@@ -76,7 +80,19 @@ def request_text(trace: Trace) -> str:
 
 
 def wording(text: str) -> str:
-    """The words, without punctuation, numbers, ids, addresses and greetings. Names keep their capital."""
+    """The words of a request and, after a tab, any numbers that may change its meaning."""
+    numbers = telling_numbers(text)
+    if len(numbers) > _LONGEST_COMPARED:
+        numbers = numbers[0] + hashlib.sha256(numbers.encode()).hexdigest()
+    return _joined(_words(text), numbers)
+
+
+def _joined(words: str, numbers: str) -> str:
+    return f"{words}\t{numbers}" if numbers else words
+
+
+def _words(text: str) -> str:
+    """Without punctuation, numbers, ids, addresses and greetings. Names keep their capital."""
     cased = " ".join(
         word if word.istitle() and before[-1] not in ".!?" else word.casefold()
         for before, word in pairwise([".", *unicodedata.normalize("NFKC", text).split()])
@@ -89,6 +105,38 @@ def wording(text: str) -> str:
 
 
 def group_variants(variants: Sequence[Variant]) -> list[RequestGroup]:
+    """Requests with the same words, split again by the numbers that matter."""
+    parts = [variant.wording.partition("\t") for variant in variants]
+    unnumbered = [variant._replace(wording=part[0]) for variant, part in zip(variants, parts, strict=True)]
+    numbers = [part[2] for part in parts]
+    groups = []
+    for members, template, words in _group_by_words(unnumbered):
+        loose = [index for index in members if not always_matter(numbers[index])]
+        if template and len(loose) < len(members):  # "plus" and "minus" are no slot in a template either
+            exact = [index for index in members if always_matter(numbers[index])]
+            groups += _equal_groups(variants, exact)
+            members = loose
+        seen = sum(variants[index].occurrences for index in loose)
+        merged = template or are_slots([numbers[index] for index in loose], seen)
+        by_numbers: dict[str, list[int]] = defaultdict(list)
+        for index in members:
+            by_numbers[ANY if merged and not always_matter(numbers[index]) else numbers[index]].append(index)
+        for key, part in by_numbers.items():
+            own_words = words if part[0] == members[0] else parts[part[0]][0]
+            groups.append(
+                RequestGroup(part, template, _joined(own_words, "" if template and key == ANY else key))
+            )
+    return sorted(groups)
+
+
+def _equal_groups(variants: Sequence[Variant], members: list[int]) -> list[RequestGroup]:
+    equal: dict[str, list[int]] = defaultdict(list)
+    for index in members:
+        equal[variants[index].wording.casefold()].append(index)
+    return [RequestGroup(part, False, variants[part[0]].wording) for part in equal.values()]
+
+
+def _group_by_words(variants: Sequence[Variant]) -> list[RequestGroup]:
     unnamed = _without_varying_names({variant.wording for variant in variants})
     wordings = [unnamed.get(variant.wording, variant.wording) for variant in variants]
     equal: dict[str, list[int]] = defaultdict(list)
@@ -187,7 +235,7 @@ def _cluster(pairs: dict[str, list[str]], alike: Callable[[str, str], bool]) -> 
 
 def _word_pairs(text: str) -> list[str]:
     """Of its two ends only, so that a long request costs no more than a short one."""
-    words = ["", *text.split(), ""]
+    words = ["", *text.partition("\t")[0].split(), ""]
     del words[_END_WORDS:-_END_WORDS]
     return list(dict.fromkeys(map(" ".join, pairwise(words))))
 

@@ -10,7 +10,8 @@ from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Job, Profile, Sample, Subject
 from tracegrade.core.pipeline.outcome import Count, Effects, SessionTurn
 from tracegrade.core.pipeline.policy import Policy
-from tracegrade.core.traces.model import Message, Trace
+from tracegrade.core.traces.model import Message, ReplayNotes, Trace
+from tracegrade.core.traces.replay import tool_definitions
 
 MAX_TURNS = 1000
 MAX_EPISODE_SECONDS = 86400
@@ -112,7 +113,15 @@ def merge_turns(turns: Sequence[Trace]) -> Trace:
         duration_ms=_total(turns, "duration_ms"),
         error=any(turn.error for turn in turns),
         gaps=gaps,
+        replay=_replay_notes(turns),
     )
+
+
+def _replay_notes(turns: Sequence[Trace]) -> ReplayNotes | msgspec.UnsetType:
+    offered = (turn.replay.tools if turn.replay else None for turn in turns)
+    tools = tool_definitions([tool for each in offered for tool in each or ()])
+    system = "\n\n".join(message.content for message in turns[0].messages if message.role == "system")
+    return ReplayNotes(tools, system=system) if tools or system else msgspec.UNSET
 
 
 def _total(turns: Sequence[Trace], field: str) -> float | None:

@@ -17,6 +17,7 @@ class AnswerRecord(TypedDict, total=False):
     """An output, and any other field of a trace record."""
 
     id: str  # of the case, in a file of recorded outputs
+    trial: Any
     output: Any
     messages: Any
     error: Any
@@ -42,6 +43,11 @@ class ModelRequest(NamedTuple):
 
 Outputs = dict[str, AnswerRecord]  # recorded answers, by case id
 Target = Callable[[Case], Awaitable[Answer]]
+
+
+def output_key(case_id: str, trial: int) -> str:
+    """No id holds NUL."""
+    return case_id if trial == 1 else f"{case_id}\x00{trial}"
 
 
 def recorded_answer(outputs: Outputs, case: Case) -> Answer:

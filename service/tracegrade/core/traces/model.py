@@ -38,6 +38,7 @@ class ReplayNotes(Struct, omit_defaults=True):
 
     tools: list[dict[str, Any]] = []  # that the model was offered, in OpenAI's shape
     call_ids: dict[int, list[str]] = {}  # of the calls that each message makes or answers, by its index
+    system: str = ""  # of a session, whose messages hold only what was asked and answered
 
 
 class Trace(Struct, kw_only=True):

@@ -13,6 +13,7 @@ from tracegrade.adapters.store import harvest as store
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
 from tracegrade.core.cases.datasets import CaseRow, CaseSelection, case_row
+from tracegrade.core.cases.from_trace import replayable_fields
 from tracegrade.core.cases.harvesting import KeptUnit, merge_duplicates, room_left
 from tracegrade.core.cases.model import Case
 from tracegrade.core.config.datasets import HarvestConfig
@@ -146,22 +147,17 @@ class _Batch:
 def case_from_unit(
     unit: KeptUnit, verdicts: Sequence[StoredVerdict], graders: Sequence[str], reason: str
 ) -> Case:
-    """The conversation up to the last request. The answer that was given goes only in `source`."""
+    """The answer that was given goes only in `source`."""
     trace = unit.trace
-    prompts = [index for index, message in enumerate(trace.messages) if message.role == "user"] or [
-        index for index, message in enumerate(trace.messages) if message.role == "system"
-    ]
+    is_session = unit.unit_id.startswith("session/") and not unit.unit_id.startswith(unit.trace_id)
     monitor = verdicts[0].monitor if verdicts else None
     case: Case = msgspec.to_builtins(
         {
             "id": unit.unit_id,
-            "input": trace.input,
+            **replayable_fields(trace, is_session),
             "category": next((verdict.segment for verdict in verdicts if verdict.segment), monitor),
             "enabled": True,
             "graders": list(graders),
-            "messages": trace.messages[: max(prompts, default=-1) + 1],
-            "documents": trace.documents,
-            "tool_calls": trace.tool_calls,
             "source": {
                 "trace_id": unit.trace_id,
                 "reason": reason,

@@ -121,7 +121,7 @@ def _printed_notes(value: Any) -> ReplayNotes | None:
         notes = msgspec.convert(value, ReplayNotes, str_keys=True, strict=False)
     except msgspec.ValidationError:
         return None
-    return notes if notes.tools or notes.call_ids else None
+    return notes if notes != ReplayNotes() else None
 
 
 def _add_conversation(trace: Trace, messages: list[Any], system: Any) -> None:

@@ -1,0 +1,127 @@
+"""What other tools call a case's keys, and `--map` for the rest."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from msgspec import UNSET
+
+from tracegrade.core.errors import BadInput
+from tracegrade.core.traces.paths import JsonPath
+
+# In order of preference. `answer` comes last: beside a `ground_truth`, it is what some earlier version said.
+REQUEST_NAMES = ("inputs", "user_input", "question", "query", "prompt", "instruction", "problem")
+REFERENCE_NAMES = (
+    *("expected_output", "expected_answer", "expected_response", "expectations"),
+    *("ground_truth", "ground_truths", "reference", "reference_answer", "reference_output"),
+    *("reference_outputs", "correct_answer", "ideal", "target", "outputs", "completion", "answer"),
+)
+DOCUMENT_NAMES = ("retrieved_contexts", "retrieval_context", "contexts")
+# A `target` that is not the reference is part of the request, such as the language to translate into.
+_ANSWER_NAMES = (
+    *(name for name in REFERENCE_NAMES if name != "target"),
+    *("output", "actual_output", "response", "answers", "solution", "assert", "reference_contexts"),
+    *("reference_tool_calls", "tools_called"),
+)
+_OWN_NAMES = ("input", "expected", "messages", "documents")
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """`expectedOutput`, `Expected Output` and `expected_output` are one name."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+_ANSWERS = frozenset(map(plain_name, _ANSWER_NAMES))
+
+
+def holds_an_answer(key: str) -> bool:
+    """Whether a key by this name holds a reference, or what an earlier version answered."""
+    return plain_name(key) in _ANSWERS or plain_name(key).startswith("expected")
+
+
+def with_own_names(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A reference moves to `expected`. A request and documents are copied, since a target may read theirs."""
+    row = dict(fields)
+    keys = {plain_name(key): key for key in reversed(row)}
+
+    def first(names: Iterable[str]) -> str | None:
+        return next((keys[name] for name in map(plain_name, names) if name in keys), None)
+
+    for name in _OWN_NAMES:
+        if name not in row and name in keys:
+            row[name] = row.pop(keys[name])
+    has_reference = any(key == "expected" or key.startswith("expected_") for key in row)
+    if isinstance(row.get("instruction"), str) and "output" in row and not has_reference:  # Alpaca
+        request = "\n\n".join(str(part) for part in (row["instruction"], row.get("input")) if part)
+        row["input"], row["expected"], has_reference = request, row.pop("output"), True
+    if row.keys().isdisjoint(("input", "messages")) and (key := first(REQUEST_NAMES)):
+        row["input"] = row[key]
+    if "documents" not in row and (key := first(DOCUMENT_NAMES)):
+        row["documents"] = row[key]
+    if not has_reference and (key := first(REFERENCE_NAMES)):
+        row["expected"] = row.pop(key)
+    return row
+
+
+class ColumnMap:
+    """`KEY=COLUMN` pairs. A column that starts with `$` is a JSONPath into the row."""
+
+    def __init__(self, pairs: Iterable[str] = ()) -> None:
+        self._sources: dict[str, str | JsonPath] = {}
+        for pair in pairs:
+            key, _, source = (part.strip() for part in pair.partition("="))
+            if not key or not source or key in self._sources:
+                raise BadInput(f"cannot map {pair!r}; write each key once, as in input=question")
+            try:
+                self._sources[key] = JsonPath(source) if source.startswith("$") else source
+            except ValueError as error:
+                raise BadInput(f"cannot map {pair!r}: {error}") from None
+        self._unmet = set(self._sources)
+        self._seen: dict[str, None] = {}
+
+    @property
+    def titles(self) -> list[str]:
+        """The columns, as the reader of CSV looks for a header."""
+        named = (source for source in self._sources.values() if isinstance(source, str))
+        return ["_".join(name.lower().replace("-", " ").split()) for name in named]
+
+    def apply(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A mapped column is renamed, so that a reference cannot reach a target under its old name."""
+        if not self._sources:
+            return fields
+        keys = {plain_name(key): key for key in fields}
+        self._seen |= dict.fromkeys(fields) if self._unmet else {}
+        row = {key: value for key, value in fields.items() if key not in self._sources}
+        mapped = {}
+        for key, source in self._sources.items():
+            if isinstance(source, JsonPath):
+                value = source.value(fields)
+                if key == "expected":
+                    row = _without(row, source.source, value)
+            else:
+                column = source if source in fields else keys.get(plain_name(source), source)
+                value = fields.get(column, UNSET)
+                row.pop(column, None)
+            if value is not UNSET:
+                mapped[key] = value
+                self._unmet.discard(key)
+        return row | mapped
+
+    def check_all_met(self) -> None:
+        for key in sorted(self._unmet):
+            source = self._sources[key]
+            name = source if isinstance(source, str) else source.source
+            raise BadInput(f"no row has {name!r} to map to `{key}`; the columns are {', '.join(self._seen)}")
+
+
+def _without(value: Any, path: str, reference: Any) -> Any:
+    """Without the member that the path took the reference from. Lists stay whole: messages are cut later."""
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _without(member, path, reference) if key in path else member
+        for key, member in value.items()
+        if key not in path or member != reference
+    }
