@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from tracegrade.core.cases.model import Case
+from tracegrade.core.cases.conversation import Json
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.errors import BadInput
 from tracegrade.core.runs.answers import Answer, Target, read_answer
+from tracegrade.core.runs.replay import Application, replaying
 
 if TYPE_CHECKING:
     import aiohttp
@@ -43,7 +44,8 @@ def check_target(target: TargetConfig, directory: str | None = None) -> None:
 async def open_target(target: TargetConfig, directory: str | None = None) -> AsyncIterator[Target]:
     check_target(target, directory)
     if target.command:
-        yield partial(_timed, target.timeout, partial(_run_command, target.command, directory))
+        run = partial(_run_command, target.command, directory)
+        yield replaying(partial(_timed, target.timeout, run), target.recordings)
         return
     import aiohttp
 
@@ -56,14 +58,15 @@ async def open_target(target: TargetConfig, directory: str | None = None) -> Asy
         cookie_jar=aiohttp.DummyCookieJar(),  # one case must not shape the next
         timeout=aiohttp.ClientTimeout(),
     ) as session:
-        yield partial(_timed, target.timeout, partial(_post, session, str(target.url)))
+        post = partial(_post, session, str(target.url))
+        yield replaying(partial(_timed, target.timeout, post), target.recordings)
 
 
-async def _timed(timeout: float, target: Target, case: Case) -> Answer:
+async def _timed(timeout: float, application: Application, request: Json) -> Answer:
     started = time.perf_counter()
     try:
         async with asyncio.timeout(timeout):
-            answer = await target(case)
+            answer = await application(request)
     except TimeoutError:
         answer = Answer({}, f"no answer within {timeout:g} s")
     except _Failure as failure:
@@ -72,7 +75,7 @@ async def _timed(timeout: float, target: Target, case: Case) -> Answer:
     return answer
 
 
-async def _run_command(command: list[str], directory: str | None, case: Case) -> Answer:
+async def _run_command(command: list[str], directory: str | None, request: Json) -> Answer:
     pipe = asyncio.subprocess.PIPE
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TRACEGRADE_")}
     try:
@@ -91,7 +94,7 @@ async def _run_command(command: list[str], directory: str | None, case: Case) ->
     stderr = asyncio.create_task(_last_lines(process.stderr))
     try:
         with suppress(ConnectionError, RuntimeError):  # it need not read its case, and may be gone already
-            process.stdin.write(msgspec.json.encode(case) + b"\n")
+            process.stdin.write(msgspec.json.encode(request) + b"\n")
         process.stdin.close()
         stdout = await _read(process.stdout)
         if status := await process.wait():
@@ -107,11 +110,11 @@ async def _run_command(command: list[str], directory: str | None, case: Case) ->
     return read_answer(stdout.removesuffix(b"\n").removesuffix(b"\r"), is_json=False)
 
 
-async def _post(session: "aiohttp.ClientSession", url: str, case: Case) -> Answer:
+async def _post(session: "aiohttp.ClientSession", url: str, request: Json) -> Answer:
     import aiohttp
 
     try:
-        async with session.post(url, data=msgspec.json.encode(case), allow_redirects=False) as response:
+        async with session.post(url, data=msgspec.json.encode(request), allow_redirects=False) as response:
             if not 200 <= response.status < 300:
                 raise _Failure(f"the URL answered with HTTP {response.status}")
             return read_answer(await _read(response.content), response.content_type.endswith("json"))

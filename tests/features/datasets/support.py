@@ -44,7 +44,7 @@ async def export(runtime, name, version=None, **options):
 
 
 async def edit(runtime, name, ids, changes, unset=()):
-    return await edit_cases(runtime.db, runtime.redactor, name, ids, changes, TESTER, unset)
+    return await edit_cases(runtime, name, ids, changes, TESTER, unset)
 
 
 def plan(source, version="v1", graders=("right",), dataset="golden", category=None):

@@ -1,6 +1,7 @@
 """Datasets, their versions and their cases."""
 
 from collections.abc import Collection, Sequence
+from itertools import islice
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable
 from tracegrade.adapters.store.search import text_patterns
@@ -105,6 +106,15 @@ async def count_by_category(db: Executor, selection: CaseSelection) -> dict[str 
         *selection,
     )
     return {row[0]: row[1] for row in rows}
+
+
+async def holds_any(db: Executor, selection: CaseSelection, ids: Collection[str]) -> bool:
+    """Whether one of these is an enabled case. The first few nearly always settle it."""
+    query = f"SELECT true FROM cases WHERE {_SELECTED} AND enabled AND id = ANY($4::text[]) LIMIT 1"
+    for asked in (islice(ids, 10), ids):
+        if await db.fetchval(query, *selection, [storable(case_id) for case_id in asked]):
+            return True
+    return False
 
 
 async def untested_cases(db: Executor, tested: CaseSelection) -> tuple[int, int]:

@@ -30,7 +30,7 @@ async def insert_release(
     return Release(version, time, actor, gate, override_reason, [run.id for run in runs], list(findings))
 
 
-async def list_releases(db: Executor, limit: int, offset: int = 0) -> list[Release]:
+async def list_releases(db: Executor, limit: int | None, offset: int = 0) -> list[Release]:
     """Newest first, so the first is the active one."""
     rows = await db.fetch(
         """SELECT version, time, actor, gate, override_reason,

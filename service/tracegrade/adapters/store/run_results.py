@@ -70,16 +70,17 @@ async def save_judged(db: Executor, run: Run, results: Sequence[CaseResult]) -> 
     )
 
 
-async def answered_ids(db: Executor, run: Run) -> set[str]:
-    return {row[0] for row in await db.fetch("SELECT case_id FROM run_results WHERE run = $1", run.number)}
+async def answered_trials(db: Executor, run: Run) -> set[tuple[str, int]]:
+    rows = await db.fetch("SELECT case_id, trial FROM run_results WHERE run = $1", run.number)
+    return {(case_id, trial) for case_id, trial in rows}
 
 
 async def count_results(db: Executor, run: Run) -> tuple[int, int]:
-    """How many cases are answered, and how many of those are graded."""
+    """How many cases' worth of trials are answered, and how many of those are graded."""
     [(answered, graded)] = await db.fetch(
         "SELECT count(*), count(outcome) FROM run_results WHERE run = $1", run.number
     )
-    return answered, graded
+    return answered // run.settings.trials, graded // run.settings.trials
 
 
 async def load_results(

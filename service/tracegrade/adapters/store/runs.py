@@ -5,7 +5,7 @@ from datetime import datetime
 import asyncpg
 import msgspec
 
-from tracegrade.adapters.store.database import Executor, storable, to_json
+from tracegrade.adapters.store.database import Database, Executor, storable, to_json
 from tracegrade.adapters.store.search import text_patterns
 from tracegrade.core.cases.datasets import CaseSelection
 from tracegrade.core.config.datasets import TargetConfig
@@ -18,6 +18,9 @@ _HOLD = "now() + interval '20 seconds'"
 _COLUMNS = """number, id, dataset, dataset_version, category, version, cases, settings, actor,
     CASE WHEN status = 'running' AND NOT background AND held_until < now() THEN 'interrupted' ELSE status END,
     background, started_at, finished_at, problem, summary, schedule"""
+# A schedule files its runs under whichever version is active, though its target may already be the next one.
+_WATCHES_A_RELEASE = """(schedule IS NOT NULL AND EXISTS (
+    SELECT FROM releases WHERE releases.version = runs.version AND releases.time <= runs.started_at))"""
 
 _encode_settings = msgspec.json.Encoder(enc_hook=lambda target: target.model_dump(exclude_none=True)).encode
 _decode_settings = msgspec.json.Decoder(RunSettings, dec_hook=lambda _, keys: TargetConfig(**keys)).decode
@@ -50,11 +53,11 @@ async def insert_run(
 
 
 async def find_run(db: Executor, reference: str) -> Run:
-    """By its id, or the latest run of the application version so named."""
+    """By its id, or the latest run of the application version so named, scheduled ones aside."""
     row = await db.fetchrow(
         f"""SELECT {_COLUMNS} FROM runs WHERE id = $1 OR version = $1
-            ORDER BY id = $1 DESC, number DESC LIMIT 1""",
-        storable(reference),
+            ORDER BY id = $1 DESC, {_WATCHES_A_RELEASE}, number DESC LIMIT 1""",
+        storable(reference.strip()),
     )
     if row is None:
         raise NotFound(f"no run has the id or version {reference!r}; `tracegrade runs list` shows them")
@@ -70,21 +73,43 @@ async def list_runs(
     *,
     search: str | None = None,
     status: RunStatus | None = None,
+    own: bool = False,
 ) -> list[Run]:
-    """Newest first."""
+    """Newest first. `own` leaves out what a schedule filed under a version that was already released."""
     rows = await db.fetch(
         f"""SELECT {_COLUMNS} FROM runs
             WHERE ($1::text IS NULL OR dataset = $1) AND ($2::text IS NULL OR version = $2)
               AND status = coalesce($5, status) AND concat_ws(' ', id, version, dataset, actor) ~ ALL($6::text[])
+              AND NOT ($7 AND {_WATCHES_A_RELEASE})
             ORDER BY number DESC LIMIT $3 OFFSET $4""",
         dataset and storable(dataset),
-        version and storable(version),
+        version and storable(version.strip()),
         limit,
         offset,
         status,
         text_patterns(search),
+        own,
     )
     return [_run(row) for row in rows]
+
+
+async def discard_if_repeated(db: Database, run: Run) -> str | None:
+    """Removes a new run if its actor asked for the same one moments ago, and gives that one's id."""
+    async with db.transaction() as tx:
+        # Two that overlap take turns, and the first to look may not see the other yet. So either may stay.
+        await tx.execute("SELECT pg_advisory_xact_lock(hashtext('start ' || $1))", run.actor)
+        other: str | None = await tx.fetchval(
+            """SELECT other.id FROM runs new JOIN runs other USING (version, actor, dataset, dataset_version)
+               WHERE new.number = $1 AND other.number <> $1 AND other.status <> 'cancelled'
+                 AND other.started_at > now() - interval '10 seconds'
+                 AND other.category IS NOT DISTINCT FROM new.category
+                 AND other.settings::text = new.settings::text
+               ORDER BY other.number LIMIT 1""",
+            run.number,
+        )
+        if other:
+            await tx.execute("DELETE FROM runs WHERE number = $1", run.number)
+    return other
 
 
 async def take_run(db: Executor, run: Run, holder: str) -> None:

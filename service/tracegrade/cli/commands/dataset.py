@@ -176,9 +176,7 @@ def _edit(
 ) -> None:
     from tracegrade.features.datasets.library import edit_cases
 
-    for case in with_runtime(
-        config, lambda runtime: edit_cases(runtime.db, runtime.redactor, name, ids, changes, actor, unset)
-    ):
+    for case in with_runtime(config, lambda runtime: edit_cases(runtime, name, ids, changes, actor, unset)):
         print_json(case)
 
 

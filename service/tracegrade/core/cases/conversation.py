@@ -56,9 +56,10 @@ def up_to_request(
         )
         if not is_its_answer and not (in_template and len(text or "") >= _DISTINCTIVE_LENGTH):
             return [*messages, *asking]
-    elif not in_template and len(questions) > 1 and old_answer is not None:
-        if text is not None and _last_turn(messages[last - 1]).text == old_answer:  # the user signed off
-            return up_to_request(messages[:last], request, old_answer)
+    elif (
+        text and old_answer and not in_template and last and _last_turn(messages[last - 1]).text == old_answer
+    ):
+        return up_to_request(messages[:last], request, old_answer)  # the user had signed off
     return messages[: last + 1] if in_template or text is None else [*messages[:last], *asking]
 
 

@@ -8,6 +8,8 @@ from pydantic import Field, field_validator, model_validator
 from tracegrade.core.config.lanes import Cron
 from tracegrade.core.schema import Duration, Fraction, Name, Section
 
+MAX_TRIALS = 100
+
 Rule = Literal["failure", "feedback", "overrule", "disagreement", "near_threshold"]
 
 
@@ -29,6 +31,7 @@ class TargetConfig(Section):
     token_env: str | None = None  # the variable that holds the URL's bearer token
     model: str | None = None
     prompt: str | None = None  # the model's system prompt
+    recordings: bool = False  # a command or URL also gets each case's recorded tool calls
     timeout: Duration = 60
     concurrency: int = Field(8, ge=1, le=256)
 
@@ -71,3 +74,4 @@ class ScheduleConfig(Section):
     version: str | None = None  # by default, the active version
     graders: list[Name] = []
     category: str | None = None
+    trials: int = Field(1, ge=1, le=MAX_TRIALS)

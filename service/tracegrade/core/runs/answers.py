@@ -2,15 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, TypedDict, cast
 
 from msgspec import Struct
 
-from tracegrade.core.cases.model import Case, case_trace
-from tracegrade.core.grading.prompt import render_evidence
-from tracegrade.core.grading.values import as_text
+from tracegrade.core.cases.model import Case
+from tracegrade.core.reading.records.record import trace_from_record
 from tracegrade.core.traces.embedded_json import parse_json
 from tracegrade.core.traces.limits import too_deep
+from tracegrade.core.traces.model import Trace
+
+_ONLY_OUTPUT = frozenset({"id", "output"})
 
 
 class AnswerRecord(TypedDict, total=False):
@@ -20,6 +22,9 @@ class AnswerRecord(TypedDict, total=False):
     trial: Any
     output: Any
     messages: Any
+    tool_calls: Any
+    documents: Any
+    duration_ms: Any
     error: Any
     error_message: Any
     user_id: Any
@@ -34,14 +39,10 @@ class Answer(Struct, gc=False):
     problem: str | None = None  # why there is nothing to grade; quotes no content
     cost_usd: float | None = None  # of a model with a known price
     latency_ms: float | None = None
+    undecided: bool = False  # the problem is the case's, so the verdicts are `unknown` and not `error`
 
 
-class ModelRequest(NamedTuple):
-    system: str
-    turns: list[dict[str, str]]
-
-
-Outputs = dict[str, AnswerRecord]  # recorded answers, by case id
+Outputs = dict[str, AnswerRecord]  # recorded answers, by `output_key`
 Target = Callable[[Case], Awaitable[Answer]]
 
 
@@ -50,8 +51,13 @@ def output_key(case_id: str, trial: int) -> str:
     return case_id if trial == 1 else f"{case_id}\x00{trial}"
 
 
-def recorded_answer(outputs: Outputs, case: Case) -> Answer:
-    record = outputs.get(case["id"], {})
+def recorded_trials(outputs: Outputs) -> int:
+    """The most that any case has."""
+    return max((int(key.partition("\x00")[2]) for key in outputs if "\x00" in key), default=1)
+
+
+def recorded_answer(outputs: Outputs, case_id: str, trial: int) -> Answer:
+    record = outputs.get(output_key(case_id, trial), {})
     if "output" in record or "messages" in record:
         return Answer(record)
     if failed := record.get("error"):
@@ -71,20 +77,13 @@ def read_answer(body: bytes, is_json: bool) -> Answer:
     return Answer({"output": text})
 
 
-def model_request(case: Case, system_prompt: str | None) -> ModelRequest | None:
-    """The conversation, the documents and the tool results, and never `expected`. None if nothing is asked."""
-    trace = case_trace(case)
-    turns = [
-        {"role": m.role, "content": m.content}
-        for m in trace.messages
-        if m.role in ("user", "assistant") and m.content
-    ]
-    if not turns or turns[-1]["role"] != "user":
-        if trace.input is None:
-            return None
-        turns.append({"role": "user", "content": as_text(trace.input)})
-    if context := {key: value for key in ("documents", "tool_calls") if (value := getattr(trace, key))}:
-        turns[-1]["content"] = f"{render_evidence(context)}\n\n{turns[-1]['content']}"
-    return ModelRequest(
-        system_prompt or "\n\n".join(m.content for m in trace.messages if m.role == "system"), turns
-    )
+def reported_trace(record: AnswerRecord) -> Trace | None:
+    """None when the target gave only an output. Raises BadInput."""
+    if record.keys() <= _ONLY_OUTPUT:
+        return None
+    return trace_from_record({**record, "trace_id": "", "id": "case"})
+
+
+def reports_tool_calls(record: AnswerRecord) -> bool:
+    """Whether no calls in its trace means that none were made."""
+    return record.get("tool_calls") not in (None, "") or bool(record.get("messages"))

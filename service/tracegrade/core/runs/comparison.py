@@ -8,8 +8,11 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.runs.case_grading import overall_outcome
 from tracegrade.core.runs.model import CaseResult, Run
+from tracegrade.core.runs.preference import Preference
 from tracegrade.core.runs.summary import weakest_votes
+from tracegrade.core.runs.trials import by_case, count_trials
 from tracegrade.core.stats.paired import paired_test
+from tracegrade.core.stats.trials import Trials, find_drops
 
 _DECIDED = ("pass", "fail")
 
@@ -18,10 +21,11 @@ class Flips(Struct, kw_only=True):
     broke: list[str]
     fixed: list[str]
     lost: list[str]  # passed before; now an error or unknown
-    paired: int  # cases that both runs decided
-    difference: float  # in pass rate over those: after minus before
-    interval: tuple[float, float]
-    p_value: float
+    unsure: list[str] = []  # failed every trial after passing every one, but the runs are too flaky to tell
+    paired: int  # cases that both runs decided; with none, the rest is None
+    difference: float | None  # in pass rate over those: after minus before
+    interval: tuple[float, float] | None
+    p_value: float | None
 
 
 class Comparison(Flips, kw_only=True):
@@ -36,6 +40,8 @@ class Comparison(Flips, kw_only=True):
     changed_graders: list[str]
     dropped_graders: list[str]
     new_graders: list[str]
+    repeated: bool = False  # a run has several trials of each case
+    preference: Preference | None = None  # if a judge was asked
 
 
 class Incomparable(BadInput):
@@ -64,70 +70,73 @@ def compare(
             "run both with one version, or use `compare --allow-changed-graders`"
         )
 
-    earlier = {result.case_id: result for result in before_results}
-    later = {result.case_id: result for result in after_results}
-    pairs = [(earlier[case_id], result) for case_id, result in later.items() if case_id in earlier]
+    earlier, later = by_case(before_results), by_case(after_results)
+    pairs = [(case_id, earlier[case_id], trials) for case_id, trials in later.items() if case_id in earlier]
     graders = {
         name: _flips(
-            (a.case_id, a.marks[name], b.marks[name]) for a, b in pairs if name in a.marks and name in b.marks
+            (case_id, [each.marks[name] for each in a], [each.marks[name] for each in b])
+            for case_id, a, b in pairs
+            if name in a[0].marks and name in b[0].marks
         )
         for name in shared
     }
-    overall = _flips(_overall(a, b) for a, b in pairs)
+    overall = _flips((case_id, _overall(a, b[0]), _overall(b, a[0])) for case_id, a, b in pairs)
     return Comparison(
         before=before.id,
         after=after.id,
         broke=sorted({case_id for flips in graders.values() for case_id in flips.broke}),
         fixed=sorted({case_id for flips in graders.values() for case_id in flips.fixed}),
         lost=sorted({case_id for flips in graders.values() for case_id in flips.lost}),
+        unsure=sorted({case_id for flips in graders.values() for case_id in flips.unsure}),
         paired=overall.paired,
         difference=overall.difference,
         interval=overall.interval,
         p_value=overall.p_value,
         added=sorted(later.keys() - earlier.keys()),
         removed=sorted(earlier.keys() - later.keys()),
-        edited=[a.case_id for a, b in pairs if a.digest != b.digest],
+        edited=[case_id for case_id, a, b in pairs if a[0].digest != b[0].digest],
         graders=graders,
         changed_graders=changed,
         dropped_graders=sorted(old.keys() - new.keys()),
         new_graders=sorted(new.keys() - old.keys()),
+        repeated=max(before.settings.trials, after.settings.trials) > 1,
     )
 
 
-def _overall(before: CaseResult, after: CaseResult) -> tuple[str, Verdict, Verdict]:
-    def combined(marks: Sequence[Verdict]) -> Verdict:
-        return Verdict(overall_outcome(marks), votes=weakest_votes(marks))
-
-    shared = [name for name in after.marks if name in before.marks]
-    return (
-        after.case_id,
-        combined([before.marks[n] for n in shared]),
-        combined([after.marks[n] for n in shared]),
-    )
+def _overall(trials: Sequence[CaseResult], other: CaseResult) -> list[Verdict]:
+    """Each trial's verdict under all the graders that the other run also gave the case."""
+    shared = ([mark for name, mark in trial.marks.items() if name in other.marks] for trial in trials)
+    return [Verdict(overall_outcome(marks), votes=weakest_votes(marks)) for marks in shared]
 
 
-def _flips(cases: Iterable[tuple[str, Verdict, Verdict]]) -> Flips:
-    broke: list[str] = []
-    fixed: list[str] = []
+def _flips(cases: Iterable[tuple[str, list[Verdict], list[Verdict]]]) -> Flips:
+    decided: dict[str, tuple[Trials, Trials]] = {}
     lost, differences = [], []
     for case_id, before, after in cases:
-        if before.verdict in _DECIDED and after.verdict in _DECIDED:
+        a, b = (count_trials(mark.verdict for mark in marks) for marks in (before, after))
+        if a.decided and b.decided:
+            decided[case_id] = a, b
             differences.append(_pass_fraction(after) - _pass_fraction(before))
-            if before.verdict != after.verdict:
-                (broke if before.verdict == "pass" else fixed).append(case_id)
-        elif before.verdict == "pass":
+        elif a.passed:
             lost.append(case_id)
-    test = paired_test(differences)
+    drops = find_drops(decided)
+    test = paired_test(differences) if differences else None
     return Flips(
-        broke=broke,
-        fixed=fixed,
+        broke=drops.certain,
+        fixed=find_drops({case_id: (b, a) for case_id, (a, b) in decided.items()}).certain,
         lost=lost,
+        unsure=drops.unsure,
         paired=len(differences),
-        difference=test.difference,
-        interval=test.interval,
-        p_value=test.p_value,
+        difference=test.difference if test else None,
+        interval=test.interval if test else None,
+        p_value=test.p_value if test else None,
     )
 
 
-def _pass_fraction(mark: Verdict) -> float:
-    return mark.votes[0] / mark.votes[1] if mark.votes else float(mark.verdict == "pass")
+def _pass_fraction(trials: Sequence[Verdict]) -> float:
+    fractions = [
+        mark.votes[0] / mark.votes[1] if mark.votes else float(mark.verdict == "pass")
+        for mark in trials
+        if mark.verdict in _DECIDED
+    ]
+    return sum(fractions) / len(fractions)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from tracegrade.core.config.datasets import GateConfig, Limits
 from tracegrade.core.formats import counted, moment
-from tracegrade.core.runs.comparison import Comparison
-from tracegrade.core.runs.model import Figure, Run
+from tracegrade.core.runs.comparison import Comparison, Flips
+from tracegrade.core.runs.model import Figure, Release, Run
+from tracegrade.core.stats.trials import ALPHA
 
 
 class Finding(NamedTuple):
@@ -84,24 +85,61 @@ def regression(before: Run, comparison: Comparison, config: GateConfig) -> Findi
         earlier = before.summary.graders.get(name)
         if len(flips.broke) > limit:
             findings.append(Finding(False, detail))
+        elif comparison.repeated and (fall := _fall_in_rate(flips, limit)):
+            findings.append(Finding(False, f"{detail}, but {fall}"))
         elif not flips.paired or not earlier:
             findings.append(Finding(None, f"{name}: no case was decided in both runs"))
         elif _is_too_incomplete(earlier, config):
             findings.append(Finding(None, f"{name}: the baseline has too many errors or unknowns"))
         elif len(flips.broke) + len(flips.lost) > limit:
             findings.append(Finding(None, f"{detail}, and {len(flips.lost)} that passed gave no verdict"))
+        elif len(flips.broke) + len(flips.lost) + len(flips.unsure) > limit:
+            doubt = f"{len(flips.unsure)} went from always passing to never, which may be noise"
+            findings.append(Finding(None, f"{detail}, and {doubt}; run more trials"))
         else:
             findings.append(Finding(True, detail))
     return _worst(findings)
 
 
-def default_baseline(run: Run, active_runs: Iterable[Run]) -> Run | None:
-    """Of the active version's runs, newest first, the latest on these cases. For that version, the one before."""
-    for other in active_runs:
-        is_earlier = other.version != run.version or other.number < run.number
-        if other.status == "completed" and other.category in (None, run.category) and is_earlier:
-            return other
-    return None
+def _fall_in_rate(flips: Flips, limit: int) -> str | None:
+    """Many cases may each pass a little less often, with none of them shown to have broken."""
+    if flips.difference is None or flips.p_value is None:
+        return None
+    if flips.p_value > ALPHA or -flips.difference * flips.paired <= limit:
+        return None
+    return f"the pass rate fell by {-flips.difference * 100:.1f} points (p = {flips.p_value:.2g})"
+
+
+def release_before(run: Run, releases: Iterable[Release]) -> Release | None:
+    """Of the releases, newest first, the active one; or, for a run that it was activated on, the one before."""
+    return next((release for release in releases if run.id not in release.runs), None)
+
+
+def baseline_of(run: Run, release: Release | None, version_runs: Iterable[Run]) -> Run | None:
+    """Of a version's own runs on the dataset, newest first, the one that stands for it.
+
+    That is the run that it was released on, whatever was run later. Only if that cannot be compared with
+    `run` does the earliest that can take its place. A version that was never released has its latest.
+    """
+    usable = [
+        other
+        for other in version_runs
+        if other.status == "completed"
+        and other.category in (None, run.category)
+        and (other.version != run.version or other.number < run.number)
+    ]
+    if release is None:
+        return next(iter(usable), None)
+    released = [other for other in usable if other.id in release.runs]
+    later = [other for other in reversed(usable) if other.started_at > release.time]
+    candidates = [*released, *later] or usable
+    return next((other for other in candidates if _graded_alike(other, run)), next(iter(candidates), None))
+
+
+def _graded_alike(before: Run, after: Run) -> bool:
+    old, new = before.settings.graders, after.settings.graders
+    shared = old.keys() & new.keys()
+    return bool(shared) and all(old[name].version == new[name].version for name in shared)
 
 
 def deciding_runs(runs: Iterable[Run], datasets: Collection[str]) -> list[Run]:

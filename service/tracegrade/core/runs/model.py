@@ -28,6 +28,7 @@ class RunSettings(Struct, kw_only=True):
     target: TargetConfig | None = None  # None for recorded outputs
     directory: str | None = None  # of a command
     outputs_version: str | None = None
+    trials: int = 1  # of each case
 
 
 class Figure(Struct, kw_only=True):
@@ -49,6 +50,13 @@ class CategoryFigures(Struct):
     graders: dict[str, Figure]
 
 
+class Latency(Struct):
+    """Of the target's answers, as the run measured them."""
+
+    p50_ms: float
+    p95_ms: float
+
+
 class Summary(Struct, kw_only=True):
     overall: Figure
     graders: dict[str, Figure]
@@ -57,6 +65,8 @@ class Summary(Struct, kw_only=True):
     judge_calls: int
     judge_cost_usd: float | None  # None when a price is not known
     target_cost_usd: float | None
+    pass_k: dict[int, float] = {}  # with several trials: by k, the chance that k trials of a case all pass
+    latency: Latency | None = None
 
 
 class Run(Struct):

@@ -7,14 +7,14 @@ from msgspec import Struct
 from pydantic import Field
 
 from tracegrade.core.cases.files import posted_rows, read_cases, read_outputs
-from tracegrade.core.cases.model import Case
-from tracegrade.core.config.datasets import TargetConfig
+from tracegrade.core.cases.model import Case, no_such_grader
+from tracegrade.core.config.datasets import MAX_TRIALS, TargetConfig
 from tracegrade.core.errors import BadInput
+from tracegrade.core.formats import counted
 from tracegrade.core.grading.grader import Grader
-from tracegrade.core.runs.answers import Outputs
+from tracegrade.core.runs.answers import Outputs, recorded_trials
 from tracegrade.core.runs.model import FrozenGrader, RunSettings
 from tracegrade.core.schema import Section
-from tracegrade.core.traces.compiled import suggest
 from tracegrade.core.versions import content_version
 
 MAX_VERSION_LENGTH = 200
@@ -31,6 +31,7 @@ class RunPlan(Struct, frozen=True):
     dataset_version: int | None = None
     category: str | None = None
     directory: str | None = None  # where a command runs; None on a server
+    trials: int | None = None  # by default one, or as many as the recorded outputs hold
 
 
 class RunRequest(Section):
@@ -48,13 +49,21 @@ class RunRequest(Section):
     target: str | None = None
     model: str | None = None
     prompt: str | None = None
+    trials: int | None = Field(None, ge=1, le=MAX_TRIALS, description="How often each case is answered.")
 
     def plan(self) -> RunPlan:
         outputs = None if self.outputs is None else read_outputs(posted_rows(self.outputs, "outputs"))
         source = one_source(outputs, self.target, self.model, self.prompt)
         cases = None if self.cases is None else read_cases(posted_rows(self.cases, "cases"))
         return RunPlan(
-            self.dataset, self.version, source, self.graders, cases, self.dataset_version, self.category
+            self.dataset,
+            self.version,
+            source,
+            self.graders,
+            cases,
+            self.dataset_version,
+            self.category,
+            trials=self.trials,
         )
 
 
@@ -70,9 +79,10 @@ def named_target(targets: Mapping[str, TargetConfig], name: str) -> TargetConfig
     return targets[name]
 
 
-def check_version(version: str) -> None:
+def checked_version(version: str) -> str:
     if not 0 < len(version.strip()) <= MAX_VERSION_LENGTH:
         raise BadInput(f"a version is 1 to {MAX_VERSION_LENGTH} characters long")
+    return version.strip()
 
 
 def freeze_settings(
@@ -82,10 +92,11 @@ def freeze_settings(
     names = plan.graders or sorted({name for case in cases for name in case.get("graders") or ()})
     if not names:
         raise BadInput("no case names its `graders`, so choose some with --grader")
-    for name in names:
-        if name not in graders:
-            hint = suggest(name, list(graders)) if graders else "define it under `graders`"
-            raise BadInput(f"the configuration has no grader {name!r}; {hint}")
+    # A case that names a missing grader ends as an error, and does not hold up the others.
+    missing = [name for name in names if name not in graders]
+    names = [name for name in names if name in graders]
+    if missing and (plan.graders or not names):
+        raise no_such_grader(missing[0], graders)
     source = named_target(targets, plan.source) if isinstance(plan.source, str) else plan.source
     return RunSettings(
         graders={name: FrozenGrader(graders[name].version, graders[name].spec) for name in names},
@@ -93,4 +104,18 @@ def freeze_settings(
         target=source if isinstance(source, TargetConfig) else None,
         directory=plan.directory,
         outputs_version=None if isinstance(source, TargetConfig) else content_version(source),
+        trials=_trials(plan.trials, source),
     )
+
+
+def _trials(asked: int | None, source: TargetConfig | Outputs) -> int:
+    trials = asked or 1
+    if not isinstance(source, TargetConfig):
+        trials = recorded_trials(source)
+        if asked not in (None, trials):
+            raise BadInput(
+                f"the outputs hold {counted(trials, 'trial')} of a case, not {asked}; number them in `trial`"
+            )
+    if not 1 <= trials <= MAX_TRIALS:
+        raise BadInput(f"a case has 1 to {MAX_TRIALS} trials")
+    return trials

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 from xml.etree import ElementTree
 
+from tracegrade.core.formats import counted, dollars
 from tracegrade.core.runs.model import CaseResult, Figure
 from tracegrade.core.runs.summary import RunReport
 
@@ -24,8 +25,25 @@ def figures(report: RunReport) -> Iterator[tuple[str, str, Figure]]:
         yield from ((category, name, figure) for name, figure in part.graders.items())
 
 
+def measurements(report: RunReport) -> Iterator[str]:
+    """A line each for reliability, flaky cases, latency and cost, where the run has them."""
+    if report.pass_k:
+        yield ", ".join(f"pass^{k} {chance:.3f}" for k, chance in report.pass_k.items())
+    if flaky := report.flaky:
+        more = f" and {len(flaky) - _MAX_LISTED} more" if len(flaky) > _MAX_LISTED else ""
+        yield f"{counted(len(flaky), 'flaky case')}: {', '.join(flaky[:_MAX_LISTED])}{more}"
+    if latency := report.latency:
+        yield f"the target took {latency.p50_ms:,.0f} ms at the median, and {latency.p95_ms:,.0f} ms at p95"
+    if report.manifest.target_cost_usd is not None:
+        yield f"the target cost {dollars(report.manifest.target_cost_usd)}"
+
+
+def result_name(trials: int, result: CaseResult) -> str:
+    return result.case_id if trials == 1 else f"{result.case_id} (trial {result.trial})"
+
+
 def junit(report: RunReport, results: Sequence[CaseResult]) -> str:
-    """A test for each case. An unknown one is skipped."""
+    """A test for each trial of each case. An unknown one is skipped."""
     tags = Counter(_JUNIT_TAGS.get(result.outcome) for result in results)
     counts = {
         "tests": len(results),
@@ -40,7 +58,9 @@ def junit(report: RunReport, results: Sequence[CaseResult]) -> str:
     suite = ElementTree.SubElement(root, "testsuite", attributes, id=report.run_id)
     for result in results:
         group = result.category or report.manifest.dataset
-        test = ElementTree.SubElement(suite, "testcase", classname=group, name=result.case_id)
+        test = ElementTree.SubElement(
+            suite, "testcase", classname=group, name=result_name(report.trials, result)
+        )
         if tag := _JUNIT_TAGS.get(result.outcome):
             ElementTree.SubElement(test, tag, message=reasons(result))
     ElementTree.indent(root)
@@ -54,14 +74,16 @@ def markdown(report: RunReport, results: Sequence[CaseResult]) -> str:
         "",
         f"**{report.caption}**, in `{report.run_id}` ({report.status}).",
         "",
+        *(line for note in measurements(report) for line in (_plain(note), "")),
         *_table(
-            ("Category", "Grader", "CaseResult"),
+            ("Category", "Grader", "Result"),
             [(*names, figure.caption) for *names, figure in figures(report)],
         ),
     ]
     if others := [result for result in results if result.outcome != "pass"]:
         listed = [
-            (result.case_id, result.outcome or "pending", reasons(result)) for result in others[:_MAX_LISTED]
+            (result_name(report.trials, result), result.outcome or "pending", reasons(result))
+            for result in others[:_MAX_LISTED]
         ]
         lines += ["", *_table(("Case", "Outcome", "Why"), listed)]
         lines += ["", f"And {len(others) - len(listed)} more."] if len(others) > len(listed) else []

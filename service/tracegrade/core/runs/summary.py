@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from math import ceil
 from urllib.parse import urlsplit
 
 import msgspec
@@ -11,7 +12,8 @@ from msgspec import Struct
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.formats import counted
 from tracegrade.core.grading.verdict import Verdict
-from tracegrade.core.runs.model import CaseResult, CategoryFigures, Figure, Run, RunStatus, Summary
+from tracegrade.core.runs.model import CaseResult, CategoryFigures, Figure, Latency, Run, RunStatus, Summary
+from tracegrade.core.runs.trials import pass_k
 from tracegrade.core.stats.intervals import describe_passes, repeats_interval, wilson
 from tracegrade.core.versions import content_version
 
@@ -55,6 +57,10 @@ class RunReport(Figure, kw_only=True):
     categories: dict[str, CategoryFigures]
     problems: dict[str, int]
     manifest: Manifest
+    trials: int = 1  # of each case; the figures count trials
+    pass_k: dict[int, float] = {}
+    flaky: list[str] | None = None  # cases that both passed and failed; None in a list of runs
+    latency: Latency | None = None
 
 
 def run_report(run: Run, summary: Summary, answered: int, graded: int) -> RunReport:
@@ -92,6 +98,9 @@ def run_report(run: Run, summary: Summary, answered: int, graded: int) -> RunRep
         categories=summary.categories,
         problems=summary.problems,
         manifest=manifest,
+        trials=run.settings.trials,
+        pass_k=summary.pass_k,
+        latency=summary.latency,
     )
 
 
@@ -134,14 +143,23 @@ def summarise(results: Sequence[CaseResult]) -> Summary:
             whole[key].update(part)
     largest = sorted(filter(None, counts), key=lambda name: -counts[name][None].total())[:_MAX_CATEGORIES]
     target_costs = [result.cost_usd for result in results if result.cost_usd is not None]
+    trials = max((result.trial for result in results), default=1)
     return Summary(
-        **msgspec.structs.asdict(_category(whole)),
-        categories={name: _category(counts[name]) for name in sorted(largest)},
+        **msgspec.structs.asdict(_category(whole, trials)),
+        categories={name: _category(counts[name], trials) for name in sorted(largest)},
         problems=dict(problems.most_common(_MAX_PROBLEMS)),
         judge_calls=len(costs),
         judge_cost_usd=None if None in costs else sum(filter(None, costs), 0.0),
         target_cost_usd=sum(target_costs) if target_costs else None,
+        pass_k=pass_k(results, trials) if trials > 1 else {},
+        latency=_latency(results),
     )
+
+
+def _latency(results: Sequence[CaseResult]) -> Latency | None:
+    """By nearest rank."""
+    times = sorted(result.latency_ms for result in results if result.latency_ms is not None)
+    return Latency(*(times[ceil(share * len(times)) - 1] for share in (0.5, 0.95))) if times else None
 
 
 def weakest_votes(marks: Iterable[Verdict]) -> Votes | None:
@@ -156,13 +174,14 @@ def weakest_votes(marks: Iterable[Verdict]) -> Votes | None:
     return weakest
 
 
-def _category(counts: dict[str | None, Counts]) -> CategoryFigures:
+def _category(counts: dict[str | None, Counts], trials: int) -> CategoryFigures:
     return CategoryFigures(
-        _figure(counts[None]), {name: _figure(counts[name]) for name in sorted(filter(None, counts))}
+        _figure(counts[None], trials),
+        {name: _figure(counts[name], trials) for name in sorted(filter(None, counts))},
     )
 
 
-def _figure(counts: Counts) -> Figure:
+def _figure(counts: Counts, trials: int) -> Figure:
     outcomes: Counter[str] = Counter()
     decided: Counter[Votes] = Counter()
     for (outcome, votes), cases in counts.items():
@@ -172,9 +191,13 @@ def _figure(counts: Counts) -> Figure:
     passed, total = outcomes["pass"], decided.total()
     disagreements = sum(cases for (passes, samples), cases in decided.items() if 0 < passes < samples)
     interval = repeats_interval(list(decided.elements()), passed) if disagreements else wilson(passed, total)
+    if trials > 1:  # a case's trials are not independent, so each case counts once
+        interval = wilson(passed / trials, total / trials)
 
     caption = describe_passes(passed, total, interval)
-    if disagreements:
+    if trials > 1:
+        caption += f", in {trials} trials of each case"
+    elif disagreements:
         caption += f", widened because judge samples disagreed on {counted(disagreements, 'case')}"
     if outcomes["error"]:
         caption += f"; {counted(outcomes['error'], 'error')}"

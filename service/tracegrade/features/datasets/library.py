@@ -20,7 +20,15 @@ from tracegrade.core.cases.datasets import (
     case_row,
     mirror,
 )
-from tracegrade.core.cases.model import Case, CaseState, Fields, as_key, checked_case, edited_case
+from tracegrade.core.cases.model import (
+    Case,
+    CaseState,
+    Fields,
+    as_key,
+    check_graders,
+    checked_case,
+    edited_case,
+)
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.core.redaction.redactor import Redactor
@@ -102,6 +110,7 @@ async def save_unit(runtime: Runtime, name: str, unit_id: str, changes: Fields, 
                 f"the content of {unit_id!r} was not kept, or has expired; `tracegrade explain` says which"
             )
         case = edited_case(cases[0], changes)
+        check_graders(changes, runtime.graders)
         selection = CaseSelection(name, await store.lock_dataset(tx, _checked_name(name)))
         if await store.load_cases(tx, selection, ids=[unit_id]):
             raise BadInput(
@@ -142,21 +151,21 @@ async def find_case(db: Database, name: str, case_id: str, version: int | None =
 
 
 async def edit_cases(
-    db: Database,
-    redactor: Redactor,
+    runtime: Runtime,
     name: str,
     ids: Collection[str],
     changes: Fields,
     actor: Actor,
     unset: Collection[str] = (),
 ) -> list[Case]:
-    await store.select_cases(db, name)  # raises NotFound
-    async with db.transaction() as tx:
+    await store.select_cases(runtime.db, name)  # raises NotFound
+    async with runtime.db.transaction() as tx:
         rows = await store.load_cases(tx, CaseSelection(name, await store.lock_dataset(tx, name)), ids=ids)
         if missing := set(ids) - {row.id for row in rows}:
             raise NotFound(f"dataset {name!r} has no case {min(missing)!r}")
         cases = [edited_case(row.case(), changes, unset) for row in rows]
-        await _write(tx, redactor, name, cases, actor, "edit")
+        check_graders(changes, runtime.graders)
+        await _write(tx, runtime.redactor, name, cases, actor, "edit")
     return cases
 
 

@@ -41,7 +41,12 @@ async def _queue(runtime: Runtime, tx: Executor, name: str, schedule: ScheduleCo
     try:
         version = schedule.version or await active_version(tx) or name
         plan = RunPlan(
-            schedule.dataset, version, schedule.target, schedule.graders, category=schedule.category
+            schedule.dataset,
+            version,
+            schedule.target,
+            schedule.graders,
+            category=schedule.category,
+            trials=schedule.trials,
         )
         await queue_run(tx, await create_run(runtime, tx, plan, Actor(f"schedule {name}"), name))
     except BadInput as error:

@@ -54,11 +54,12 @@ async def _execute_held(
     judge_later: bool = False,
 ) -> Run:
     db, settings = runtime.db, run.settings
+    total = run.cases * settings.trials
     release = partial(runs.release_run, db, run, holder)
 
     async def heartbeat(step: str, left: int) -> None:
         if progress:
-            progress(step, run.cases - left, run.cases)
+            progress(step, total - left, total)
         if not await runs.renew_hold(db, run, holder):
             raise _LostHold
 
@@ -70,13 +71,15 @@ async def _execute_held(
         grader = CaseGrader(graders, settings.for_all_cases, runtime.redactor)
         async with Grading(runtime.config.judge, runtime.redactor, db) as grading:
             runner = Runner(grader, grading, heartbeat)
-            rows, answered = (
-                await load_cases(db, run.selection, "enabled"),
-                await results.answered_ids(db, run),
+            rows = await load_cases(db, run.selection, "enabled")
+            await runner.answer(
+                rows,
+                settings.target or outputs or {},
+                partial(results.insert_results, db, run),
+                settings.directory,
+                trials=settings.trials,
+                done=await results.answered_trials(db, run),
             )
-            if unanswered := [row for row in rows if row.id not in answered]:
-                save = partial(results.insert_results, db, run)
-                await runner.answer(unanswered, settings.target or outputs or {}, save, settings.directory)
             pending = await results.load_results(db, run, answers=True, outcome="pending")
             if pending and not judge_later:
                 await runner.judge(rows, pending, partial(results.save_judged, db, run))

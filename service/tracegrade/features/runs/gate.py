@@ -8,21 +8,22 @@ from msgspec import Struct
 from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.datasets import untested_cases
 from tracegrade.adapters.store.evidence import Evidence, record_evidence
-from tracegrade.adapters.store.releases import active_version
+from tracegrade.adapters.store.releases import list_releases
 from tracegrade.adapters.store.runs import find_run, list_runs
 from tracegrade.core.config.datasets import GateConfig, Limits
 from tracegrade.core.errors import NotFound
 from tracegrade.core.runs.comparison import Incomparable
 from tracegrade.core.runs.gate import (
     Finding,
+    baseline_of,
     deciding_runs,
-    default_baseline,
     quality,
     regression,
+    release_before,
     why_unusable,
     with_limits,
 )
-from tracegrade.core.runs.model import GateState, Run
+from tracegrade.core.runs.model import GateState, Release, Run
 from tracegrade.features.lanes.states import Lane, evaluate_lanes, overall
 from tracegrade.features.runs.history import compare_runs
 from tracegrade.features.runtime import Runtime
@@ -35,18 +36,20 @@ class GateDecision(Struct):
     version: str
     findings: list[str]
     lanes: list[Lane]
+    override: Release | None = None  # the version's latest release, if the gate had refused it
 
 
 async def gate_run(
     runtime: Runtime, reference: str, baseline: str | None = None, limits: Limits | None = None
 ) -> GateDecision:
-    """`limits` override the configuration's. Without `baseline`, the active version is the baseline."""
+    """`limits` override the configuration's. The default baseline is the active release's run."""
     try:
         run = await find_run(runtime.db, reference)
     except NotFound:
         return await _decide(runtime, [_no_run(reference)])
     evidence = await assess(runtime, run, baseline, limits)
-    await record_evidence(runtime.db, evidence)  # for `status` and the metrics
+    if baseline is None and limits in (None, Limits()):  # `status` shows only what the configuration decides
+        await record_evidence(runtime.db, evidence)
     return await _decide(runtime, evidence)
 
 
@@ -54,8 +57,8 @@ async def gate_version(
     runtime: Runtime, version: str, *, record: bool = False
 ) -> tuple[GateDecision, list[Run]]:
     """The decision on the version's latest run on each dataset, and those runs."""
-    required = runtime.config.gate.datasets
-    runs = deciding_runs(await list_runs(runtime.db, version=version), required)
+    version, required = version.strip(), runtime.config.gate.datasets
+    runs = deciding_runs(await list_runs(runtime.db, version=version, own=True), required)
     evidence = [item for run in runs for item in await assess(runtime, run)]
     if record:
         await record_evidence(runtime.db, evidence)
@@ -76,7 +79,7 @@ async def assess(
     unusable = why_unusable(run, config, versions, untested, cases, datetime.now(UTC))
 
     findings = {"offline_quality": Finding(None, unusable) if unusable else quality(run, config)}
-    if baseline := baseline or await _active_baseline(db, run):
+    if baseline := await _find_baseline(db, run, baseline):
         findings["regression"] = (
             Finding(None, unusable) if unusable else await _regression(db, run, baseline, config)
         )
@@ -91,15 +94,27 @@ async def assess(
     ]
 
 
-async def _active_baseline(db: Database, run: Run) -> str | None:
-    active = await active_version(db)
-    found = default_baseline(run, await list_runs(db, run.dataset, active)) if active else None
-    return found.id if found else None
+async def _find_baseline(db: Database, run: Run, named: str | None) -> str | None:
+    """A run's id. A name that is no version with runs on this dataset is returned as it is."""
+    releases = await list_releases(db, None)
+    if named is None:
+        release = release_before(run, releases)
+    else:
+        named = named.strip()
+        release = next((each for each in releases if each.version == named), None)
+    version = release.version if release else named
+    runs = await list_runs(db, run.dataset, version, own=True) if version else []
+    if release is None and runs and runs[0].status != "completed":
+        return runs[0].id  # an older run must not quietly stand in for it
+    found = baseline_of(run, release, runs)
+    return found.id if found else named
 
 
 async def _regression(db: Database, run: Run, baseline: str, config: GateConfig) -> Finding:
     try:
         before = await find_run(db, baseline)
+        if before.id == run.id:
+            return Finding(None, f"{run.id} cannot be its own baseline")
         return regression(before, await compare_runs(db, before.id, run.id), config)
     except (NotFound, Incomparable) as error:
         return Finding(None, str(error))
@@ -109,7 +124,10 @@ async def _decide(runtime: Runtime, evidence: Sequence[Evidence]) -> GateDecisio
     lanes = await evaluate_lanes(runtime, release=evidence)
     if all(item.kind != "regression" for item in evidence):  # what is stored is about some other run
         lanes = [_uncompared(lane) if lane.lane == "regression" else lane for lane in lanes]
-    return GateDecision(overall(lanes), evidence[0].id, [item.detail for item in evidence], lanes)
+    version = evidence[0].id
+    release = next((each for each in await list_releases(runtime.db, None) if each.version == version), None)
+    override = release if release and release.override_reason else None
+    return GateDecision(overall(lanes), version, [item.detail for item in evidence], lanes, override)
 
 
 def _uncompared(lane: Lane) -> Lane:

@@ -15,6 +15,7 @@ from tracegrade.core.runs.comparison import Comparison, compare
 from tracegrade.core.runs.model import CaseResult, ResultFilter, Run, RunStatus
 from tracegrade.core.runs.reports import ReportFormat, junit, markdown
 from tracegrade.core.runs.summary import RunReport, run_report, summarise
+from tracegrade.core.runs.trials import by_case, flaky_cases
 
 
 class OpenedCase(Struct):
@@ -39,12 +40,16 @@ async def list_runs(
 
 async def show_run(db: Database, reference: str, *, so_far: bool = False) -> RunReport:
     """An unfinished run has figures only if `so_far` asks, since they take a pass over its results."""
-    return await _report(db, await store.find_run(db, reference), so_far)
+    run = await store.find_run(db, reference)
+    report = await _report(db, run, so_far)
+    if run.summary or so_far:  # not stored with the summary, which outlives the erasure of a case
+        report.flaky = flaky_cases(await load_results(db, run)) if run.settings.trials > 1 else []
+    return report
 
 
 async def render_run(db: Database, reference: str, format: ReportFormat) -> str:
     run, write = await store.find_run(db, reference), junit if format == "junit" else markdown
-    return write(await _report(db, run, so_far=True), await load_results(db, run))
+    return write(await show_run(db, run.id, so_far=True), await load_results(db, run))
 
 
 async def list_results(
@@ -65,16 +70,23 @@ async def list_results(
     )
 
 
-async def open_case(db: Database, reference: str, case_id: str) -> OpenedCase:
+async def open_case(db: Database, reference: str, case_id: str, trial: int | None = None) -> OpenedCase:
     """The case as the run saw it, with its output, steps and verdicts."""
-    for opened in (await open_cases(db, reference, [case_id])).values():
+    for opened in (await open_cases(db, reference, [case_id], trial)).values():
         return opened
     raise NotFound(f"{reference} has no result for the case {case_id!r}")
 
 
-async def open_cases(db: Database, reference: str, case_ids: Sequence[str]) -> dict[str, OpenedCase]:
+async def open_cases(
+    db: Database, reference: str, case_ids: Sequence[str], trial: int | None = None
+) -> dict[str, OpenedCase]:
+    """By default, each case's first trial that did not pass."""
     run = await store.find_run(db, reference)
-    results = {r.case_id: r for r in await load_results(db, run, answers=True, case_ids=case_ids)}
+    loaded = await load_results(db, run, answers=True, case_ids=case_ids)
+    results = {
+        case_id: min(trials, key=lambda result: result.outcome == "pass")
+        for case_id, trials in by_case(each for each in loaded if trial in (None, each.trial)).items()
+    }
     rows = await load_cases(db, run.selection, ids=results)
     return {row.id: OpenedCase(row.case(), results[row.id]) for row in rows}
 

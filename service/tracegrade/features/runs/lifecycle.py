@@ -5,14 +5,14 @@ import secrets
 from tracegrade.adapters.store import runs as store
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.database import Database, Executor
-from tracegrade.adapters.store.datasets import count_by_category, load_cases, select_cases
+from tracegrade.adapters.store.datasets import count_by_category, holds_any, load_cases, select_cases
 from tracegrade.adapters.store.run_results import count_results
 from tracegrade.adapters.targets import check_target
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.runs.answers import Outputs
 from tracegrade.core.runs.model import Run
-from tracegrade.core.runs.plan import RunPlan, check_version, freeze_settings
+from tracegrade.core.runs.plan import RunPlan, checked_version, freeze_settings
 from tracegrade.core.runs.summary import RunReport
 from tracegrade.core.versions import content_version
 from tracegrade.features.datasets.library import keep_file_of_cases
@@ -29,10 +29,16 @@ async def start_run(
     *,
     background: bool = False,
     progress: Progress | None = None,
+    once: bool = False,
 ) -> RunReport:
-    """With `background`, the target and the judges are left to a server's queue, and this returns early."""
+    """With `background`, the target and the judges are left to a server's queue, and this returns early.
+
+    With `once`, a request that is repeated within seconds, as by a double click, gives the first one's run.
+    """
     db = runtime.db
     run = await create_run(runtime, db, plan, actor)
+    if once and (first := await store.discard_if_repeated(db, run)):
+        return await show_run(db, first)
     await record_change(db, actor, "run.start", run.id, dataset=run.dataset, version=run.version)
     if background and run.settings.target:
         await store.queue_run(db, run)
@@ -46,7 +52,7 @@ async def create_run(
     runtime: Runtime, db: Executor, plan: RunPlan, actor: Actor, schedule: str | None = None
 ) -> Run:
     """Fix the run's cases and settings. Nothing is answered yet."""
-    check_version(plan.version)
+    label = checked_version(plan.version)
     name, version = plan.dataset, plan.dataset_version
     if plan.cases is not None:
         kept = await keep_file_of_cases(runtime.db, runtime.redactor, name, plan.cases, actor)
@@ -56,12 +62,15 @@ async def create_run(
     if not count:
         within = f" in the category {selection.category!r}" if selection.category else ""
         raise BadInput(f"dataset {name!r} has no enabled case{within}")
+    if isinstance(plan.source, dict) and not await holds_any(db, selection, plan.source):
+        example = next(iter(plan.source), "")
+        raise BadInput(f"no id in the outputs, such as {example!r}, is that of an enabled case of {name!r}")
     rows = [] if plan.graders else await load_cases(db, selection, "enabled")
     settings = freeze_settings(plan, (row.case() for row in rows), runtime.graders, runtime.config.targets)
     if settings.target and plan.directory:  # it will be called from this machine
         check_target(settings.target, plan.directory)
     run_id = f"run-{secrets.token_hex(5)}"
-    return await store.insert_run(db, run_id, selection, plan.version, count, settings, actor.name, schedule)
+    return await store.insert_run(db, run_id, selection, label, count, settings, actor.name, schedule)
 
 
 async def resume_run(

@@ -8,7 +8,7 @@ from tracegrade.adapters.store.database import Database
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.runs.model import Release
-from tracegrade.core.runs.plan import check_version
+from tracegrade.core.runs.plan import checked_version
 from tracegrade.features.runs.gate import GateDecision, gate_version
 from tracegrade.features.runtime import Runtime
 
@@ -27,7 +27,7 @@ async def activate(
     runtime: Runtime, version: str, actor: Actor, override_reason: str | None = None
 ) -> Activation:
     """Only a version that passes the gate, unless an owner overrides it and says why."""
-    check_version(version)
+    version = checked_version(version)
     owners = runtime.config.gate.owners
     if override_reason is not None and not (override_reason.strip() and actor.is_named):
         raise BadInput("an override needs a name and a reason")

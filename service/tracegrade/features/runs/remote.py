@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AbstractAsyncContextManager
 from io import BytesIO
+from itertools import product
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from tracegrade.adapters.server import open_server
 from tracegrade.adapters.targets import open_target
 from tracegrade.core.cases.files import file_rows, read_cases
 from tracegrade.core.config.datasets import Limits, TargetConfig
-from tracegrade.core.runs.answers import Outputs
+from tracegrade.core.runs.answers import AnswerRecord, Outputs, output_key
 from tracegrade.core.runs.comparison import Comparison
 from tracegrade.core.runs.plan import RunPlan
 from tracegrade.core.runs.reports import ReportFormat
@@ -34,7 +35,7 @@ async def start_run(server: Server, plan: RunPlan, progress: Progress) -> RunRep
     """Waits for the run to end."""
     if isinstance(plan.source, TargetConfig) and not plan.source.model:
         plan = await _answered_here(server, plan, plan.source, progress)
-    sent = ("dataset", "version", "graders", "cases", "dataset_version", "category")
+    sent = ("dataset", "version", "graders", "cases", "dataset_version", "category", "trials")
     body, source = {key: getattr(plan, key) for key in sent}, plan.source
     if isinstance(source, TargetConfig):
         body |= {"model": source.model, "prompt": source.prompt}
@@ -52,7 +53,12 @@ async def render_run(server: Server, run_id: str, format: ReportFormat) -> str:
     return (await server.fetch(f"/runs/{run_id}/report", format=format)).decode()
 
 
-async def compare_runs(server: Server, before: str, after: str, allow_changed_graders: bool) -> Comparison:
+async def compare_runs(
+    server: Server, before: str, after: str, allow_changed_graders: bool, judge: str | None = None
+) -> Comparison:
+    if judge:
+        asked = {"before": before, "after": after, "allow_changed_graders": allow_changed_graders}
+        return await server.call(Comparison, "/compare", asked | {"judge": judge})
     return await server.call(
         Comparison, "/compare", before=before, after=after, allow_changed_graders=allow_changed_graders
     )
@@ -77,16 +83,21 @@ async def _answered_here(server: Server, plan: RunPlan, config: TargetConfig, pr
         case for case in cases if case["enabled"] and plan.category in (None, str(case.get("category")))
     ]
     outputs: Outputs = {}
-    waiting = iter(chosen)
+    trials = range(1, (plan.trials or 1) + 1)
+    waiting = product(trials, chosen)
     async with open_target(config) as target:
 
         async def work() -> None:
-            for case in waiting:
+            for trial, case in waiting:
                 answer = await target(case)
-                outputs[case["id"]] = {**answer.record, "id": case["id"]}
+                record: AnswerRecord = {"duration_ms": answer.latency_ms, **answer.record, "id": case["id"]}
                 if answer.problem:
-                    outputs[case["id"]]["error"] = answer.problem
-                progress("answered", len(outputs), len(chosen))
+                    message = record.get("error_message", answer.problem)
+                    record = {"id": case["id"], "error": True, "error_message": message}
+                if len(trials) > 1:
+                    record["trial"] = trial
+                outputs[output_key(case["id"], trial)] = record
+                progress("answered", len(outputs), len(chosen) * len(trials))
 
         await asyncio.gather(*(work() for _ in range(config.concurrency)))
     return replace(plan, source=outputs, dataset_version=version)

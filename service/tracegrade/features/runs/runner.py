@@ -6,22 +6,27 @@ results, so either can be resumed.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Generic, TypeVar
 
+from tracegrade.adapters.llm.chat import ask_model
 from tracegrade.adapters.llm.judge import price_of
 from tracegrade.adapters.targets import open_target
+from tracegrade.core.cases.conversation import Json
 from tracegrade.core.cases.datasets import CaseRow
 from tracegrade.core.cases.model import Case
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.errors import Unavailable
 from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.prices import Usage
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
-from tracegrade.core.runs.answers import Answer, AnswerRecord, Outputs, Target, model_request, recorded_answer
+from tracegrade.core.runs.agent import ModelStep, run_agent
+from tracegrade.core.runs.answers import Answer, Outputs, Target, recorded_answer
 from tracegrade.core.runs.case_grading import CaseGrader, overall_outcome
 from tracegrade.core.runs.model import CaseResult, ErasureKeys
+from tracegrade.core.runs.replay import replaying
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.grading import Grading
 
@@ -48,14 +53,21 @@ class Runner:
         source: TargetConfig | Outputs,
         save: Save[tuple[CaseResult, ErasureKeys]],
         directory: str | None = None,
+        *,
+        trials: int = 1,
+        done: Collection[tuple[str, int]] = (),
     ) -> None:
-        waiting, results = iter(rows), _Unsaved(save, len(rows))
+        """`done` holds the case ids and trials that are already answered."""
+        left = [(row, trial) for trial in range(1, trials + 1) for row in rows if (row.id, trial) not in done]
+        if not left:
+            return
+        waiting, results = iter(left), _Unsaved(save, len(left))
 
-        async def work(target: Target) -> None:
-            for row in waiting:
+        async def work(target: Callable[[Case, int], Awaitable[Answer]]) -> None:
+            for row, trial in waiting:
                 case = row.case()
-                answer = await target(case)
-                results.items.append(self._case_grader.grade_by_code(row, case, answer))
+                answer = await target(case, trial)
+                results.items.append(self._case_grader.grade_by_code(row, case, answer, trial))
                 if len(results.items) >= _BATCH:
                     await results.save()
 
@@ -118,33 +130,45 @@ class Runner:
             await results.save()
 
     @asynccontextmanager
-    async def _open(self, source: TargetConfig | Outputs, directory: str | None) -> AsyncIterator[Target]:
+    async def _open(
+        self, source: TargetConfig | Outputs, directory: str | None
+    ) -> AsyncIterator[Callable[[Case, int], Awaitable[Answer]]]:
         if not isinstance(source, TargetConfig):
             yield partial(_look_up, source)
         elif source.model:
-            yield partial(self._ask_model, source, source.model)
+            ask = partial(self._ask_model, source.model, source.timeout)
+            price = price_of(self._grading.judge.config, source.model)
+            agent = replaying(partial(run_agent, ask, source.model, price, source.prompt), recordings=True)
+            yield lambda case, _: agent(case)
         else:
             async with open_target(source, directory) as target:
-                yield target
+                yield lambda case, _: self._priced(target, case)
 
-    async def _ask_model(self, target: TargetConfig, model: str, case: Case) -> Answer:
+    async def _priced(self, target: Target, case: Case) -> Answer:
+        """With the cost of the model and tokens that the target reports, if it does."""
+        answer = await target(case)
+        model, *tokens = (answer.record.get(key) for key in ("model", "input_tokens", "output_tokens"))
+        counts = [count for count in tokens if type(count) is int and 0 <= count < 2**53]
+        if isinstance(model, str) and len(counts) == len(tokens):
+            price = price_of(self._grading.judge.config, model)
+            answer.cost_usd = price and price.of(Usage(*counts))
+        return answer
+
+    async def _ask_model(
+        self, model: str, timeout: float, messages: Sequence[Json], tools: Sequence[Json]
+    ) -> ModelStep:
         """On the judge's provider, and charged to the judge's budget."""
-        if (request := model_request(case, target.prompt)) is None:
-            return Answer({}, "the case has no request to send")
         await self._grading.require_budget()
         judge, started = self._grading.judge, time.perf_counter()
-        reply = await judge.complete(model, request.turns, request.system, target.timeout)
-        latency_ms = (time.perf_counter() - started) * 1000
-        price, usage = price_of(judge.config, model), reply.usage
+        step = await ask_model(judge, model, timeout, messages, tools)
+        step.latency_ms = (time.perf_counter() - started) * 1000
+        price, usage = price_of(judge.config, model), step.usage
         call = JudgeCall(
             verdict="unknown", input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
         )
         call.cost_usd = price.of(usage) if price else None
         await self._grading.charge([call])
-        record = AnswerRecord(
-            output=reply.text, model=model, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens
-        )
-        return Answer(record, reply.problem, call.cost_usd, latency_ms)
+        return step
 
 
 class _Unsaved(Generic[Item]):
@@ -166,5 +190,5 @@ class _Unsaved(Generic[Item]):
             await self._save(batch)
 
 
-async def _look_up(outputs: Outputs, case: Case) -> Answer:
-    return recorded_answer(outputs, case)
+async def _look_up(outputs: Outputs, case: Case, trial: int) -> Answer:
+    return recorded_answer(outputs, case["id"], trial)

@@ -123,4 +123,4 @@ async def edit(
     unset: Annotated[list[str], Body(default_factory=list)],
 ) -> list[Case]:
     """Edit cases. Setting `enabled` accepts or rejects those that wait for review."""
-    return await library.edit_cases(runtime.db, runtime.redactor, name, ids, changes, actor, unset)
+    return await library.edit_cases(runtime, name, ids, changes, actor, unset)

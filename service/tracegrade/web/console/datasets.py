@@ -87,9 +87,7 @@ async def set_state(
 ) -> Response:
     if not ids:
         raise BadInput("tick at least one case")
-    cases = await library.edit_cases(
-        runtime.db, runtime.redactor, dataset, ids, {"enabled": state == "enabled"}, actor
-    )
+    cases = await library.edit_cases(runtime, dataset, ids, {"enabled": state == "enabled"}, actor)
     return go(back, f"{state.capitalize()} {counted(len(cases), 'case')}.")
 
 
@@ -116,7 +114,7 @@ async def edit(
     runtime: RuntimeDep, actor: ActorDep, dataset: str, case_id: CaseId, form: Annotated[CaseForm, Form()]
 ) -> Response:
     changes, unset = form.changes_to(await library.find_case(runtime.db, dataset, case_id))
-    await library.edit_cases(runtime.db, runtime.redactor, dataset, [case_id], changes, actor, unset)
+    await library.edit_cases(runtime, dataset, [case_id], changes, actor, unset)
     notice = "Saved as a new version of the dataset." if changes or unset else "Nothing was changed."
     if form.state:
         edited = " Your edits are saved." if changes.keys() - {"enabled"} or unset else ""
