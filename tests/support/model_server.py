@@ -35,16 +35,19 @@ class Request:
     @property
     def prompt(self):
         """All the text that the model would read."""
-        contents = [self.body.get("system", ""), *(message["content"] for message in self.body["messages"])]
+        contents = [
+            self.body.get("system", ""),
+            *(message.get("content") for message in self.body["messages"]),
+        ]
         return "\n".join(
-            content if isinstance(content, str) else "".join(block["text"] for block in content)
+            content if isinstance(content, str) else "".join(block.get("text", "") for block in content or ())
             for content in contents
         )
 
     @property
     def answer(self):
         """What is being graded: the answer, or the whole question when the judge is shown none."""
-        question = self.body["messages"][-1]["content"]
+        question = str(self.body["messages"][-1]["content"])
         found = re.search(r"<answer>\n(.*)\n</answer>", question, re.DOTALL)
         return found[1] if found else question
 

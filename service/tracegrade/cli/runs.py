@@ -25,6 +25,10 @@ ServerOption = Annotated[
     str | None,
     typer.Option("--server", metavar="URL", help="Use a deployed server, with TRACEGRADE_API_TOKEN."),
 ]
+MapOption = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="KEY=COLUMN", help="Read a case's key from this column, or $.JSONPath."),
+]
 OutputsOption = Annotated[
     Path | None, typer.Option("--outputs", exists=True, dir_okay=False, help="Recorded {id, output} lines.")
 ]
@@ -86,7 +90,7 @@ class ProgressLine:
 
 
 def print_report(report: "RunReport", as_json: bool) -> None:
-    from tracegrade.core.runs.reports import figures
+    from tracegrade.core.runs.reports import figures, measurements
 
     if as_json:
         return print_json(report)
@@ -96,6 +100,8 @@ def print_report(report: "RunReport", as_json: bool) -> None:
     print_table(
         ["category", "grader", "result"], [(*names, figure.caption) for *names, figure in figures(report)]
     )
+    for line in measurements(report):
+        print(printable(line))
     for problem, cases in report.problems.items():
         print(printable(f"{cases} undecided: {problem}"))
     if manifest.judge_calls:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tracegrade.core.cases.harvesting import KeptUnit, merge_duplicates
 from tracegrade.core.cases.similarity import (
     Variant,
     group_similar,
@@ -167,3 +168,46 @@ def test_groups_are_a_partition_that_keeps_equal_texts_together(texts):
     groups = group_similar(texts * 2)
     assert sorted(index for group in groups for index in group) == list(range(2 * len(texts)))
     assert all(index + len(texts) in group for group in groups for index in group if index < len(texts))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Is {} a prime number?",
+        "How much ibuprofen is safe for a {} year old?",
+        "Can I take {}mg at once?",
+        "What is 17 * {}?",
+        "Ist {} eine Primzahl?",
+    ],
+)
+def test_the_numbers_of_a_sum_or_a_dose_keep_any_number_of_requests_apart(template):
+    texts = [template.format(n) for n in range(7900, 7960)]
+    assert len(group_similar(texts * 2)) == 60
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("What does error 404 mean?", "What does error 500 mean?"),
+        ("Who won the cup in 2018?", "Who won the cup in 2022?"),
+        ("What is 8 - 3?", "What is 8 / 3?", "What is 8 * 3?"),
+        ("Is -5 degrees cold?", "Is 5 degrees cold?", "Is 0.5 degrees cold?"),
+        ("I want to order 2 pizzas", "I want to order 200 pizzas"),
+        ("Refund 5 euros on order 11", "Refund 5000 euros on order 12"),
+        ("4岁的孩子吃多少", "40岁的孩子吃多少"),
+    ],
+)
+def test_requests_that_differ_in_a_number_stay_apart(texts):
+    assert len(group_similar(texts)) == len(texts)
+
+
+@pytest.mark.parametrize(
+    ("template", "most"),
+    [("Where is my order {}?", 1), ("Status of ZX-{} please", 1), ("Missä on tilaukseni {}?", 5)],
+)
+def test_lookups_that_arrive_one_at_a_time_make_few_cases(template, most):
+    known = []
+    for number in range(48_000, 48_300):
+        unit = KeptUnit(str(number), "", None, None, Trace(trace_id="", input=template.format(number)))
+        known += merge_duplicates(known, [unit], "m", False)[1]
+    assert (len(known), sum(case.count for case in known)) == (most, 300)

@@ -1,17 +1,20 @@
+import asyncio
 import gzip
 import json
 from pathlib import Path
 
 import pytest
 
-from tests.features.datasets.support import GRADERS, answers, load, numbered, run, start
+from tests.features.datasets.support import GRADERS, answers, load, numbered, plan, run, start
 from tracegrade.adapters.store.releases import active_version, list_releases
 from tracegrade.core.actor import Actor
 from tracegrade.core.config.datasets import Limits
 from tracegrade.core.errors import BadInput
 from tracegrade.features.lanes.states import evaluate_lanes
-from tracegrade.features.runs.gate import gate_run
-from tracegrade.features.runs.history import compare_runs
+from tracegrade.features.runs.execution import execute
+from tracegrade.features.runs.gate import gate_run, gate_version
+from tracegrade.features.runs.history import compare_runs, list_runs
+from tracegrade.features.runs.lifecycle import create_run, start_run
 from tracegrade.features.runs.releases import activate
 
 TAU2 = Path(__file__).parents[4] / "shared/public/tau2-model-pair/trajectories.jsonl.gz"
@@ -174,3 +177,64 @@ async def test_an_easier_run_cannot_stand_in_for_a_failed_one(runtime):
     assert (await activate(runtime, "v1", Actor("tester"))).gate.state == "fail"
     await run(runtime, scoring(20))
     assert (await activate(runtime, "v1", Actor("tester"))).release
+
+
+async def test_no_later_run_moves_a_releases_baseline(runtime):
+    await run(runtime, scoring(20), "v1 ")
+    assert (await activate(runtime, " v1", Actor("tester"))).release.version == "v1"
+    await run(runtime, scoring(19, 1), "v2")
+    scheduled = await create_run(
+        runtime, runtime.db, plan(scoring(19, 1)), Actor("schedule nightly"), "nightly"
+    )
+    await execute(runtime, scheduled, scoring(19, 1))
+    assert (await compare_runs(runtime.db, "v1", "v2")).broke == ["c19"]
+    assert await state(runtime, scheduled.id, min_pass_rate=0) == "fail"
+    await run(runtime, scoring(19, 1), "v1")
+    assert [await state(runtime, "v2", baseline, min_pass_rate=0) for baseline in (None, "v1")] == [
+        "fail"
+    ] * 2
+
+
+async def test_after_a_grader_changes_the_releases_next_run_is_the_baseline(runtime, make_runtime):
+    await run(runtime, scoring(20))
+    await activate(runtime, "v1", Actor("tester"))
+    changed = await make_runtime("graders: {right: {type: exact, ignore_case: true}}")
+    await run(changed, scoring(19, 1), "v2")
+    assert await state(changed, "v2", min_pass_rate=0) == "unknown"
+    await run(changed, scoring(20))
+    await run(changed, scoring(19, 1))
+    assert await state(changed, "v2", min_pass_rate=0) == "fail"
+
+
+async def test_an_override_still_shows_what_broke(runtime, make_runtime):
+    runtime = await make_runtime(GRADERS + "gate: {min_pass_rate: 0.5}")
+    for version, outputs in (("v1", scoring(20)), ("v2", scoring(19, 1))):
+        await run(runtime, outputs, version)
+        await activate(runtime, version, Actor("lead"), "urgent")
+    decision, _ = await gate_version(runtime, "v2")
+    assert (decision.state, decision.override.override_reason) == ("fail", "urgent")
+    assert "right: 1 broke (limit 0), 0 fixed since v1" in decision.findings
+    assert (await gate_run(runtime, "v1")).override is None
+
+
+async def test_a_gate_with_its_own_limits_leaves_the_lanes_alone(runtime):
+    await run(runtime, scoring(18, 2))
+    assert [await state(runtime, "v1"), await state(runtime, "v1", min_pass_rate=0)] == ["fail", "pass"]
+    assert [lane.state for lane in await evaluate_lanes(runtime) if lane.lane == "offline_quality"] == [
+        "fail"
+    ]
+    assert await state(runtime, "v1", "v1") == "unknown"
+
+
+async def test_runs_with_no_verdict_in_common_have_no_difference(runtime):
+    await run(runtime, answers("yes"), "a")
+    await run(runtime, answers(None, "yes"), "b")
+    found = await compare_runs(runtime.db, "a", "b")
+    assert found.is_empty and (found.difference, found.interval, found.p_value) == (None, None, None)
+
+
+async def test_a_double_click_starts_one_run(runtime):
+    clicks = (start_run(runtime, plan(scoring(20)), Actor("tester"), once=True) for _ in range(2))
+    assert len({report.run_id for report in await asyncio.gather(*clicks)}) == 1
+    await start_run(runtime, plan(scoring(19, 1)), Actor("tester"), once=True)
+    assert len(await list_runs(runtime.db)) == 2

@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 
 from tests.features.datasets.support import (
     GRADERS,
@@ -56,20 +55,6 @@ async def judged(make_runtime, model_server, monkeypatch):
   thrice: {{type: judge, rubric: Is good., samples: 3}}
 judge: {{base_url: "{model_server.url}"}}
 """)
-
-
-@pytest.fixture
-async def application():
-    """Answers with whatever `application.answer` makes of the case."""
-
-    async def handle(request):
-        return await server.answer(await request.json(), request)
-
-    app = web.Application()
-    app.router.add_post("/", handle)
-    async with TestServer(app) as server:
-        server.address = str(server.make_url("/"))
-        yield server
 
 
 async def test_figures_are_by_grader_and_category_with_the_undecided_apart(runtime):
@@ -140,7 +125,7 @@ async def test_only_disagreement_between_samples_widens_the_interval(judged, mod
     assert split.interval[0] < wilson(3, 3)[0] and "disagreed on 1 case" in split.caption
 
 
-async def test_a_command_gets_the_whole_case_and_may_return_a_trace(make_runtime, monkeypatch):
+async def test_a_command_gets_the_request_and_may_return_a_trace(make_runtime, monkeypatch):
     monkeypatch.setenv("TRACEGRADE_API_TOKEN", "secret")
     runtime = await make_runtime(GRADERS + "  looked: {type: contains, text: lookup, of: tool_calls}")
     old_calls = [{"name": "lookup", "result": "old"}]

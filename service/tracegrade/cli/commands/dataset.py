@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from tracegrade.cli.runs import MapOption
 from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
 from tracegrade.core.actor import Actor
 from tracegrade.core.formats import moment
@@ -44,6 +45,7 @@ def import_(
     ],
     actor: ByOption,
     replace: Annotated[bool, typer.Option("--replace", help="Drop the cases that the file lacks.")] = False,
+    mapped: MapOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
@@ -52,7 +54,7 @@ def import_(
     from tracegrade.features.datasets.files import rows_at
     from tracegrade.features.datasets.library import import_cases
 
-    cases = read_cases(rows_at(file))
+    cases = read_cases(rows_at(file, mapped or ()))
     dataset = with_runtime(
         config, lambda runtime: import_cases(runtime.db, runtime.redactor, name, cases, actor, replace)
     )

@@ -17,10 +17,11 @@ from tracegrade.cli.shell import (
     printable,
     with_runtime,
 )
-from tracegrade.core.formats import moment
+from tracegrade.core.formats import dollars, moment, percent, spread
 
 if TYPE_CHECKING:
-    from tracegrade.core.runs.comparison import Comparison
+    from tracegrade.core.runs.comparison import Comparison, Flips
+    from tracegrade.core.runs.preference import Preference
     from tracegrade.features.runs.gate import GateDecision
 
 app = typer.Typer()
@@ -40,19 +41,29 @@ def compare(
     allow_changed_graders: Annotated[
         bool, typer.Option("--allow-changed-graders", help="Even if a grader's version differs.")
     ] = False,
+    judge: Annotated[
+        str | None, typer.Option(metavar="GRADER", help="Also ask this judge which answer is better.")
+    ] = None,
     server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Compare two runs, case by case."""
-    from tracegrade.features.runs import history, remote
+    """Compare two runs, case by case. Exits with 3 if nothing could be compared."""
+    from tracegrade.features.runs import history, preference, remote
 
     asked = before, after, allow_changed_graders
     if server:
-        comparison = with_server(server, lambda api: remote.compare_runs(api, *asked))
+        comparison = with_server(server, lambda api: remote.compare_runs(api, *asked, judge))
+    elif judge:
+        comparison = with_runtime(
+            config,
+            lambda runtime: preference.compare_by_judge(runtime, before, after, judge, allow_changed_graders),
+        )
     else:
         comparison = with_runtime(config, lambda runtime: history.compare_runs(runtime.db, *asked))
     print_json(comparison) if as_json else _print_comparison(comparison)
+    if comparison.is_empty:
+        raise typer.Exit(EXIT_UNKNOWN)
 
 
 @app.command()
@@ -128,6 +139,11 @@ def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 
 def _print_decision(decision: "GateDecision") -> None:
     print(printable("\n  ".join([f"{decision.version}: {decision.state}", *decision.findings])), end="\n\n")
+    if release := decision.override:
+        heading = f"{release.actor} overrode the gate ({release.gate}) on {moment(release.time)}"
+        print(
+            printable("\n  ".join([f"{heading}: {release.override_reason}", *release.findings])), end="\n\n"
+        )
     print_lanes(decision.lanes)
 
 
@@ -138,8 +154,7 @@ def _print_comparison(comparison: "Comparison") -> None:
             flips.paired,
             len(flips.broke),
             len(flips.fixed),
-            "{:+.1%} (95% CI {:+.1%} to {:+.1%})".format(flips.difference, *flips.interval),
-            f"{flips.p_value:.6f}" if flips.p_value >= 1e-6 else "< 0.000001",
+            *_change(flips),
         )
         for name, flips in comparison.graders.items()
     ]
@@ -152,6 +167,7 @@ def _print_comparison(comparison: "Comparison") -> None:
         *((f"broke ({name})", flips.broke, "red") for name, flips in comparison.graders.items()),
         *((f"fixed ({name})", flips.fixed, "green") for name, flips in comparison.graders.items()),
         ("passed before, undecided now", comparison.lost, "yellow"),
+        ("always passed, now always fail, but may be noise", comparison.unsure, "yellow"),
         ("added", comparison.added, None),
         ("removed", comparison.removed, None),
         ("edited", comparison.edited, None),
@@ -159,6 +175,41 @@ def _print_comparison(comparison: "Comparison") -> None:
         ("graders in one run only", comparison.dropped_graders + comparison.new_graders, "yellow"),
     ]
     for title, names, colour in lists:
-        if names:
-            more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-            typer.secho(printable(f"\n{title}: {', '.join(names[:_MAX_LISTED])}{more}"), fg=colour)
+        _print_ids(title, names, colour)
+    if comparison.preference:
+        _print_preference(comparison.preference)
+    if comparison.is_empty:
+        print("\nNothing was compared: no case has a verdict in both runs.")
+
+
+def _change(flips: "Flips") -> tuple[str, str | None]:
+    if flips.interval is None or flips.difference is None or flips.p_value is None:
+        return "nothing was compared", None
+    low, high = flips.interval
+    return f"{flips.difference:+.1%} (95% CI {low:+.1%} to {high:+.1%})", _p_value(flips.p_value)
+
+
+def _p_value(value: float) -> str:
+    return f"{value:.6f}" if value >= 1e-6 else "< 0.000001"
+
+
+def _print_preference(found: "Preference") -> None:
+    print(
+        f"\n{found.judge} prefers B in {len(found.after)} and A in {len(found.before)}; {len(found.ties)} tied, "
+        f"{len(found.inconsistent)} of them because the two orders disagreed; {len(found.undecided)} undecided"
+    )
+    if found.interval and found.p_value is not None:
+        rate = f"{percent(found.win_rate)} (95% CI {spread(found.interval)})"
+        print(f"B wins {rate} of those with a winner; p {_p_value(found.p_value)}")
+    if found.problem:
+        print(printable(found.problem))
+    print(f"{found.judge_calls} judge calls, {dollars(found.judge_cost_usd)}")
+    _print_ids("A is better", found.before, "red")
+    _print_ids("B is better", found.after, "green")
+    _print_ids("the orders disagreed", found.inconsistent, "yellow")
+
+
+def _print_ids(title: str, names: list[str], colour: str | None) -> None:
+    if names:
+        more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+        typer.secho(printable(f"\n{title}: {', '.join(names[:_MAX_LISTED])}{more}"), fg=colour)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracegrade.cli.runs import (
+    MapOption,
     OutputsOption,
     ProgressLine,
     ServerOption,
@@ -60,6 +61,11 @@ def run(
     concurrency: Annotated[
         int | None, typer.Option(min=1, max=256, help="Cases at once [default: 8].")
     ] = None,
+    recordings: Annotated[
+        bool, typer.Option("--recordings", help="Also send a command or URL each case's recorded tool calls.")
+    ] = False,
+    trials: Annotated[int | None, typer.Option(min=1, help="How often each case is answered.")] = None,
+    mapped: MapOption = None,
     category: Annotated[str | None, typer.Option(help="Only this category.")] = None,
     dataset_version: Annotated[int | None, typer.Option(help="An earlier version of the dataset.")] = None,
     junit: Annotated[Path | None, typer.Option(dir_okay=False, help="Write JUnit XML here.")] = None,
@@ -80,7 +86,9 @@ def run(
         raise BadInput("give exactly one of --outputs, --command, --url, --model and --target")
     name, cases = dataset, None
     if "/" in dataset or (dataset.lower().endswith(_FILE_SUFFIXES) and Path(dataset).is_file()):
-        name, cases = Path(dataset).name, read_cases(rows_at(Path(dataset)))
+        name, cases = Path(dataset).name, read_cases(rows_at(Path(dataset), mapped or ()))
+    elif mapped:
+        raise BadInput("--map is for a file of cases; a stored dataset is mapped when it is imported")
     recorded = read_outputs(rows_at(outputs)) if outputs else None
     if context.args and not grader:
         raise BadInput(f"{context.args[0]!r} is one argument too many; name graders with --grader")
@@ -93,6 +101,7 @@ def run(
         "token_env": token_env,
         "timeout": timeout,
         "concurrency": concurrency,
+        "recordings": recordings or None,
     }
     keys = {key: value for key, value in options.items() if value is not None}
     report_files: dict[ReportFormat, Path | None] = {"junit": junit, "markdown": markdown}
@@ -102,11 +111,13 @@ def run(
         # Each of several models is a version of its own, with its own report files.
         label, suffix = version, ""
         if one_model and len(models) > 1:
-            label, suffix = f"{version}+{one_model}", "-" + re.sub(r"[^\w.-]", "_", one_model)
+            label, suffix = f"{version.strip()}+{one_model}", "-" + re.sub(r"[^\w.-]", "_", one_model)
         files = {format: path.with_stem(path.stem + suffix) for format, path in report_files.items() if path}
 
         def plan(source: "Source") -> RunPlan:
-            return RunPlan(name, label, source, graders, cases, dataset_version, category, str(Path.cwd()))
+            return RunPlan(
+                name, label, source, graders, cases, dataset_version, category, str(Path.cwd()), trials
+            )
 
         async def here(runtime: "Runtime") -> "RunReport":
             configured = named_target(runtime.config.targets, target).model_dump() if target else {}

@@ -74,23 +74,31 @@ def cases(
     config: ConfigOption = None,
 ) -> None:
     """List a run's results."""
-    from tracegrade.core.runs.reports import reasons
+    from tracegrade.core.runs.reports import reasons, result_name
     from tracegrade.features.runs.history import list_results
 
     results = with_runtime(config, lambda runtime: list_results(runtime.db, run, outcome, limit))
+    trials = max((result.trial for result in results), default=1)
     rows = (
-        (result.case_id, result.category, result.outcome or "pending", reasons(result)) for result in results
+        (result_name(trials, result), result.category, result.outcome or "pending", reasons(result))
+        for result in results
     )
     print_json(results) if as_json else print_table(["case", "category", "outcome", "why"], rows)
 
 
 @app.command()
-def case(run: RunArgument, case_id: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def case(
+    run: RunArgument,
+    case_id: str,
+    trial: Annotated[int | None, typer.Option(min=1, help="[default: the first that did not pass]")] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
     """Open one case: what was asked, the output and steps, and each verdict."""
     from tracegrade.core.grading.values import as_text
     from tracegrade.features.runs.history import open_case
 
-    opened = with_runtime(config, lambda runtime: open_case(runtime.db, run, case_id))
+    opened = with_runtime(config, lambda runtime: open_case(runtime.db, run, case_id, trial))
     if as_json:
         return print_json(opened)
     asked = {key: value for key, value in opened.case.items() if key in ("input", "expected")}

@@ -33,6 +33,9 @@ class CaseGrader:
         self._graders = graders
         self._common = list(graders) if for_all_cases else None
         self._redactor = redactor
+        self.waits_for_processes = any(
+            each.runs_apart for each in graders.values()
+        )  # so keep it off the loop
 
     def grade_by_code(
         self, row: CaseRow, case: Case, answer: Answer, trial: int = 1

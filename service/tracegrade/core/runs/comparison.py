@@ -43,6 +43,11 @@ class Comparison(Flips, kw_only=True):
     repeated: bool = False  # a run has several trials of each case
     preference: Preference | None = None  # if a judge was asked
 
+    @property
+    def is_empty(self) -> bool:
+        judged = self.preference and (self.preference.before or self.preference.after or self.preference.ties)
+        return not judged and not any(flips.paired for flips in self.graders.values())
+
 
 class Incomparable(BadInput):
     """A difference between these runs would say nothing about the application."""

@@ -33,7 +33,9 @@ def replaying(application: Application, recordings: bool = False) -> Target:
 def target_request(case: Case, recordings: bool = False) -> Json:
     case = as_asked(case)
     old_answer = origin(case).get("output")
-    request = {key: value for key, value in case.items() if key not in _WITHHELD and not holds_an_answer(key)}
+    request: Json = {
+        key: value for key, value in case.items() if key not in _WITHHELD and not holds_an_answer(key)
+    }
     for key in _DESCRIPTIVE:
         if key in request:
             request[key] = _without_answers(request[key], old_answer)

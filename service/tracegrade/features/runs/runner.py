@@ -62,12 +62,17 @@ class Runner:
         if not left:
             return
         waiting, results = iter(left), _Unsaved(save, len(left))
+        grade, waits = self._case_grader.grade_by_code, self._case_grader.waits_for_processes
 
         async def work(target: Callable[[Case, int], Awaitable[Answer]]) -> None:
             for row, trial in waiting:
                 case = row.case()
                 answer = await target(case, trial)
-                results.items.append(self._case_grader.grade_by_code(row, case, answer, trial))
+                if waits:
+                    graded = await asyncio.to_thread(grade, row, case, answer, trial)
+                else:
+                    graded = grade(row, case, answer, trial)
+                results.items.append(graded)
                 if len(results.items) >= _BATCH:
                     await results.save()
 

@@ -22,6 +22,7 @@ _FILES = {media: {"schema": {"type": "string"}} for media in _MEDIA_TYPES.values
     "content"
 ]
 
+Mapped = Annotated[list[str], Query(alias="map", default_factory=list, description="Each is KEY=COLUMN.")]
 Changes = Annotated[dict[str, Any], Body(alias="set", default_factory=dict, description="Fields to set.")]
 
 
@@ -96,10 +97,10 @@ async def export(
 @router.post("/datasets/{name}/import")
 @needs(Right.CHANGE)
 async def import_(
-    runtime: RuntimeDep, actor: ActorDep, request: Request, name: str, replace: bool = False
+    runtime: RuntimeDep, actor: ActorDep, request: Request, name: str, mapped: Mapped, replace: bool = False
 ) -> Dataset:
     """Add or revise the cases in the body, which is JSON Lines, a JSON array or CSV."""
-    given = await asyncio.to_thread(read_cases, file_rows(BytesIO(await request.body()), "body"))
+    given = await asyncio.to_thread(read_cases, file_rows(BytesIO(await request.body()), "body", mapped))
     return await library.import_cases(runtime.db, runtime.redactor, name, given, actor, replace)
 
 

@@ -22,6 +22,7 @@ from tracegrade.features.runs.history import (
     show_run,
 )
 from tracegrade.features.runs.lifecycle import cancel_run, resume_run, start_run
+from tracegrade.features.runs.preference import compare_by_judge
 from tracegrade.features.runs.releases import Activation, activate, list_releases
 from tracegrade.web.results import Json, ResultRouter, described, refusal
 from tracegrade.web.rights import Right, needs
@@ -91,9 +92,9 @@ async def results(
 
 @router.get("/runs/{run_id}/cases/{case_id:path}")
 @needs(Right.READ)
-async def result(runtime: RuntimeDep, run_id: str, case_id: str) -> OpenedCase:
+async def result(runtime: RuntimeDep, run_id: str, case_id: str, trial: int | None = None) -> OpenedCase:
     """One case, with its output, steps and verdicts."""
-    return await open_case(runtime.db, run_id, case_id)
+    return await open_case(runtime.db, run_id, case_id, trial)
 
 
 @router.post("/runs/{run_id}/cancel")
@@ -117,6 +118,19 @@ async def comparison(
 ) -> Comparison:
     """Two runs, case by case."""
     return await compare_runs(runtime.db, before, after, allow_changed_graders)
+
+
+@router.post("/compare")
+@needs(Right.RUN)
+async def judged_comparison(
+    runtime: RuntimeDep,
+    before: Annotated[str, Body()],
+    after: Annotated[str, Body()],
+    judge: Annotated[str, Body(description="A judge among the graders.")],
+    allow_changed_graders: Annotated[bool, Body()] = False,
+) -> Comparison:
+    """Two runs, and which answer to each case a judge prefers. It draws on the judge's budget."""
+    return await compare_by_judge(runtime, before, after, judge, allow_changed_graders)
 
 
 @router.post("/gate")

@@ -1,6 +1,7 @@
 """Datasets: browsing, approving, disabling and editing cases."""
 
 from typing import Annotated, Literal
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
@@ -87,6 +88,7 @@ async def set_state(
 ) -> Response:
     if not ids:
         raise BadInput("tick at least one case")
+    ids = [unquote(each) for each in ids]  # a browser would rewrite the line breaks in a bare id
     cases = await library.edit_cases(runtime, dataset, ids, {"enabled": state == "enabled"}, actor)
     return go(back, f"{state.capitalize()} {counted(len(cases), 'case')}.")
 

@@ -77,7 +77,7 @@ async def start(
     if outputs and outputs.filename:
         recorded = await asyncio.to_thread(read_outputs, file_rows(outputs.file, outputs.filename))
     plan = RunPlan(dataset, version, one_source(recorded, target, model, prompt or None), graders)
-    return go(link("/runs", (await start_run(runtime, plan, actor, background=True)).run_id))
+    return go(link("/runs", (await start_run(runtime, plan, actor, background=True, once=True)).run_id))
 
 
 @router.get("/runs/{run_id}")

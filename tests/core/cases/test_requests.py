@@ -1,0 +1,162 @@
+"""What a target is sent, whoever wrote the case."""
+
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.features.datasets.support import lines, parse
+from tracegrade.core.cases.conversation import openai_messages
+from tracegrade.core.cases.files import file_rows, read_cases, read_outputs
+from tracegrade.core.cases.model import case_trace, edited_case
+from tracegrade.core.errors import BadInput
+from tracegrade.core.runs.replay import target_request
+from tracegrade.core.traces.messages import parse_turns
+
+ASKED = "Longest river in Spain?"
+
+
+def chat(*texts):
+    return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+
+
+def stored(**fields):
+    """As version 0.1.0 harvested it."""
+    return {"id": "t", "enabled": True, "source": {"trace_id": "t", "output": "Tagus"}, **fields}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": chat(ASKED, "Ebro"), "expected": "Ebro"},
+        {"input": ASKED, "messages": chat(ASKED, "Ebro", "Thanks, bye!"), "expected": "Ebro"},
+        {"input": chat(ASKED, "Ebro"), "ideal": "Ebro"},
+        {"inputs": {"messages": chat(ASKED)}, "outputs": "Ebro"},
+        {"input": ASKED, "target": "Ebro"},
+        {"input": ASKED, "expectedOutput": "Ebro"},
+        {"Question": ASKED, "Answer": "Ebro"},
+        {"user_input": ASKED, "response": "Tagus", "reference": "Ebro"},
+        {"question": ASKED, "answer": "Tagus", "ground_truth": "Ebro"},
+        {"input": ASKED, "actual_output": "Tagus", "expected_output": "Ebro"},
+        {"instruction": ASKED, "input": "", "output": "Ebro"},
+        {"input": ASKED, "expected": "Ebro", "metadata": {"reference": "Ebro"}, "output": "Tagus"},
+    ],
+)
+def test_the_reference_is_graded_against_and_never_sent(row):
+    [imported] = parse(lines([row]))
+    for case in (imported, {"id": "as-stored-before", "enabled": True, **row}):
+        request, trace = target_request(case), case_trace(case)
+        assert "Ebro" not in json.dumps(request) and "Tagus" not in json.dumps(request)
+        assert trace.expected == "Ebro"
+        assert request.get("messages", chat(request.get("input"))) == chat(ASKED)
+
+
+def test_history_and_other_keys_stay():
+    case = {"id": "a", "messages": chat("Is 2 even?", "yes"), "input": "Is 4 even?", "target": "fr"}
+    request = target_request(case | {"expected": "yes"})
+    assert (request["messages"], request["target"]) == (chat("Is 2 even?", "yes", "Is 4 even?"), "fr")
+
+
+@pytest.mark.parametrize("ending", [(), ("Tagus", "Thanks, bye!")])
+def test_an_edited_input_is_what_is_asked(ending):
+    case = stored(input=ASKED, messages=chat("Hi", "Hello", ASKED, *ending))
+    assert target_request(case)["messages"] == chat("Hi", "Hello", ASKED)
+    for edited in (edited_case(case, {"input": "And in Peru?"}), case | {"input": "And in Peru?"}):
+        assert target_request(edited)["messages"] == chat("Hi", "Hello", "And in Peru?")
+    assert (
+        target_request(edited_case(case, {"input": "Longest river"}))["messages"][-1]
+        == chat("Longest river")[0]
+    )
+
+
+def test_an_edit_keeps_the_template_around_the_request():
+    case = stored(input={"question": ASKED}, messages=chat(f"Use the atlas. {ASKED}"))
+    edited = edited_case(case, {"input": {"question": "Shortest?"}})
+    assert target_request(edited)["messages"] == chat("Use the atlas. Shortest?")
+
+
+def test_an_earlier_versions_calls_get_ids_and_its_answer_stays_behind():
+    history = [
+        {"role": "user", "content": "Hi"},
+        {
+            "role": "assistant",
+            "content": "",
+            "tool_calls": [{"name": "who", "arguments": {}, "result": None}],
+        },
+        {"role": "tool", "content": "Bo"},
+        *chat(ASKED),
+    ]
+    calls = [{"name": "atlas", "result": "…"}, {"name": "final_answer", "arguments": {"answer": "Tagus"}}]
+    case = stored(
+        input=ASKED, messages=history, tool_calls=calls, attributes={"said": "Tagus", "tenant": "a"}
+    )
+    request = target_request(case, recordings=True)
+    assert request["messages"][1:3] == [
+        {
+            "role": "assistant",
+            "content": None,
+            "tool_calls": [
+                {"id": "call_1", "type": "function", "function": {"name": "who", "arguments": "{}"}}
+            ],
+        },
+        {"role": "tool", "tool_call_id": "call_1", "content": "Bo"},
+    ]
+    assert "Tagus" not in json.dumps(request) and request["attributes"] == {"tenant": "a"}
+    assert [call["name"] for call in request["tool_calls"]] == ["atlas"]
+    assert "tool_calls" not in target_request(case)
+
+
+ids = st.sampled_from([None, "a", "b", "no spaces"])
+calls = st.lists(
+    st.builds(lambda id: {"id": id, "function": {"name": "f", "arguments": "{}"}}, ids), max_size=2
+)
+messages = st.one_of(
+    st.just({"role": "user", "content": "q"}),
+    st.builds(lambda made: {"role": "assistant", "content": "a", "tool_calls": made}, calls),
+    st.builds(lambda id: {"role": "tool", "tool_call_id": id, "content": "r"}, ids),
+)
+
+
+@given(st.lists(messages, max_size=8))
+def test_every_call_has_its_own_id_and_is_answered_at_once(conversation):
+    waiting, seen = [], set()
+    for message in openai_messages(parse_turns(conversation)):
+        if message["role"] == "tool":
+            assert message["tool_call_id"] == waiting.pop(0)
+        else:
+            assert not waiting
+            waiting = [call["id"] for call in message.get("tool_calls", ())]
+            assert len(seen | set(waiting)) == len(seen) + len(waiting)
+            seen.update(waiting)
+    assert not waiting
+
+
+def mapped(text, name, *pairs):
+    return read_cases(file_rows(io.BytesIO(text.encode()), name, pairs))
+
+
+def test_other_columns_are_mapped():
+    sheet = "Spring quiz\nNr;Frage;Die Antwort\n1;Wo?;Hier\n"
+    assert mapped(sheet, "quiz.csv", "id=nr", "input=Frage", "expected=die antwort") == [
+        {"id": "1", "input": "Wo?", "expected": "Hier", "enabled": True}
+    ]
+    row = {"vars": {"q": ASKED, "gold": "Ebro"}, "messages": chat(ASKED, "Ebro")}
+    for path in ("$.vars.gold", "$.messages[-1].content"):
+        assert mapped(lines([row]), "a.jsonl", "input=$.vars.q", f"expected={path}")[0]["expected"] == "Ebro"
+    [case] = mapped(lines([row]), "a.jsonl", "input=$.vars.q", "expected=$.vars.gold")
+    assert "Ebro" not in json.dumps(target_request(case))
+    with pytest.raises(BadInput, match=r"no row has 'Fraeg'.*Nr, Frage, Die Antwort"):
+        mapped(sheet, "quiz.csv", "input=Fraeg")
+
+
+def test_a_repeated_row_counts_once_and_repeated_outputs_are_trials():
+    assert len(parse(lines([{"input": "a"}, {"input": "a"}, {"input": "b"}]))) == 2
+    rows = [
+        ("f:1", {"id": "a", "output": "x", "trial": "1"}),
+        ("f:2", {"id": "a", "output": "y", "trial": 0}),
+    ]
+    assert [record["output"] for record in read_outputs(rows).values()] == ["y", "x"]
+    with pytest.raises(BadInput, match="number its `trial`"):
+        read_outputs([*rows, ("f:3", {"id": "a", "output": "z"})])
