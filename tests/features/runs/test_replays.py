@@ -21,8 +21,9 @@ CONFIG = f"""{GRADERS}
   done: {{type: judge, builtin: task-completed}}
 judge: {{base_url: "%s", provider: %s, model: mine, prices: {{mine: {{input: 1, output: 1}}}}}}
 monitors:
-  orders: {{where: "service == 'orders'", graders: [polite], harvest: {{dataset: golden}}}}
-  chats: {{where: "service == 'chats'", scope: session, sampling: {{rate: 1}}, graders: [polite], harvest: {{dataset: chats}}}}
+  orders: {{where: {{service: orders}}, graders: [polite], harvest: {{dataset: golden}}}}
+  chats:
+    {{where: {{service: chats}}, scope: session, sampling: {{rate: 1}}, graders: [polite], harvest: {{dataset: chats}}}}
 """
 SCHEMA = {"type": "object", "properties": {"number": {"type": "integer"}}}
 TOOL = {

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from functools import lru_cache
-from math import comb, exp, lgamma
+from math import comb
 from typing import NamedTuple
 
 ALPHA = 0.05
+_LEVEL = ALPHA * (1 + 1e-9)  # three trials against three give exactly 1 in 20
 
 
 class Trials(NamedTuple):
@@ -38,13 +39,16 @@ def find_drops(cases: Mapping[str, tuple[Trials, Trials]]) -> Drops:
     """The cases that pass less often in the second run. With one trial each, that is every pass that became a fail.
 
     A drop is certain if Fisher's exact test shows it, allowing for the number of cases that varied. Few trials
-    cannot show that, so drops from always to never are also certain when the flaky cases make so many unlikely.
+    cannot show that, so drops from always to never are also tested together, and need no test if no case is flaky.
     """
     varied = {name: (a, b) for name, (a, b) in cases.items() if a.passed + b.passed and a.failed + b.failed}
-    shown = {name for name, pair in varied.items() if _fisher(*pair) <= ALPHA / len(varied)}
+    shown = {name for name, pair in varied.items() if _fisher(*pair) <= _LEVEL / len(varied)}
     flipped = {name for name, (a, b) in varied.items() if not a.failed and not b.passed} - shown
-    by_chance = sum(_flip_chance(a, b) for a, b in varied.values() if a.is_flaky or b.is_flaky)
-    if _poisson_tail(len(flipped), by_chance) <= ALPHA:
+    is_noisy = any(a.is_flaky or b.is_flaky for a, b in varied.values())
+    if (
+        not is_noisy
+        or _chance_of_flips(len(flipped), [varied[name] for name in varied.keys() - shown]) <= _LEVEL
+    ):
         shown, flipped = shown | flipped, set()
     return Drops([name for name in varied if name in shown], [name for name in varied if name in flipped])
 
@@ -60,19 +64,12 @@ def _fisher(before: Trials, after: Trials) -> float:
     return ways / comb(passes + fails, before.decided)
 
 
-def _flip_chance(before: Trials, after: Trials) -> float:
-    """That an unchanged case like this one passes all of one run and fails all of the next (Jeffreys prior)."""
-    passes, fails = before.passed + after.passed + 0.5, before.failed + after.failed + 0.5
-    return exp(_log_beta(passes + before.decided, fails + after.decided) - _log_beta(passes, fails))
+def _chance_of_flips(count: int, cases: Collection[tuple[Trials, Trials]]) -> float:
+    """That this many cases or more go from always to never, if each one's trials are dealt to the runs at random."""
+    if not count:
+        return 1.0
+    from scipy.special import bdtrc
 
-
-def _log_beta(a: float, b: float) -> float:
-    return lgamma(a) + lgamma(b) - lgamma(a + b)
-
-
-def _poisson_tail(count: int, mean: float) -> float:
-    if not count or not mean:
-        return float(not count)
-    from scipy.special import pdtrc
-
-    return float(pdtrc(count - 1, mean))
+    # Only a case with as many passes as the first run has trials can be dealt that way.
+    chances = [1 / comb(a.decided + b.decided, a.decided) for a, b in cases if a.failed == b.passed]
+    return float(bdtrc(count - 1, len(chances), sum(chances) / len(chances)))
