@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tracegrade.adapters.store.database import Database
-from tracegrade.adapters.store.run_results import answered_ids
+from tracegrade.adapters.store.run_results import answered_trials
 from tracegrade.adapters.store.runs import find_run
 from tracegrade.adapters.store.search import matching_cases
 from tracegrade.core.runs.comparison import Comparison
@@ -16,7 +16,9 @@ async def compared_cases(
 ) -> dict[CaseChange, list[str]]:
     """The ids of the cases that both runs answered and that match in either, by what became of them."""
     old, new = await find_run(db, before), await find_run(db, after)
-    wanted = await answered_ids(db, old) & await answered_ids(db, new)
+    wanted = {case_id for case_id, _ in await answered_trials(db, old)} & {
+        case_id for case_id, _ in await answered_trials(db, new)
+    }
     if search or category:
         wanted &= {
             case_id
