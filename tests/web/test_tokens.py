@@ -1,18 +1,26 @@
 """Named tokens, their roles, and the end of a login, on running replicas."""
 
+import html
 import importlib
 import json
 import pkgutil
+import re
 from contextlib import ExitStack
+
+import pytest
 
 from tests.serve.common import kafka_section
 from tests.support.kafka import create_topic
 from tests.support.postgres import Postgres
 from tests.support.service import Service
 from tests.support.waiting import eventually
+from tests.web.test_pages import PAGES
 from tests.web.world import ADMIN, ask
 from tracegrade import web
-from tracegrade.core.rights import Right
+from tracegrade.adapters.store.database import Database
+from tracegrade.core.actor import Actor
+from tracegrade.core.rights import Right, Role
+from tracegrade.features.access.tokens import create_token
 from tracegrade.web.rights import declared_right
 
 API_ONLY = ["--role", "api"]
@@ -41,6 +49,19 @@ def test_every_route_declares_its_right_and_a_change_needs_more_than_reading():
     assert not [route for route, right in rights.items() if route[0] != "GET" and right == Right.READ]
     public = {path for (_, path), right in rights.items() if right == Right.NONE}
     assert public == {"/healthz", "/readyz", "/metrics", "/login", "/logout"}
+
+
+@pytest.mark.parametrize("role", [Role.LABEL, Role.CI])
+async def test_a_page_offers_only_the_forms_that_the_role_may_send(world, role):
+    db = await Database.connect(world.env["TRACEGRADE_DATABASE_URL"])
+    token = (await create_token(db, f"some {role}", role, Actor("tester"))).token
+    db.close()
+    pages = "".join(
+        world.get(path, bearer(token))[1] for path in (*PAGES, f"/incidents/{world.incident()['id']}")
+    )
+    forms = re.findall(r'<form[^>]*method="post" action="([^"]+)"(?:(?!</form>).)*<button', pages, re.S)
+    assert {"label": "/labels", "ci": "/runs"}[role] in forms
+    assert {ask(world, html.unescape(action), {}, **bearer(token)).status for action in set(forms)} == {400}
 
 
 def test_roles_names_revocation_and_logout_hold_on_every_replica(cli, database_url):

@@ -20,6 +20,7 @@ from tracegrade.core.errors import BadInput
 from tracegrade.features.access.tokens import LEASE_SECONDS
 from tracegrade.features.installation.membership import RENEWAL_SECONDS, Membership
 from tracegrade.features.intake.transport import Transport, choose_transport
+from tracegrade.features.judging.outages import OutageReporter
 from tracegrade.features.judging.worker import run_worker
 from tracegrade.features.loops import rest
 from tracegrade.features.runtime import Runtime
@@ -98,6 +99,7 @@ async def serve(
         work.append(receiver.serve(stop))
     if "judge" in roles:
         work.append(repeat(runtime.pulses, "judge", partial(run_worker, runtime, stop), 1, stop))
+        work.append(repeat(runtime.pulses, "judge outages", OutageReporter(runtime).report, 1, stop))
     if "monitor" in roles:
         work += [lead(runtime, membership, condition, stop), deliver_events(runtime, stop)]
 

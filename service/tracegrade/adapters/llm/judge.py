@@ -74,6 +74,14 @@ class Judge:
         """Seconds until the configured model takes calls again."""
         return self._endpoint.breakers[self.config.model].wait
 
+    def conditions(self, since: float) -> dict[str, Outage | None]:
+        """Of the models that this process called after `since`: the outage, or None for one that replies."""
+        return {
+            model: breaker.cause if breaker.is_out(since) else None
+            for model, breaker in self._endpoint.breakers.items()
+            if breaker.is_out(since) or breaker.replied_at >= since
+        }
+
     async def call(
         self, prompt: Prompt, *, share: str = "offline", deadline: float | None = None
     ) -> JudgeCall:

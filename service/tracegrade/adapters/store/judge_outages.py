@@ -20,14 +20,14 @@ class JudgeOutage(Struct):
 
 
 async def note_outages(db: Executor, unanswered: Mapping[str, str], answered: Collection[str]) -> None:
-    """`unanswered` gives each model's reason. A model that also answered is not out."""
+    """`unanswered` gives each model's reason."""
     if answered:
         await db.execute("DELETE FROM judge_outages WHERE model = ANY($1::text[])", list(answered))
     await insert_rows(
         db,
         "judge_outages",
         {"model": "text", "reason": "text"},
-        ((model, storable(unanswered[model])) for model in sorted(unanswered.keys() - set(answered))),
+        ((model, storable(unanswered[model])) for model in sorted(unanswered)),
         "ON CONFLICT (model) DO UPDATE SET reason = excluded.reason, tried_at = now()",
     )
 

@@ -1,17 +1,26 @@
-"""Whether the configured judges answer, going by the queue's latest calls."""
+"""Whether the configured judges answer. The judge role finds out, and any replica's pages say so."""
 
-from collections.abc import Collection
+from time import monotonic
 
-from tracegrade.adapters.store.database import Executor
+from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.store.judge_outages import JudgeOutage, current_outages, note_outages
-from tracegrade.features.judging.tasks import Task
 from tracegrade.features.runtime import Runtime
 
 
-async def record_outages(db: Executor, tasks: Collection[Task]) -> None:
-    asked = [(task.prompt.grader.model, task) for task in tasks if task.prompt]
-    unanswered = {model: task.outage for model, task in asked if task.outage}
-    await note_outages(db, unanswered, answered={model for model, task in asked if task.paid})
+class OutageReporter:
+    """It goes by single attempts, since a call may go on retrying for minutes before it fails."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._reported_at = 0.0
+
+    async def report(self) -> None:
+        now = monotonic()
+        async with Judge(self._runtime.config.judge) as judge:
+            conditions = judge.conditions(since=self._reported_at)
+        unanswered = {model: str(outage) for model, outage in conditions.items() if outage}
+        await note_outages(self._runtime.db, unanswered, answered=conditions.keys() - unanswered.keys())
+        self._reported_at = now
 
 
 async def judge_outages(runtime: Runtime) -> list[JudgeOutage]:

@@ -17,7 +17,6 @@ from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Deltas, KeptVerdict, SeriesAttribution
 from tracegrade.core.pipeline.events import VerdictEvent
 from tracegrade.features.judging.jobs import SAMPLE_GONE, JobTask
-from tracegrade.features.judging.outages import record_outages
 from tracegrade.features.judging.tasks import spend_by_grader
 
 
@@ -50,7 +49,6 @@ async def store_results(
     # Last, because every replica writes these rows.
     await add_spend(tx, _spending(tasks, deleted, day))
     await add_grader_spend(tx, spend_by_grader(tasks))
-    await record_outages(tx, tasks)
 
 
 async def _store_verdicts(
