@@ -9,7 +9,7 @@ import msgspec
 from tracegrade.adapters.store.database import Executor, insert_rows, timestamp, to_json
 from tracegrade.core.pipeline.effects import Job, SeriesAttribution
 
-REGRADE = "(regrade)"  # an account that no monitor can be named after
+REGRADE, BACKLOG = "(regrade)", "(backlog)"  # accounts that no monitor can be named after
 UNSENT = ""  # the batch of a job that is yet to be put in one
 
 _COLUMNS = {
@@ -63,12 +63,12 @@ class Backlog(msgspec.Struct):
 async def insert_jobs(
     db: Executor, jobs: Iterable[Job], account: str | None = None, batch: str | None = None
 ) -> None:
-    """By default a job is on the account of its first attribution's monitor."""
+    """By default a job is on the account of its first attribution's monitor, or of the backlog."""
     rows = (
         (
             job.unit_id,
             job.grader_version,
-            account or job.attributions[0].monitor,
+            account or (BACKLOG if job.attributions[0].backlog else job.attributions[0].monitor),
             timestamp(min(attribution.time for attribution in job.attributions)),
             to_json(job.attributions),
             batch,

@@ -6,6 +6,7 @@ import msgspec
 
 from tracegrade.adapters.store.database import Executor, insert_rows, timestamp
 from tracegrade.core.pipeline.effects import Sample
+from tracegrade.core.pipeline.sample_size import within_limit
 from tracegrade.core.traces.model import Trace
 
 _COLUMNS = {
@@ -23,7 +24,15 @@ _decode_trace = msgspec.json.Decoder(Trace).decode
 async def insert_samples(db: Executor, samples: Iterable[Sample]) -> None:
     """A trigger leaves out those of erased users, sessions and traces."""
     rows = (
-        (s.unit_id, s.trace_id, s.scope, timestamp(s.time), s.user_key, s.session_key, s.content.decode())
+        (
+            s.unit_id,
+            s.trace_id,
+            s.scope,
+            timestamp(s.time),
+            s.user_key,
+            s.session_key,
+            within_limit(s.content).decode(),
+        )
         for s in samples
     )
     await insert_rows(db, "samples", _COLUMNS, rows, "ON CONFLICT DO NOTHING")
@@ -35,6 +44,15 @@ async def load_samples(db: Executor, unit_ids: Collection[str]) -> dict[str, Tra
         "SELECT unit_id, content FROM samples WHERE unit_id = ANY($1::text[])", list(unit_ids)
     )
     return {unit_id: _decode_trace(content) for unit_id, content in rows}
+
+
+async def sample_sizes(db: Executor, unit_ids: Collection[str]) -> dict[str, int]:
+    """In bytes, uncompressed."""
+    rows = await db.fetch(
+        "SELECT unit_id, octet_length(content::text) FROM samples WHERE unit_id = ANY($1::text[])",
+        list(unit_ids),
+    )
+    return {row["unit_id"]: row["octet_length"] for row in rows}
 
 
 async def delete_samples(tx: Executor, unit_ids: list[str]) -> tuple[int, int]:

@@ -46,6 +46,7 @@ class SeriesAttribution(Struct, kw_only=True, omit_defaults=True):
     subject: Subject | None = None  # left out while no events are wanted
     rated: bool = True  # False if the grader only measures or sorts
     profile: Profile | None = None
+    backlog: bool = False  # the unit was old when it was read, so the backlog's share pays for its judge
 
 
 class ProfiledVerdict(Struct, array_like=True, gc=False):

@@ -1,6 +1,6 @@
 """What one monitor does with one closed trace: filter, grade with code, sample, keep."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from msgspec import structs
@@ -8,6 +8,7 @@ from msgspec import structs
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import INCOMPLETE
+from tracegrade.core.pipeline.backlog import BacklogPace
 from tracegrade.core.pipeline.dimensions import Dimensions, segment_of
 from tracegrade.core.pipeline.effects import KeptVerdict, Profile
 from tracegrade.core.pipeline.keeping import Keeper, Pace
@@ -30,6 +31,7 @@ class Monitor:
         config = policy.config
         self.policy = policy
         self.budget_factor = 1.0
+        self.backlog = BacklogPace()
         self._config = config
         self._redactor = redactor
         self._redact_label = lru_cache(maxsize=256)(redactor.text)
@@ -141,9 +143,9 @@ class Monitor:
         probability, judged = 1.0, False
         decision: Decision = "graded"
         if policy.judges:
-            probability = self._sampler.probability(unit, failed, segment_of(dimensions), self.budget_factor)
+            probability, factor = self._probability(unit, failed, dimensions, time)
             judged = draw(unit.trace_id) < probability
-            max_weight = weight * self._sampler.max_weight(self.budget_factor)
+            max_weight = weight * self._sampler.max_weight(factor)
             if judged and drawn < (chance := self._judged_profile_pace.chance(time)):
                 known = profile.attributes if profile else None
                 profile = Profile(chance, known or self._profiler.of(parsed.whole(span_id), dimensions, time))
@@ -154,6 +156,7 @@ class Monitor:
                 attribution = policy.attribution(
                     name, origin, judge, time, dimensions, judge_weight, cluster, profile
                 )
+                attribution.backlog = self.backlog.holds(time)
                 outcome.counts.append(Count(attribution, judged, None, max_weight, span_id))
                 if judged:
                     outcome.ask(parsed.keep(span_id), attribution)
@@ -179,6 +182,19 @@ class Monitor:
             return
         unit_id = parsed.keep(span_id)
         outcome.verdicts += (self._kept(unit_id, count, keep_chance) for count in counts)
+
+    def _probability(
+        self, unit: Trace, failed: Collection[str], dimensions: Dimensions, time: float
+    ) -> tuple[float, float]:
+        """Of being judged, and the budget's factor in it."""
+        segment = segment_of(dimensions)
+        if not self.policy.judges or not self.backlog.holds(time):
+            factor = self.budget_factor if self.policy.judges else 1.0
+            return self._sampler.probability(unit, failed, segment, factor), factor
+        factor = self.backlog.factor(time)
+        probability = self._sampler.probability(unit, failed, segment, factor)
+        self.backlog.count(time, probability, factor)
+        return probability, factor
 
     def _kept(self, unit_id: str, count: Count, keep_chance: float) -> KeptVerdict:
         assert count.verdict is not None
@@ -218,9 +234,7 @@ class Monitor:
     def _add_turn(self, session_id: str, parsed: ParsedTrace, outcome: TraceOutcome) -> None:
         policy, trace = self.policy, parsed.trace
         dimensions = self._dimensions.of(trace, parsed.time)
-        probability = self._sampler.probability(
-            trace, (), segment_of(dimensions), self.budget_factor if policy.judges else 1.0
-        )
+        probability, _ = self._probability(trace, (), dimensions, parsed.time)
         outcome.entries.append(LedgerEntry(policy.monitor, policy.version, "pending", probability))
         outcome.turns.append(
             SessionTurn(

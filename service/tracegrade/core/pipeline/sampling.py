@@ -10,6 +10,8 @@ from hashlib import blake2s
 from tracegrade.core.config.sampling import SamplingConfig
 from tracegrade.core.traces.model import Trace
 
+MIN_FACTOR = 0.0001  # the least that the budget multiplies a rate by
+
 # Upstream samplers read the id's own bits. The salt keeps this choice independent of theirs.
 _SALT = b"tracegrade.sample:"
 _BOOSTED_SHARE_OF_CALLS = 0.2

@@ -48,6 +48,10 @@ class Pipeline:
         self._redactor = redactor
         self._details = frozenset().union(*(monitor.details for monitor in self.monitors))
 
+    def allow_backlog(self, units: Mapping[str, float], now: float) -> None:
+        for monitor in self.monitors:
+            monitor.backlog.allow(units.get(monitor.policy.monitor, 0.0), now)
+
     def set_budget_factors(self, factors: Mapping[str, float]) -> None:
         for monitor in self.monitors:
             monitor.budget_factor = factors.get(monitor.policy.monitor, 1.0)

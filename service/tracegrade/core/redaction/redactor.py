@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from tracegrade.core.redaction.binary import SHORTEST_BINARY, without_binary
 from tracegrade.core.redaction.detectors import (
     DETECTORS,
     ID_IN_JSON,
@@ -126,7 +127,7 @@ class _Walk:
         return type(number)(redacted) if redacted.removeprefix("-").isdigit() else redacted
 
     def _text(self, text: str) -> str:
-        text = self._scan(text)
+        text = self._scan(without_binary(text) if len(text) >= SHORTEST_BINARY else text)
         for raw in self._distinctive:
             if raw in text:
                 text = _replace_word(text, raw, self._pseudonyms[raw])

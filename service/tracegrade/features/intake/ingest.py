@@ -43,7 +43,12 @@ async def ingest(
         rejections.append(rejection)
         on_rejection(rejection)
 
-    recorder = Recorder(runtime, keep_every_failure=True, own_time_until=time.time() if own_time else None)
+    recorder = Recorder(
+        runtime,
+        paces_backlog=False,
+        keep_every_failure=True,
+        own_time_until=time.time() if own_time else None,
+    )
     pipeline = await recorder.pipeline()
     for batch in pipeline.evaluate(assemble_files(paths, runtime.config, reject)):
         new, repeated = await recorder.record([batch], rejections)

@@ -1,6 +1,7 @@
 """Drives the pipeline for any source and stores what comes out, one transaction a batch."""
 
 import collections
+import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
 from tracegrade.features.intake.beside import Meanwhile, graded_beside_loop
 from tracegrade.features.intake.commit import Written, write_outcomes
-from tracegrade.features.judging.budget import budget_factors
+from tracegrade.features.judging.budget import backlog_allowances, budget_factors
 from tracegrade.features.loops import Every
 from tracegrade.features.runtime import Runtime
 
@@ -30,10 +31,13 @@ class Recorder:
         self,
         runtime: Runtime,
         meanwhile: Meanwhile | None = None,
+        *,
+        paces_backlog: bool = True,
         **pipeline_options: Any,
     ) -> None:
         """`meanwhile` is called twice a second while grading goes on, and ends it by raising `Interrupted`."""
         self._meanwhile = meanwhile
+        self._paces_backlog = paces_backlog
         self._runtime = runtime
         self._options = pipeline_options
         self._pipeline: Pipeline | None = None
@@ -52,6 +56,8 @@ class Recorder:
             self._pipeline, self._budget_check = pipeline, Every(2)
         if any(monitor.policy.judges for monitor in self._pipeline.monitors) and self._budget_check.due():
             self._pipeline.set_budget_factors(await budget_factors(runtime))
+            if self._paces_backlog:
+                self._pipeline.allow_backlog(await backlog_allowances(runtime), time.time())
         if self._gap_report.due():
             await self.report_gaps()
         return self._pipeline

@@ -1,5 +1,6 @@
 """Closes the sessions that have gone idle, and queues the sampled ones for grading."""
 
+import time
 from collections.abc import Sequence
 
 from tracegrade.adapters.store.checkpoints import pipeline_clock
@@ -7,6 +8,7 @@ from tracegrade.adapters.store.commit import write_effects
 from tracegrade.adapters.store.samples import load_samples
 from tracegrade.adapters.store.sessions import close_turns, due_sessions, lock_open_turns
 from tracegrade.adapters.store.versions import register_versions
+from tracegrade.core.pipeline.backlog import HISTORY_AGE
 from tracegrade.core.pipeline.outcome import Effects
 from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.pipeline.sessions import MAX_TURNS, add_episode, episodes_by_session
@@ -46,4 +48,9 @@ async def close_episodes(
             )
             effects = Effects()
             await close_turns(tx, monitor, [(e, add_episode(effects, e, policy, kept)) for e in episodes])
+            for job in effects.jobs:
+                for attribution in job.attributions:
+                    attribution.backlog = (
+                        bool(policy.judges) and not finish and clock < time.time() - HISTORY_AGE
+                    )
             await write_effects(tx, effects, runtime.config.event_sinks)

@@ -68,7 +68,7 @@ async def collect_batches(runtime: Runtime) -> None:
                 if batch != UNSENT:
                     await _collect(runtime, judge, client, batch)
             while jobs := await claim_batch(runtime.db, UNSENT, _MOST_JOBS, _LEASE):
-                await _send(runtime, client, await prepare_tasks(runtime, jobs))
+                await _send(runtime, client, await prepare_tasks(runtime, jobs, _MOST_PROMPT_CHARS))
     except anthropic.APIError as error:
         problem = "the Message Batches API gave no answer"
         if isinstance(error, anthropic.APIStatusError):

@@ -1,11 +1,13 @@
 """The daily budget and the call rate, which all replicas share through PostgreSQL."""
 
+import math
 import time
 from datetime import date
 
 import msgspec
 
 from tracegrade.adapters.store.budget import (
+    Activity,
     activity,
     load_pacing,
     reserved,
@@ -13,18 +15,21 @@ from tracegrade.adapters.store.budget import (
     spent_on,
 )
 from tracegrade.adapters.store.database import Executor, timestamp, to_json
-from tracegrade.adapters.store.jobs import REGRADE, backlogs
+from tracegrade.adapters.store.jobs import BACKLOG, REGRADE, backlogs
 from tracegrade.core.config.budget import BudgetConfig
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.formats import dollars
 from tracegrade.core.pipeline.sampling import quantise
+from tracegrade.features.judging.costs import typical_cost
 from tracegrade.features.judging.pacing import Allowance, Pace, advance
 from tracegrade.features.runtime import Runtime
 
 OFFLINE = "(offline)"  # the account of calls made outside the queue
 
 _STEP = 2  # seconds between the controller's steps, at least
+# The detector waits for queued jobs, so a backlog's must not take long.
+_MOST_BACKLOG_JOBS, _MOST_BACKLOG_MINUTES = 10_000, 15
 
 _decode_paces = msgspec.json.Decoder(dict[str, Pace]).decode
 
@@ -63,10 +68,33 @@ async def _factors(db: Executor, config: Config, now: float, save: bool) -> dict
     # A step dated well ahead came from a wrong clock, and must not stop the controller until then.
     if (elapsed := now - stepped_at) >= _STEP or elapsed < -60:
         spent, totals = await spent_on(db, day_of(now)), await activity(db)
-        paces = advance(paces, config.monitors, config.judge.budget, spent, totals, now, abs(elapsed))
+        guess = typical_cost(config.judge) if totals else 0.0
+        paces = advance(paces, config.monitors, config.judge.budget, spent, totals, now, abs(elapsed), guess)
         if save:
             await save_pacing(db, stepped_at, now, to_json(paces))
     return {name: quantise(paces[name].factor) if name in paces else 1.0 for name in config.monitors}
+
+
+async def backlog_allowances(runtime: Runtime) -> dict[str, float]:
+    """How many more old units each monitor may have judged. Monitors share the jobs equally."""
+    config, budget = runtime.config, runtime.config.judge.budget
+    totals = (await activity(runtime.db)).get(BACKLOG) or Activity()
+    usd_per_job = totals.usd / totals.graded if totals.graded else typical_cost(config.judge)
+    dollars_left = Allowance(
+        budget.usd_per_day, budget.reserve, await spent_on(runtime.db, day_of(time.time()))
+    )
+    dollars_left.take(BACKLOG, totals.queued * usd_per_job)
+    jobs = (
+        min(_MOST_BACKLOG_JOBS, (budget.calls_per_minute or math.inf) * _MOST_BACKLOG_MINUTES) - totals.queued
+    )
+    if usd_per_job:
+        jobs = min(jobs, dollars_left.planned_for_backlog() / usd_per_job)
+    judges = {
+        name: count
+        for name, monitor in config.monitors.items()
+        if (count := sum(runtime.graders[grader].is_judge for grader in (*monitor.graders, *monitor.shadow)))
+    }
+    return {name: max(0, jobs) / len(judges) / count for name, count in judges.items()}
 
 
 async def budget_status(runtime: Runtime) -> BudgetStatus:
@@ -79,7 +107,8 @@ async def budget_status(runtime: Runtime) -> BudgetStatus:
         factors=await _factors(runtime.db, runtime.config, time.time(), save=False),
         queue_jobs=sum(queue.depth for queue in queues.values()),
         queue_age_seconds=max(
-            (queue.age_seconds for account, queue in queues.items() if account != REGRADE), default=0.0
+            (queue.age_seconds for account, queue in queues.items() if account not in (REGRADE, BACKLOG)),
+            default=0.0,
         ),
     )
 

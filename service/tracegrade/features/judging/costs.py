@@ -11,12 +11,18 @@ from tracegrade.core.grading.verdict import JudgeCall
 _ASSUMED_PRICE = Price([Rates(input=1, output=5, cache_read=1, cache_write=1)])
 _FRAMING_TOKENS = 400  # what a provider adds for the roles and the reply's schema
 _LIKELY_OUTPUT_TOKENS = 300  # a short explanation and a little thinking
+_TYPICAL_USAGE = Usage(1000, 150)
 
 
 def likely_cost(config: JudgeConfig, prompt: Prompt) -> float:
     """Of one call, at four bytes a token."""
     tokens = len((prompt.system + prompt.user).encode()) // 4 + _FRAMING_TOKENS
     return _price(config, prompt).of(Usage(tokens, min(prompt.grader.max_tokens, _LIKELY_OUTPUT_TOKENS)))
+
+
+def typical_cost(config: JudgeConfig) -> float:
+    """Of one call, before any has been made."""
+    return (price_of(config, config.model) or _ASSUMED_PRICE).of(_TYPICAL_USAGE)
 
 
 def worst_cost(config: JudgeConfig, prompt: Prompt) -> float:

@@ -6,10 +6,13 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct, field
 
 from tracegrade.adapters.store.budget import Activity
+from tracegrade.adapters.store.jobs import BACKLOG
 from tracegrade.core.config.budget import BudgetConfig
+from tracegrade.core.pipeline.sampling import MIN_FACTOR
 
 DAY = 86400
-MIN_FACTOR = 0.0001
+# Of the unreserved budget. The limit is higher, since each consumer plans for a moment without the others.
+BACKLOG_SHARE, _BACKLOG_LIMIT = 0.25, 0.5
 
 # A burst looks like the start of a flood, so the first half of the budget is spent as it comes.
 # Between these two shares of it, the factor glides down to what the rest can afford.
@@ -50,16 +53,25 @@ class Allowance:
         self._pool = total - sum(self._reserved.values())
         self._own = dict(self._reserved)
         self._shared = self._pool
+        self._backlog = _BACKLOG_LIMIT * self._pool
         for account, amount in used.items():
             self.take(account, amount)
 
     def left(self, account: str) -> float:
+        if account == BACKLOG:
+            return max(0, min(self._backlog, self._shared))
         return self._own.get(account, 0) + max(0, self._shared)
 
     def take(self, account: str, amount: float) -> None:
         own = min(amount, self._own.get(account, 0))
         self._own[account] = self._own.get(account, 0) - own
         self._shared -= amount - own
+        if account == BACKLOG:
+            self._backlog -= amount
+
+    def planned_for_backlog(self) -> float:
+        unplanned = (_BACKLOG_LIMIT - BACKLOG_SHARE) * self._pool
+        return max(0, min(self._backlog - unplanned, self._shared / 2))
 
     def share_used(self, account: str) -> float:
         limit = self._reserved.get(account, 0) + self._pool
@@ -84,12 +96,15 @@ def advance(
     activity: Mapping[str, Activity],
     now: float,
     elapsed: float,
+    guessed_usd_per_job: float = 0.0,
 ) -> dict[str, Pace]:
-    """One step of the controller, `elapsed` seconds after the last."""
+    """One step of the controller, `elapsed` seconds after the last. The guess stands until a job is graded."""
     seconds_left = DAY - now % DAY + _PAST_MIDNIGHT
     paces = {monitor: paces.get(monitor) or Pace() for monitor in monitors}
     used = dict(spent)
     for monitor, pace in paces.items():
+        if not pace.totals.graded:
+            pace.usd_per_job = guessed_usd_per_job
         pace.observe(activity.get(monitor) or Activity(), elapsed, DAY / budget.usd_per_day)
         used[monitor] = spent.get(monitor, 0) + pace.totals.queued * pace.usd_per_job
 

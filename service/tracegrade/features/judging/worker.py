@@ -13,6 +13,7 @@ from tracegrade.adapters.llm.failures import Outage
 from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.store.jobs import (
+    BACKLOG,
     REGRADE,
     JobKey,
     JobSelection,
@@ -33,10 +34,11 @@ logger = logging.getLogger(__name__)
 
 LEASE = 30.0
 _MOST_IN_A_CLAIM = 256
+_MOST_BYTES_HELD = 64 * 2**20  # in prompts
 _BUSY_PAUSE, _IDLE_PAUSE = 0.1, 1.0  # between steps; the first lets results gather into a batch
 _DRAIN = 10.0  # seconds that calls in flight are given at a stop
 _LONGEST_RETRY_DELAY = 30.0
-_REGRADE_MAX_WAIT = 86400.0
+_HISTORY_MAX_WAIT = 86400.0
 _SPENT = "today's judge budget is spent; raise judge.budget.usd_per_day, then run `regrade`"
 
 
@@ -173,11 +175,13 @@ class Worker:
         room = min(_MOST_IN_A_CLAIM, capacity + min(capacity, _MOST_IN_A_CLAIM) - len(self._held))
         if rate := self._judge.config.budget.calls_per_minute:
             room = min(room, math.ceil(rate / 60) + 1 - len(self._waiting))
-        if room <= 0:
+        bytes_free = _MOST_BYTES_HELD - sum(task.size for task in self._held.values())
+        if room <= 0 or bytes_free <= 0:
             return False
         older_than = self._max_wait() if self._judge.paused_for else 0
         jobs = await claim_jobs(self._runtime.db, self._selection, room, LEASE, older_than)
-        for task in await prepare_tasks(self._runtime, (job for job in jobs if job.key not in self._held)):
+        new = (job for job in jobs if job.key not in self._held)
+        for task in await prepare_tasks(self._runtime, new, bytes_free):
             self._held[task.job.key] = task
             if task.verdict:
                 self._done.append(task)
@@ -227,7 +231,8 @@ class Worker:
         return self._judge.config.budget.max_wait
 
     def _is_overdue(self, task: JobTask, within: float = 0.0) -> bool:
-        return task.age + within > (_REGRADE_MAX_WAIT if task.job.account == REGRADE else self._max_wait())
+        is_history = task.job.account in (REGRADE, BACKLOG)
+        return task.age + within > (_HISTORY_MAX_WAIT if is_history else self._max_wait())
 
     def _gives_up(self, task: JobTask, answered_others: bool) -> bool:
         return self._is_overdue(task, task.retry_in)
