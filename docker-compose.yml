@@ -61,7 +61,7 @@ services:
       TRACEGRADE_API_TOKEN: ${TRACEGRADE_API_TOKEN:-local-compose-token}
       ANTHROPIC_API_KEY:  # passed through if set, for when you add a judge
     volumes: [./deploy/tracegrade:/etc/tracegrade:ro]
-    ports: ["127.0.0.1:4318:4318"]
+    ports: ["127.0.0.1:4318:4318", "127.0.0.1:14317:4317"]
     stop_grace_period: 30s
     depends_on:
       postgres: {condition: service_healthy}

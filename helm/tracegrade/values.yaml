@@ -74,6 +74,7 @@ keda:
 service:
   type: ClusterIP
   port: 4318
+  grpcPort: 4317  # OTLP over gRPC. The ingress does not carry it.
   annotations: {}
 
 ingress:

@@ -178,6 +178,18 @@ def test_the_migration_needs_nothing_that_the_chart_has_yet_to_create():
     assert not any("configMap" in volume for volume in pod["volumes"])
 
 
+def test_grpc_reaches_the_api_pods_from_clients_alone():
+    peers = [{"podSelector": {}}]
+    objects = render(networkPolicy=ON | {"clients": peers, "scrapers": peers})
+    port = objects["Service", "tracegrade"]["spec"]["ports"][1]
+    assert (port["port"], port["targetPort"]) == (4317, "grpc")
+    [container] = objects["Deployment", "tracegrade-api"]["spec"]["template"]["spec"]["containers"]
+    assert {"name": "grpc", "containerPort": 4317} in container["ports"]
+    for name, admitted in ("clients", True), ("scrapers", False):
+        [rule] = objects["NetworkPolicy", f"tracegrade-{name}"]["spec"]["ingress"]
+        assert ({"port": "grpc"} in rule["ports"]) == admitted
+
+
 def test_an_empty_list_of_peers_admits_nobody():
     policy = render(networkPolicy=ON | {"clients": []})["NetworkPolicy", "tracegrade-clients"]
     assert "ingress" not in policy["spec"]

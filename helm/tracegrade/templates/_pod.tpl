@@ -43,7 +43,11 @@ spec:
       imagePullPolicy: {{ $values.image.pullPolicy }}
       {{- if $serves }}
       args: [serve, --role, {{ .role }}, --host, 0.0.0.0, --port, "4318"]
-      ports: [{name: http, containerPort: 4318}]
+      ports:
+        - {name: http, containerPort: 4318}
+        {{- if eq .role "api" }}
+        - {name: grpc, containerPort: 4317}
+        {{- end }}
       startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 150}
       livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 15, timeoutSeconds: 10, failureThreshold: 4}
       readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 5}

@@ -12,7 +12,7 @@ spec:
   {{- /* A rule with no peers would admit everyone. */}}
   {{- with get $.Values.networkPolicy $peers }}
   ingress:
-    - ports: [{port: http}]
+    - ports: [{port: http}{{ if eq $peers "clients" }}, {port: grpc}{{ end }}]
       from: {{- toYaml . | nindent 8 }}
   {{- end }}
 {{- end }}
