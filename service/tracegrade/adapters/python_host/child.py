@@ -3,20 +3,16 @@
 An unhandled SIGALRM ends a process even inside C code, and even if the parent is gone.
 """
 
-import importlib
-import inspect
 import os
 import signal
-import sys
 import time
 import traceback
 from collections.abc import Callable
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import msgspec
 
+from tracegrade.adapters.python_host.loading import load
 from tracegrade.adapters.python_host.results import read_result
 
 
@@ -58,27 +54,6 @@ def call(function: Callable[[Any], Any], value: Any) -> dict[str, Any]:
     if fields := misled():
         result = None, f"{fields[0]} is incomplete: {gaps[fields[0]]}"
     return read_result(result)
-
-
-def load(plan: dict[str, Any]) -> Callable[[Any], Any]:
-    """Runs the source that was versioned, whatever the file holds by now."""
-    sys.path[:] = plan["path"]
-    name, function = plan["function"].split(":")
-    module = ModuleType(name)
-    module.__file__ = plan["file"] or name
-    module.__package__ = name.rpartition(".")[0]
-    if Path(module.__file__).name == "__init__.py":
-        module.__package__, module.__path__ = name, [str(Path(module.__file__).parent)]
-    elif module.__package__ and plan["file"]:
-        importlib.import_module(module.__package__)
-    sys.modules[name] = module
-    exec(compile(plan["source"], module.__file__, "exec"), vars(module))
-    loaded: Callable[[Any], Any] = getattr(module, function)
-    if not inspect.iscoroutinefunction(loaded):
-        return loaded
-    import asyncio
-
-    return lambda value: asyncio.run(loaded(value))
 
 
 def describe(raised: BaseException, file: str) -> str:

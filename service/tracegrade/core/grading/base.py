@@ -45,10 +45,13 @@ class Examples(Section):
 class Spec(Section):
     """An entry under `graders`. Each type has a subclass, whose fields are its keys."""
 
-    is_judge: ClassVar[bool] = False
     first_defaults: ClassVar[Mapping[str, Any]] = {}  # of the keys whose default has changed since, or may
 
     examples: Examples = pydantic.Field(Examples(), exclude=True)
+
+    @property
+    def is_judge(self) -> bool:
+        return False
 
     @property
     def revision(self) -> int:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from tracegrade.core.grading.judge_spec import JudgeSpec
 
 Check = Callable[[Trace], Verdict]
+
+
+class FunctionCall(NamedTuple):
+    """A call, not yet made, to a Python grader that may ask a model."""
+
+    submit: Callable[[], Future[Verdict]]
 
 
 def finished(verdict: Verdict) -> Future[Verdict]:
@@ -48,7 +54,7 @@ class Grader(ABC):
         self.details = details  # the trace fields that it reads, of those that are costly to parse
 
     @abstractmethod
-    def prepare(self, trace: Trace) -> Verdict | Prompt:
+    def prepare(self, trace: Trace) -> Verdict | Prompt | FunctionCall:
         """The verdict, or what a judge must be asked to reach it."""
 
     def grade(self, trace: Trace) -> Verdict:

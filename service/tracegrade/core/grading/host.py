@@ -15,6 +15,8 @@ class FunctionPlan(Struct, kw_only=True):
 
     function: str  # as module:name
     source: str  # of that module
+    scorer: bool  # it is called as its library calls it
+    arguments: dict[str, Any]  # for a scorer's class or factory
     timeout: float
     memory: int  # bytes that it may take beyond what importing it took
     concurrency: int
@@ -41,6 +43,9 @@ class RunningFunction(Protocol):
 class PythonHost(Protocol):
     def source(self, function: str) -> str:
         """Of the module that defines `module:name`. Raises ValueError."""
+
+    def is_scorer(self, function: str, source: str) -> bool:
+        """Whether it comes from a library of scorers, as far as the source shows."""
 
     def load(self, plan: FunctionPlan, conclude: Callable[[Returned], Verdict]) -> RunningFunction: ...
 

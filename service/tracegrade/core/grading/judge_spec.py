@@ -1,7 +1,7 @@
 """The `judge` entry under `graders`, and the rubrics that ship with tracegrade."""
 
 from importlib.resources import files
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import pydantic
 from pydantic import ValidationInfo, field_validator, model_validator
@@ -32,8 +32,6 @@ def _shipped(name: object) -> dict[str, Any]:
 
 
 class JudgeSpec(Spec):
-    is_judge: ClassVar[bool] = True
-
     type: Literal["judge"]
     rubric: str
     of: FieldName = "output"  # what is shown as the answer
@@ -76,6 +74,10 @@ class JudgeSpec(Spec):
     @property
     def revision(self) -> int:
         return 2  # a cut prompt is an error, and a verdict is read from among reasoning and prose
+
+    @property
+    def is_judge(self) -> bool:
+        return True
 
     def build(self, name: str, judging: JudgeSettings | None = None) -> JudgeGrader:
         assert judging, "a judge is built with its settings"

@@ -66,22 +66,31 @@ class Admission:
             free.take(account, usd)
         admitted, refused = [], []
         for task in waiting:
-            assert task.prompt
+            if task.prompt is None:  # a Python grader, whose cost nobody here can know
+                if not task.calls_needed or self._take_turn(budget.calls_per_minute, task, now):
+                    admitted.append(task)
+                continue
             account, usd = task.account, task.calls_needed * worst_cost(config, task.prompt)
             if usd and unspent.left(account) <= 0:
                 refused.append(task)
                 continue
             # The last of a budget is spent one task at a time, since most of a worst case comes back.
             affordable = usd <= free.left(account) or (account not in in_flight and free.left(account) > 0)
-            if not affordable or (budget.calls_per_minute and self._next_call_at > now):
+            if not affordable or not self._take_turn(budget.calls_per_minute, task, now):
                 continue
-            if budget.calls_per_minute:
-                self._next_call_at += task.calls_needed * 60 / budget.calls_per_minute
             free.take(account, usd)
             in_flight[account] = task.reserved_usd = usd
             task.likely_usd = likely_cost(config, task.prompt)
             admitted.append(task)
         return admitted, refused
+
+    def _take_turn(self, calls_per_minute: float | None, task: Task, now: float) -> bool:
+        if not calls_per_minute:
+            return True
+        if self._next_call_at > now:
+            return False
+        self._next_call_at += task.calls_needed * 60 / calls_per_minute
+        return True
 
 
 def _reservations(held: Collection[Task]) -> dict[str, float]:

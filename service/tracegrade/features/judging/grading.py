@@ -19,7 +19,7 @@ from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.admission import Admission
 from tracegrade.features.judging.budget import OFFLINE, BudgetSpent, budget_left, day_of
 from tracegrade.features.judging.costs import charge
-from tracegrade.features.judging.tasks import Task, reuse_cached, spend_by_grader
+from tracegrade.features.judging.tasks import Task, await_local_functions, reuse_cached, spend_by_grader
 
 _ROUND = 0.1  # seconds in which answers gather, so that the budget is settled once for many
 _REMEMBERED = 10_000  # requests whose answers are kept in memory
@@ -72,6 +72,7 @@ class Grading:
             shown = self._redactor.trace(trace) if grader.is_judge and not redacted else trace
             task.begin(grader, shown, self._redactor)
             positions[task] = position
+        await await_local_functions(positions, self._redactor)
         if self._db and not fresh:
             await reuse_cached(self._db, positions)
 
@@ -111,7 +112,7 @@ class Grading:
                         task.reuse(self._answers.get(task.key, ()))
                     if task.verdict:
                         report(task)
-                    elif not fresh and task.key in following:
+                    elif not fresh and task.key and task.key in following:
                         following[task.key].append(task)
                     else:
                         following[task.key] = []

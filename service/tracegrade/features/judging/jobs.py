@@ -12,10 +12,11 @@ from tracegrade.adapters.store.jobs import QueuedJob, postpone_jobs
 from tracegrade.adapters.store.samples import load_samples, sample_sizes
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Verdict
-from tracegrade.features.judging.tasks import Task, reuse_cached
+from tracegrade.features.judging.tasks import Task, await_local_functions, reuse_cached
 from tracegrade.features.rubrics.versions import grader_of_version
 from tracegrade.features.runtime import Runtime
 
+_PATIENCE = 1.0  # seconds; a slower function goes on beside the worker, like a judge's call
 SAMPLE_GONE = Verdict("unknown", explanation="the sample was erased or has expired")
 
 _BYTES_LOADED_AT_ONCE = 8 * 2**20
@@ -74,5 +75,6 @@ async def _prepare(runtime: Runtime, jobs: list[QueuedJob]) -> list[JobTask]:
                 task.begin(grader, trace, runtime.redactor)
             else:
                 task.verdict = SAMPLE_GONE
+    await await_local_functions(tasks, runtime.redactor, _PATIENCE)
     await reuse_cached(runtime.db, tasks)
     return tasks

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import Future
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from tracegrade.adapters.llm.failures import Outage
 from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.verdict_cache import cached_calls
-from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.grader import FunctionCall, Grader
 from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.redaction.redactor import Redactor
@@ -23,11 +24,13 @@ logger = logging.getLogger(__name__)
 
 
 class Task(Struct, eq=False, kw_only=True):
-    """One grader's work on one unit. Until it has a verdict, it has a prompt for a judge."""
+    """One grader's work on one unit. Until it has a verdict, it has a prompt for a judge, or a function."""
 
     account: str  # whose share of the budget pays
     verdict: Verdict | None = None
     prompt: Prompt | None = None
+    function: FunctionCall | None = None  # a Python grader that waits for its turn, as a judge's call does
+    running: Future[Verdict] | None = None  # a local one, which begins at once
     key: str = ""  # equal for equal requests to the judge; empty without a prompt
     calls: list[JudgeCall] = field(default_factory=list)  # the answers so far, one for each repeat
     paid: list[JudgeCall] = field(default_factory=list)  # those of them that were not reused
@@ -41,7 +44,7 @@ class Task(Struct, eq=False, kw_only=True):
 
     @property
     def calls_needed(self) -> int:
-        return self.prompt.grader.repeats - len(self.calls) if self.prompt else 0
+        return self.prompt.grader.repeats - len(self.calls) if self.prompt else int(self.function is not None)
 
     @property
     def usable_calls(self) -> list[JudgeCall]:
@@ -50,16 +53,25 @@ class Task(Struct, eq=False, kw_only=True):
     def begin(self, grader: Grader, trace: Trace, redactor: Redactor) -> None:
         """Do all that needs no judge."""
         try:
+            if grader.runs_apart and not grader.is_judge:
+                self.running = grader.submit(trace)
+                return
             prepared = grader.prepare(trace)
         except Exception as error:
             self._record_fault(error)
             return
         if isinstance(prepared, Prompt):
             self.prompt, self.key = prepared, prepared.grader.call_key(prepared)
+        elif isinstance(prepared, FunctionCall):
+            self.function = prepared
         elif grader.quotes_content:
-            self.verdict = replace(prepared, explanation=redactor.text(prepared.explanation))
+            self.take_quoting(prepared, redactor)
         else:
             self.verdict = prepared
+
+    def take_quoting(self, verdict: Verdict, redactor: Redactor) -> None:
+        label = verdict.label and redactor.text(verdict.label)
+        self.verdict = replace(verdict, explanation=redactor.text(verdict.explanation), label=label)
 
     def reuse(self, calls: Sequence[JudgeCall]) -> None:
         """Take the calls made for an equal request. They cost nothing this time."""
@@ -70,6 +82,9 @@ class Task(Struct, eq=False, kw_only=True):
 
     async def ask(self, judge: Judge, redactor: Redactor) -> Outage | None:
         """Make the calls that are still needed. Returns the outage that left it without a verdict, if any."""
+        if running := self.function.submit() if self.function else self.running:
+            self.take_quoting(await asyncio.wrap_future(running), redactor)
+            return None
         outages: list[Outage] = []
 
         async def call() -> None:
@@ -116,6 +131,23 @@ def spend_by_grader(tasks: Collection[Task]) -> dict[str, float]:
         if task.prompt and task.paid:
             spent[task.prompt.grader.name] += task.charged_usd
     return spent
+
+
+async def await_local_functions(
+    tasks: Iterable[Task], redactor: Redactor, patience: float | None = None
+) -> None:
+    """Give their verdicts to those that end within `patience` seconds. The others are left to `ask`."""
+    calls = {asyncio.wrap_future(task.running): task for task in tasks if task.running}
+    if not calls:
+        return
+    try:
+        ended, _ = await asyncio.wait(calls, timeout=patience)
+    except asyncio.CancelledError:
+        for call in calls:
+            call.cancel()
+        raise
+    for call in ended:
+        calls[call].take_quoting(call.result(), redactor)
 
 
 async def reuse_cached(db: Executor, tasks: Collection[Task]) -> None:

@@ -185,7 +185,7 @@ class Worker:
             self._held[task.job.key] = task
             if task.verdict:
                 self._done.append(task)
-            elif task.key in self._following:
+            elif task.key and task.key in self._following:
                 self._following[task.key].append(task)
             else:
                 self._following[task.key] = []

@@ -81,7 +81,7 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
         raise BadInput(
             f"{version.reference} graded differently in an earlier release; regrade with {version.name}"
         )
-    if request.batch and not (grader.is_judge and runtime.config.judge.provider == "anthropic"):
+    if request.batch and not (grader.model and runtime.config.judge.provider == "anthropic"):
         raise BadInput(f"Message Batches need a judge of provider anthropic, which {version.name} is not")
     attributions = await units_to_regrade(
         runtime.db,

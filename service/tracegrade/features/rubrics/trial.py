@@ -141,7 +141,8 @@ async def try_grader(
         chosen = [redactor.trace(unit) for unit in chosen]
     steps = [grader.prepare(unit) for unit in chosen] if grader.is_judge else []
     prompts = {position: step for position, step in enumerate(steps) if isinstance(step, Prompt)}
-    to_grade = [position for position in range(len(chosen)) if not (dry_run and position in prompts)]
+    costly = {position for position, step in enumerate(steps) if not isinstance(step, Verdict)}
+    to_grade = [position for position in range(len(chosen)) if not (dry_run and position in costly)]
     async with Grading(config.judge, redactor) as grading:
         graded = await grading.grade([(grader, chosen[p]) for p in to_grade], redacted=True, fresh=True)
     verdicts = dict(zip(to_grade, graded, strict=True))

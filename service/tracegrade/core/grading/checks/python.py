@@ -1,15 +1,16 @@
 """The `python` grader: a user's function, which `adapters.python_host` runs."""
 
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, Literal, Self
 
 import pydantic
-from pydantic import ByteSize, PrivateAttr, ValidationInfo, model_validator
+from pydantic import ByteSize, JsonValue, PrivateAttr, ValidationInfo, model_validator
 
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.base import OneOrMore, Spec
 from tracegrade.core.grading.fields import Field, FieldName
-from tracegrade.core.grading.grader import Grader, finished
+from tracegrade.core.grading.grader import FunctionCall, Grader, finished
 from tracegrade.core.grading.host import FunctionPlan, PythonHost, Returned, RunningFunction, python_host
 from tracegrade.core.grading.judge_settings import JudgeSettings
 from tracegrade.core.grading.verdict import Verdict
@@ -18,12 +19,19 @@ from tracegrade.core.traces.limits import MIB
 from tracegrade.core.traces.model import DETAILS, Trace
 
 _EVEN_SCORE = 0.5
+_MODEL_SECONDS, _LOCAL_SCORER_SECONDS = 60, 10  # scorers import much at their first call
+_SCORER_FIELDS = [
+    Field(name) for name in ("input", "expected", "documents", "tool_calls", "attributes", "duration_ms")
+]
 
 
 class PythonSpec(Spec):
     type: Literal["python"]
     function: str = pydantic.Field(pattern=r"^\w+(\.\w+)*:\w+$")
     of: FieldName | None = None  # by default the function gets the whole trace
+    scorer: bool = False  # of another library; found out from the source unless given
+    arguments: dict[str, JsonValue] = pydantic.Field({}, alias="with")
+    local: bool = True  # it calls no model, so it may see every trace, unredacted
     returns: Literal["verdict", "number", "label"] = "verdict"
     threshold: Fraction | None = None  # the lowest score that passes
     failing: OneOrMore[str] = []  # the labels that fail
@@ -44,13 +52,26 @@ class PythonSpec(Spec):
         entry = entry | {"function": f"{module}:{name}"}
         if "source" in entry:  # a stored version
             return entry
-        return entry | {"source": python_host(info.context).source(entry["function"])}
+        host = python_host(info.context)
+        entry["source"] = host.source(entry["function"])
+        entry.setdefault("scorer", host.is_scorer(entry["function"], entry["source"]))
+        if entry.setdefault("local", not entry["scorer"]) is False:
+            entry.setdefault("timeout", _MODEL_SECONDS)
+        elif entry["scorer"]:
+            entry.setdefault("timeout", _LOCAL_SCORER_SECONDS)
+        return entry
+
+    @property
+    def is_judge(self) -> bool:
+        return not self.local
 
     def model_post_init(self, context: Any) -> None:
         self._host = python_host(context)
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
+        if self.arguments and not self.scorer:
+            raise ValueError("`with` holds the arguments of a scorer's class, so it needs `scorer: true`")
         if self.failing and self.returns != "label":
             raise ValueError("`failing` names labels, so it needs `returns: label`")
         if self.threshold is not None and self.returns != "verdict":
@@ -63,6 +84,8 @@ class PythonSpec(Spec):
         plan = FunctionPlan(
             function=self.function,
             source=self.source,
+            scorer=self.scorer,
+            arguments=self.arguments,
             timeout=self.timeout,
             memory=int(self.memory),
             concurrency=self.concurrency,
@@ -107,26 +130,49 @@ class PythonGrader(Grader):
     runs_apart = True
 
     def __init__(self, name: str, spec: PythonSpec, function: RunningFunction) -> None:
-        self._function = function
-        self._field, self._whole_trace = Field(spec.of or "output"), not spec.of
+        self._function, self._spec = function, spec
+        self._field = Field(spec.of or "output")
+        self.is_judge = spec.is_judge
         if spec.returns != "verdict" and not spec.failing:
             self.yields = spec.returns
-        super().__init__(name, spec.stored(), self._field.details if spec.of else DETAILS)
+        super().__init__(name, spec.stored(), self._field.details if spec.of and not spec.scorer else DETAILS)
 
     def submit(self, trace: Trace) -> Future[Verdict]:
-        try:
-            value = self._field.read(trace)
-        except Exception as error:  # one odd trace must not stop its neighbours
-            value = Verdict("error", None, f"the grader raised {type(error).__name__}")
-        if isinstance(value, Verdict):
-            return finished(value)
-        return self._function.submit(trace if self._whole_trace else value)
+        argument = self._argument(trace)
+        return finished(argument) if isinstance(argument, Verdict) else self._function.submit(argument)
 
     def grade(self, trace: Trace) -> Verdict:
         return self.submit(trace).result()
 
-    prepare = grade
+    def prepare(self, trace: Trace) -> Verdict | FunctionCall:
+        if not self.is_judge:
+            return self.grade(trace)
+        argument = self._argument(trace)
+        return (
+            argument
+            if isinstance(argument, Verdict)
+            else FunctionCall(partial(self._function.submit, argument))
+        )
+
+    def _argument(self, trace: Trace) -> Any:
+        """What the function gets, or the verdict itself when there is nothing to give it."""
+        try:
+            value = self._field.read(trace)
+            if self._spec.scorer and not isinstance(value, Verdict):
+                return scorer_evidence(trace, value)
+        except Exception as error:  # one odd trace must not stop its neighbours
+            return Verdict("error", None, f"the grader raised {type(error).__name__}")
+        return value if self._spec.of or isinstance(value, Verdict) else trace
 
     def start(self) -> None:
         if problem := self._function.start():
             raise BadInput(f"graders.{self.name}: {problem}")
+
+
+def scorer_evidence(trace: Trace, output: Any) -> dict[str, Any]:
+    """A field that is missing or incomplete is left out. Documents are their texts."""
+    read = {field.name: field.read(trace) for field in _SCORER_FIELDS}
+    evidence = {name: value for name, value in read.items() if not isinstance(value, Verdict)}
+    if evidence.pop("documents", None):
+        evidence["documents"] = [document.content for document in trace.documents]
+    return evidence | {"output": output}
