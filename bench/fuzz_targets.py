@@ -29,6 +29,7 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.judge_reply import read_reply
 from tracegrade.core.pipeline.fragment_batch import pack, unpack
 from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.pipeline.topic_batches import read_batch
 from tracegrade.core.reading.otlp.requests import decode_otlp
 from tracegrade.core.reading.payload import decode_payload, decode_stream
 from tracegrade.core.reading.reader import read_spans, read_trace
@@ -100,7 +101,7 @@ def records(data: bytes) -> None:
 
 def kafka(data: bytes) -> None:
     try:
-        batch = unpack(data, "")
+        batch = read_batch(data, "")
         decoded = [decode_payload(data, None, signal) for signal in ("traces", "logs")]
     except BadInput as error:
         raise AssertionError("a Kafka value must never raise") from error

@@ -1,0 +1,66 @@
+"""Whatever stops a loop, /readyz and a metric name it, and the loop resumes by itself."""
+
+import asyncio
+
+from tests.serve.common import APOLOGIES, graded, kafka_section, whole
+from tests.support.kafka import Kafka, create_topic, produce
+from tests.support.marks import slow
+from tests.support.postgres import psql
+from tests.support.service import Service
+from tests.support.waiting import eventually, eventually_async
+from tracegrade.features.loops import Pulses
+from tracegrade.serve.supervision import repeat
+
+QUICK = "assembly: {quiet: 1s}" + APOLOGIES
+
+
+async def test_a_repeated_chore_that_fails_or_hangs_stands_still():
+    now, stop, mended = [0.0], asyncio.Event(), asyncio.Event()
+    pulses = Pulses(lambda: now[0])
+
+    async def failing():
+        if not mended.is_set():
+            raise ConnectionRefusedError
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(repeat(pulses, "failing", failing, 0.01, stop))
+        tasks.create_task(repeat(pulses, "hanging", mended.wait, 0.01, stop, within=30))
+        await asyncio.sleep(0)
+        now[0] = 31
+        found = {each.loop: each.cause for each in pulses.standstills()}
+        mended.set()
+        await eventually_async(lambda: not pulses.standstills())
+        stop.set()
+    assert found == {"failing": "database", "hanging": "hung"}
+
+
+@slow
+async def test_a_database_that_answers_but_refuses_the_work_is_named(kafka, database_url):
+    topic = await create_topic(kafka, partitions=1)
+    with Service(kafka_section(topic) + QUICK, database_url, kafka) as service:
+        psql(database_url, "ALTER TABLE samples ADD CONSTRAINT refused CHECK (false)")
+        await produce(kafka, topic, whole("held", 5))
+        eventually(lambda: service.metric("tracegrade_standstill_seconds", cause="database"))
+        status, text = service.get("/readyz")
+        assert status == 503 and ".assemble stands still: PostgreSQL failed with CheckViolation" in text
+        assert (service.get("/healthz")[0], service.metric("tracegrade_database_up")) == (200, 1)
+        psql(database_url, "ALTER TABLE samples DROP CONSTRAINT refused")
+        graded(service, 5, 0)
+        eventually(lambda: service.get("/readyz")[0] == 200)
+
+
+@slow
+async def test_a_broker_that_goes_away_is_named(database_url):
+    with Kafka() as kafka:
+        topic = await create_topic(kafka.address, partitions=1)
+        with Service(kafka_section(topic) + QUICK, database_url, kafka.address) as service:
+            await produce(kafka.address, topic, whole("before", 5))
+            graded(service, 5, 0)
+            kafka.kill()
+            eventually(lambda: service.metric("tracegrade_standstill_seconds", cause="kafka"))
+            assert (service.get("/readyz")[0], service.get("/healthz")[0]) == (503, 200)
+            kafka.start()
+            await produce(kafka.address, topic, whole("after", 5))
+            graded(service, 10, 0)
+            eventually(lambda: service.get("/readyz")[0] == 200)
+            assert service.get("/api/dead-letters")[1] == "[]"
