@@ -1,5 +1,5 @@
 # For the sample traffic in docker-compose.yml. Edit it while the stack runs: tracegrade reloads it.
-kafka: {topics: [otlp_spans], keyed: true}
+kafka: {topics: [otlp_spans], logs_topics: [otlp_logs]}
 
 graders:
   no-apology: {type: contains, text: sorry, negate: true}

@@ -148,14 +148,14 @@ def test_compose_mounts_valid_files_and_publishes_only_on_loopback(compose, tmp_
 
 
 def test_composes_configuration_grades_its_sample_traffic(image, compose, database_url):
-    """The Collector cannot run here, so the traffic goes straight to tracegrade."""
+    """The traffic goes straight to tracegrade: test_collector.py has the Collector."""
     env = compose["tracegrade"]["environment"] | {"TRACEGRADE_DATABASE_URL": database_url}
     env = {name: value for name, value in env.items() if value and "KAFKA" not in name}
     config = (Path(compose["tracegrade"]["volumes"][0]["source"]) / "tracegrade.yaml").read_text()
     exporter = yaml.safe_load((REPOSITORY / "deploy/collector.yaml").read_text())["exporters"]["kafka"]
     assert yaml.safe_load(config)["kafka"] == {
         "topics": [exporter["traces"]["topic"]],
-        "keyed": exporter["partition_traces_by_id"],
+        "logs_topics": [exporter["logs"]["topic"]],
     }
 
     with Container(image, json.loads(dict(dockerfile_stages()[-1])["CMD"]), env, config) as service:

@@ -155,7 +155,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         for owned in self.owned.values():
             if owned.heard_at < overdue:
                 return Blocked("kafka", f"no broker answers for {owned.name}")
-            if owned.reader and owned.reader.held_at is not None:
+            if owned.reader and owned.reader.is_stuck:
                 advice = "correct `mapping`; `tracegrade inspect` tries it on a file of them"
                 return Blocked(
                     "mapping", f"no record from {owned.name}@{owned.offset} on can be read: {advice}"
@@ -245,14 +245,14 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         owned.fetched_to = position
         if fetched or partition in self.consumer.paused():
             owned.heard_at = time.monotonic()
+        more = position < (self.consumer.highwater(partition) or 0)
         if owned.reader:
-            fetched, again_from = owned.reader.admit(self.runtime.config, fetched)
+            fetched, again_from = owned.reader.admit(self.runtime.config, fetched, more=more)
             if again_from is not None:
                 self.consumer.seek(partition, again_from)
                 owned.fetched_to = again_from
                 owned.undated = [record for record in owned.undated if record.offset < again_from]
                 return
-        more = position < (self.consumer.highwater(partition) or 0)
         if (records := [*owned.undated, *fetched]) and (fetched or not more):
             stamps = [(record.timestamp or 0) / 1000 for record in records]
             trusted = records[0].timestamp_type == _LOG_APPEND_TIME

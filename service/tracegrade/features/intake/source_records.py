@@ -24,33 +24,40 @@ class SourceReader:
     """
 
     def __init__(self) -> None:
+        self.held_at: int | None = None  # nothing from here on has been processed
         self._run_start: int | None = None
         self._run_length = 0
         self._run_config: Config | None = None
-        self._excused_before = 0
+        self._excused_before = self._last_offset = 0
         self._decoded: dict[int, Decoded] = {}  # by offset, so that looking ahead costs no second decoding
 
     @property
-    def held_at(self) -> int | None:
-        return self._run_start if self._run_length >= _HOLD_AFTER else None
+    def is_stuck(self) -> bool:
+        return self._run_length >= _HOLD_AFTER
 
     def admit(
-        self, config: Config, records: Sequence[ConsumerRecord]
+        self, config: Config, records: Sequence[ConsumerRecord], *, more: bool
     ) -> tuple[Sequence[ConsumerRecord], int | None]:
-        """The records to process now, and an offset to go back to, if any."""
+        """The records to process now, and an offset to go back to, if any. With `more`, others are waiting."""
         self._decoded = {}
         if self._run_start is not None and config is not self._run_config:
             return (), self._end_run()
+        if records:
+            self._last_offset = records[-1].offset
         good, unreadable = self._split(config, records)
         if good and self.held_at is not None:
-            self._excused_before = records[good - 1].offset
-            return (), self._end_run()
+            return (), self._excuse_before(records[good - 1].offset)
         if good:
             self._end_run()
         if unreadable and self._run_start is None:
             self._run_start, self._run_config = records[good].offset, config
         self._run_length += unreadable
-        return records if self.held_at is None else records[:good], None
+        if self._run_start is not None and (self.is_stuck or more):
+            self.held_at = self._run_start
+            return records[:good], None
+        if self.held_at is not None:  # the run has turned out short
+            return (), self._excuse_before(self._last_offset + 1)
+        return records, None
 
     def decode(self, config: Config, record: ConsumerRecord) -> Decoded:
         return self._decoded.pop(record.offset, None) or _decode(config, record)
@@ -67,8 +74,13 @@ class SourceReader:
                 unreadable += len(decoded.rejections)
         return 0, unreadable
 
+    def _excuse_before(self, offset: int) -> int | None:
+        self._excused_before = offset
+        return self._end_run()
+
     def _end_run(self) -> int | None:
-        start, self._run_start, self._run_length = self._run_start, None, 0
+        start = self._run_start
+        self.held_at, self._run_start, self._run_length = None, None, 0
         return start
 
 
