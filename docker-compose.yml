@@ -28,11 +28,16 @@ services:
       interval: 10s
       retries: 12
 
-  topic:  # tracegrade never creates its source topic
+  topic:  # tracegrade never creates its source topics
     image: apache/kafka:4.1.0
-    command: >-
-      /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:9092 --create --if-not-exists
-      --topic otlp_spans --partitions 4 --config max.message.bytes=16777216 --config retention.ms=86400000
+    command:
+      - sh
+      - -ec
+      - >-
+        for topic in otlp_spans otlp_logs; do
+        /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:9092 --create --if-not-exists
+        --topic $$topic --partitions 4 --config max.message.bytes=16777216 --config retention.ms=86400000;
+        done
     depends_on:
       kafka: {condition: service_healthy}
 
@@ -46,7 +51,7 @@ services:
       retries: 30
 
   collector:
-    image: otel/opentelemetry-collector-contrib:0.135.0
+    image: otel/opentelemetry-collector-contrib:0.165.0
     volumes: [./deploy/collector.yaml:/etc/otelcol-contrib/config.yaml:ro]
     ports: ["127.0.0.1:4317:4317", "127.0.0.1:14318:4318"]
     depends_on:
