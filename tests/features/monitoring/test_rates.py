@@ -100,7 +100,7 @@ async def test_correlated_sessions_widen_the_interval(runtime):
             await fold.fold_deltas(runtime.db)
     clustered, independent = await load_series(runtime)
     assert clustered.pass_rate == independent.pass_rate
-    assert 6 < clustered.design_effect < 12
+    assert 10 <= clustered.design_effect < 14  # it is 10, and is widened since only ten sessions fail
     assert clustered.interval[0] < independent.interval[0] - 0.05
 
 

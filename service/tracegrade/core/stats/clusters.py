@@ -17,8 +17,10 @@ _VECTORISE_FROM = 2048  # bytes
 # A window with few failures cannot show how they cluster, so its estimate leans on a typical correlation.
 _TYPICAL_CORRELATION = 0.3
 _TYPICAL_WORTH = 3  # groups with a failure
-_LARGEST_TYPICAL_CLUSTER = 10
+_LARGEST_TYPICAL_CLUSTER = 20
 _FEW_GROUPS = 8  # as with Student's t, an estimate from few groups is widened
+# The rarer outcome's groups are what the spread rests on, and a few of them tend to miss the large ones.
+_FEW_FAILING = 5
 
 _Rows = dict[int, tuple[float, float]]
 
@@ -61,7 +63,7 @@ def design_effect(tally: Tally, summaries: bytes) -> float:
     measured = 1 + (between - fail_squares * (1 - rate) ** 2 - pass_squares * rate**2) / independent
     worth = sum(row[rate < 0.5] > 0 for row in rows.values())  # groups that hold the rarer outcome
     effect = (measured * worth + typical * _TYPICAL_WORTH) / (worth + _TYPICAL_WORTH)
-    return 1 + max(0.0, effect - 1) * (1 + _FEW_GROUPS / len(rows))
+    return 1 + max(0.0, effect - 1) * (1 + _FEW_GROUPS / len(rows) + _FEW_FAILING / (worth + _TYPICAL_WORTH))
 
 
 def _spread(totals: list[float]) -> float:
