@@ -2,7 +2,8 @@
 
     python -m bench.drift [--quick] [PART...]
 
-The constants were tuned on other seeds. The `all-four` part needs the `bench` extra, and `llmdrift` its data.
+The constants were frozen before these seeds were first used.
+The `all-four` part needs the `bench` extra, and `llmdrift` its data.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from bench.drift_streams import ALL_FOUR, Change, Traffic, Verdicts, generate, p
 from tracegrade.core.stats.drift.baseline import DAY
 from tracegrade.core.stats.drift.detector import AlertChange, DriftDetector, Kind
 
-SEED = 7001
+SEED = 90_003
 YEAR = 365 * DAY
 FACTORS = 1.5, 2.0, 4.0
 PUBLIC = Path(__file__).resolve().parents[2] / "shared" / "public"

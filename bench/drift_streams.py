@@ -1,7 +1,8 @@
 """Seeded streams of verdicts for the drift and interval benchmarks."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,24 @@ from scipy.signal import lfilter
 
 from tracegrade.core.stats.drift.baseline import DAY
 from tracegrade.core.stats.drift.detector import MinuteEvidence, Segments
+from tracegrade.core.stats.drift.window_counts import Cell
 from tracegrade.core.stats.tally import OBSERVATION, Tally, observation_array
 
 Array = Any
 WANDER_MINUTES = 360
+
+# A verdict's `segment` is a number with a digit for each field, the first field's lowest.
+FIELDS = {
+    "model": ["a", "b"],
+    "tenant": [f"t{number}" for number in range(40)],
+    "locale": ["en", "de", "fr", "ja"],
+    "version": ["v1", "v2"],
+}
+_PLACES = dict(zip(FIELDS, (1, 2, 80, 320), strict=True))
+_CELLS = 640
+# From 9% down to 1%. The first tenant has exactly 2%.
+_TENANT_SHARES = np.append(0.02, 0.98 * (_sizes := 1 / np.arange(5, 44)) / _sizes.sum())
+_LOCALE_SHARES = [0.5, 0.25, 0.15, 0.1]
 
 
 @dataclass(frozen=True)
@@ -25,9 +40,11 @@ class Traffic:
     mix: bool = False  # segments failing at 2% and 14%, the second's share swinging from 5% to 45% daily
     wander: float = 0.0  # the standard deviation of the log rate, with a six-hour memory
     budget: bool = False  # the sampling rate moves between 1, 1/2 and 1/4 every eight hours
+    fields: tuple[str, ...] = ("model",)  # what the series is segmented by
 
 
 ALL_FOUR = Traffic(sessions=True, bursts=True, mix=True, wander=0.1)
+TENANTS = replace(ALL_FOUR, fields=("tenant", "model", "locale", "version"))
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,9 @@ class Change:
     factor: Callable[[Array], Array] = np.ones_like  # on the failure rate
     late_failures: Callable[[Array], Array] = np.zeros_like  # extra failures from a session's fifth turn on
     errors: Callable[[Array], Array] = np.zeros_like  # extra bad answers that break the judge
+    canary: Callable[[Array], Array] = np.zeros_like  # the share of new sessions that go to version v2
+    floor: Callable[[Array], Array] = np.zeros_like  # the failure rate is raised to this
+    part: tuple[tuple[str, str], ...] = ()  # `factor` and `floor` act only on sessions with these values
 
 
 @dataclass(frozen=True)
@@ -49,9 +69,11 @@ class Verdicts:
     turn: Array
     weight: Array
     outcome: Array
+    fields: tuple[str, ...] = ("model",)
 
     def where(self, keep: Array) -> "Verdicts":
-        return Verdicts(*(column[keep] for column in vars(self).values()))
+        *columns, fields = vars(self).values()
+        return Verdicts(*(column[keep] for column in columns), fields)
 
     def copy(self) -> "Verdicts":
         return self.where(np.arange(len(self.minute)))
@@ -65,9 +87,12 @@ class Verdicts:
             for start in range(self.minute[0], self.minute[-1] + 1, DAY):
                 yield from self.between(start, start + DAY)._minutes().items()
 
-    def _minutes(self) -> dict[int, dict[str, MinuteEvidence]]:
-        ordered = self.where(np.argsort(self.minute * 2 + self.segment, kind="stable"))
-        keys, bucket = np.unique(ordered.minute * 2 + ordered.segment, return_inverse=True)
+    def _minutes(self) -> dict[int, dict[Cell, MinuteEvidence]]:
+        named = sum(_digit(self.segment, name) * _PLACES[name] for name in self.fields)
+        places = self.minute * _CELLS + named
+        order = np.argsort(places, kind="stable")
+        ordered = self.where(order)
+        keys, bucket = np.unique(places[order], return_inverse=True)
         counts, weights, squares = (
             np.bincount(bucket * 4 + ordered.outcome, values, len(keys) * 4).reshape(-1, 4)
             for values in (None, ordered.weight, ordered.weight**2)
@@ -81,14 +106,23 @@ class Verdicts:
         data = packed.tobytes()
         ends = np.cumsum(np.bincount(bucket[clustered], minlength=len(keys))) * OBSERVATION.size
 
-        minutes: dict[int, dict[str, MinuteEvidence]] = {}
+        minutes: dict[int, dict[Cell, MinuteEvidence]] = {}
         start = 0
         sums = np.column_stack([weights, squares[:, :2], heaviest])
         for key, count, sum_, end in zip(*(a.tolist() for a in (keys, counts, sums, ends)), strict=True):
             evidence = MinuteEvidence(Tally(0, 0, *count, *sum_), data[start:end])
-            minutes.setdefault(key // 2, {})["ab"[key % 2]] = evidence
+            minutes.setdefault(key // _CELLS, {})[cell_of(key % _CELLS, self.fields)] = evidence
             start = end
         return minutes
+
+
+@cache
+def cell_of(segment: int, fields: tuple[str, ...]) -> Cell:
+    return tuple((name, FIELDS[name][_digit(segment, name)]) for name in fields)
+
+
+def _digit(segment: Array, name: str) -> Array:
+    return segment // _PLACES[name] % len(FIELDS[name])
 
 
 def generate(traffic: Traffic, minutes: int, seed: Any, change: Change | None = None) -> Verdicts:
@@ -115,7 +149,14 @@ def generate(traffic: Traffic, minutes: int, seed: Any, change: Change | None = 
     luck, sampled, burst_rng = rng.random((3, len(session))), rng.random(len(session)), rng.spawn(1)[0]
 
     rate = np.where(segment, 0.14, 0.02) if traffic.mix else 0.05
-    rate = np.minimum(0.95, rate * (level * change.factor(clock))[opened])
+    [others] = rng.spawn(1)
+    segment = segment + _other_fields(count, others)
+    segment += (others.random(count) < change.canary(clock)[opened]) * _PLACES["version"]
+    affected = np.ones(count, bool)
+    for name, value in change.part:
+        affected &= _digit(segment, name) == FIELDS[name].index(value)
+    rate = rate * level[opened] * np.where(affected, change.factor(clock)[opened], 1)
+    rate = np.minimum(0.95, np.where(affected, np.maximum(rate, change.floor(clock)[opened]), rate))
     if traffic.sessions:
         concentration = 1 / 0.3 - 1
         rate = rng.beta(rate * concentration, (1 - rate) * concentration)
@@ -128,7 +169,7 @@ def generate(traffic: Traffic, minutes: int, seed: Any, change: Change | None = 
     minute, segment, cluster, turn, sampled, outcome = columns
     weight = weights[np.minimum(minute, minutes - 1)]
     kept = np.flatnonzero((minute < minutes) & (sampled * weight < 1))
-    verdicts = Verdicts(minute, segment, cluster, turn, weight, outcome)
+    verdicts = Verdicts(minute, segment, cluster, turn, weight, outcome, traffic.fields)
     return verdicts.where(kept[np.argsort(minute[kept], kind="stable")])
 
 
@@ -144,4 +185,10 @@ def _bursts(minutes: int, rng: np.random.Generator) -> list[Array]:
     turn = np.tile(np.arange(40), len(days))
     minute = np.repeat(days + rng.integers(0, DAY, len(days)), 40) + turn // 4
     cluster = np.repeat(rng.integers(1, 2**32, len(days)), 40)
-    return [minute, np.zeros_like(turn), cluster, turn, rng.random(len(turn)), rng.random(len(turn)) < 0.8]
+    sampled, failed = rng.random(len(turn)), rng.random(len(turn)) < 0.8
+    return [minute, np.repeat(_other_fields(len(days), rng), 40), cluster, turn, sampled, failed]
+
+
+def _other_fields(count: int, rng: np.random.Generator) -> Array:
+    tenant, locale = rng.choice(40, count, p=_TENANT_SHARES), rng.choice(4, count, p=_LOCALE_SHARES)
+    return tenant * _PLACES["tenant"] + locale * _PLACES["locale"]

@@ -24,7 +24,7 @@ Rng = np.random.Generator
 def interval_of(failed: Array, weight: Array, cluster: Array, heaviest: float) -> Interval:
     zeros = np.zeros(len(failed), int)
     for _, segments in Verdicts(zeros, zeros, cluster, zeros, weight, failed.astype(int)).minutes():
-        evidence = segments["a"]
+        [evidence] = segments.values()
         evidence.tally.max_weight = heaviest
         return estimate_rate(evidence.tally, summarise(evidence.observations)).interval or (0.0, 1.0)
     return 0.0, 1.0

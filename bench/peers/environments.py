@@ -33,3 +33,4 @@ class Peer:
 
 PYDANTIC_EVALS = Peer("pydantic-evals", "2.85.0")
 MLFLOW = Peer("MLflow", "3.19.0", ("mlflow[genai]", "psycopg2-binary==2.9.13"))
+SLICELINE = Peer("SliceLine", "0.3.0")

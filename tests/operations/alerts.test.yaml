@@ -16,6 +16,8 @@ tests:
         values: 0 0 1 1 0
       - series: tracegrade_incident_start_timestamp_seconds{job="tracegrade", instance="a", monitor="support", grader="polite", kind="drift", incident="7"}
         values: _ _ 60 60 stale
+      - series: tracegrade_incident_cause_info{job="tracegrade", instance="a", monitor="support", grader="polite", kind="drift", incident="7", cause="model=small"}
+        values: _ _ 1 1 stale
     promql_expr_test:
       - expr: &firing count by (alertname, severity, team) (ALERTS{alertstate="firing"})
         eval_time: 1m
@@ -28,7 +30,7 @@ tests:
           - exp_labels: {job: tracegrade, monitor: support, grader: polite, team: support, severity: critical}
             exp_annotations:
               summary: The pass rate has fallen below its baseline.
-              description: polite on support passes less often than it used to. Read the failing traces, and look at what was released.
+              description: polite on support passes less often than it used to. Read the failing traces, and look at what was released. Look at model=small.
               traces_url: http://localhost:4318/incidents/7
               runbook_url: docs/runbooks.md#tracegradedrift
 

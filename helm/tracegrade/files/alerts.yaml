@@ -44,6 +44,8 @@ groups:
           description: >-
             {{ $labels.grader }} on {{ $labels.monitor }} passes less often than it used to. Read the failing
             traces, and look at what was released.
+            {{- with printf "tracegrade_incident_cause_info{kind='drift',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query }}
+            Look at {{ . | first | label "cause" }}.{{ end }}
           traces_url: |-
             http://localhost:4318
             {{- with printf "tracegrade_incident_start_timestamp_seconds{kind='drift',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query -}}
@@ -59,6 +61,8 @@ groups:
           description: >-
             {{ $labels.grader }} on {{ $labels.monitor }} is below the monitor's objective by more than sampling
             explains.
+            {{- with printf "tracegrade_incident_cause_info{kind='objective',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query }}
+            Look at {{ . | first | label "cause" }}.{{ end }}
           traces_url: |-
             http://localhost:4318
             {{- with printf "tracegrade_incident_start_timestamp_seconds{kind='objective',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query -}}
@@ -75,6 +79,8 @@ groups:
           description: >-
             {{ $labels.grader }} on {{ $labels.monitor }} cannot grade part of its traffic, and failures may
             hide there.
+            {{- with printf "tracegrade_incident_cause_info{kind='missing',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query }}
+            Look at {{ . | first | label "cause" }}.{{ end }}
           traces_url: |-
             http://localhost:4318
             {{- with printf "tracegrade_incident_start_timestamp_seconds{kind='missing',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query -}}

@@ -70,11 +70,33 @@ def print_alerts(alerts: Sequence["Incident"]) -> None:
             alert.kind,
             moment(alert.started_at),
             moment(alert.fired_at),
-            moment(alert.resolved_at) if alert.resolved_at else "firing",
-            f"{percent(alert.rate_before)} -> {percent(alert.rate_after)}",
-            alert.segment,
+            moment(alert.resolved_at)
+            if alert.resolved_at
+            else "in a backlog"
+            if alert.in_backlog
+            else "firing",
+            _change(alert),
+            "\n".join(_cause(alert)),
             "\n".join(alert.trace_ids[:3]),
         )
         for alert in alerts
     )
-    print_table(["series", "kind", "began", "fired", "resolved", "rate", "segment", "traces"], rows, "Alerts")
+    print_table(["series", "kind", "began", "fired", "resolved", "rate", "cause", "traces"], rows, "Alerts")
+
+
+def _change(alert: "Incident") -> str:
+    change = f"{percent(alert.rate_before)} -> {percent(alert.rate_after)}"
+    if alert.rate_now is None or percent(alert.rate_now) == percent(alert.rate_after):
+        return change
+    return f"{change}\nnow {percent(alert.rate_now)}"
+
+
+def _cause(alert: "Incident") -> Iterator[str]:
+    if alert.cause:
+        yield from (f"{field}={value}" for field, value in alert.cause.items())
+    elif alert.kind != "judge_drift":
+        yield alert.segment or "none stands out"
+    if detail := alert.cause_detail:
+        yield f"{percent(detail.rate_before)} -> {percent(detail.rate_after)}"
+        yield f"{detail.share_of_excess:.0%} of the excess"
+    yield from (f"new: {new.field}={new.value}" for new in alert.new_values)

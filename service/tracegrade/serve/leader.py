@@ -18,7 +18,7 @@ from tracegrade.features.intake.sessions import close_sessions
 from tracegrade.features.judging.batches import collect_batches
 from tracegrade.features.monitoring.feedback import attach_feedback
 from tracegrade.features.monitoring.retention import expire_monitoring
-from tracegrade.features.monitoring.watch import watch
+from tracegrade.features.monitoring.watch import end_orphaned_incidents, watch
 from tracegrade.features.privacy.erasure import expire_content
 from tracegrade.features.runs.background import run_due
 from tracegrade.features.runtime import Runtime
@@ -30,6 +30,7 @@ Chore = Callable[[Runtime], Awaitable[object]]
 # Seconds between runs. Each chore is safe to run twice at once, as a frozen former leader might.
 _CHORES: dict[Chore, float] = {
     watch: 3,
+    end_orphaned_incidents: 10,
     harvest: 2,
     close_sessions: 3,
     attach_feedback: 3,

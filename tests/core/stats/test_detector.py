@@ -24,6 +24,10 @@ def evidence(verdicts):
     return MinuteEvidence(tally, observations)
 
 
+def cell(segment):
+    return (("model", segment),) if segment else ()
+
+
 class Series:
     """A detector and the random traffic that it is fed."""
 
@@ -38,7 +42,7 @@ class Series:
             users = self.rng.integers(self.users or 1, size=self.per_minute).tolist()
             pairs = zip(users, outcomes, strict=True)
             verdicts = [(user if self.users else None, 1.0, outcome) for user, outcome in pairs]
-            yield next(self.clock), {segment: evidence(verdicts)}
+            yield next(self.clock), {cell(segment): evidence(verdicts)}
 
     def feed(self, minutes):
         new = [event for minute in minutes for event in self.detector.step(*minute, self.objective)]
@@ -58,7 +62,7 @@ def test_a_step_is_one_incident(per_minute, users):
     assert series.run(length, 0.05) == ["drift resolved"]
 
 
-def test_an_incident_says_when_how_much_and_where():
+def test_an_incident_says_when_and_how_much():
     series = Series()
 
     def both(minutes, failing):
@@ -75,15 +79,11 @@ def test_an_incident_says_when_how_much_and_where():
     assert incident.started == pytest.approx(30_000_600, abs=10)
     assert incident.fired == series.events[0].minute
     assert (incident.before, incident.after) == pytest.approx((0.94, 0.8), abs=0.02)
-    assert incident.segment == "changing"
 
 
-def test_a_shift_between_known_segments_is_not_drift_but_a_worse_new_one_is():
+def test_a_new_segment_that_is_worse_is_drift():
     series = Series()
-    for _ in range(30):
-        series.run(9, 0.02, segment="easy")
-        series.run(3, 0.2, segment="hard")
-    assert series.run(100, 0.2, segment="hard") + series.run(300, 0.02, segment="easy") == []
+    series.run(300, 0.05, segment="old")
     assert series.run(100, 0.25, segment="new") == ["drift fired"]
 
 
@@ -93,7 +93,10 @@ def test_one_user_cannot_page(outcome, burst):
     series = Series(users=10_000, objective=0.9)
     series.run(300, 0.05)
     flood = evidence((123_456, 1.0, OUTCOMES.index(outcome) if turn % 5 else 0) for turn in range(burst))
-    assert series.feed((minute, usual | {"flood": flood}) for minute, usual in series.minutes(5, 0.05)) == []
+    assert (
+        series.feed((minute, usual | {cell("flood"): flood}) for minute, usual in series.minutes(5, 0.05))
+        == []
+    )
     assert series.run(100, 0.05) == []
 
 
@@ -105,7 +108,7 @@ def test_oversampling_failures_is_not_drift():
             weights = np.where(failed < 0.05, 1 / flagged_rate, 20)
             kept = luck * weights < 1
             verdicts = zip(weights[kept].tolist(), (failed[kept] < 0.05).tolist(), strict=True)
-            yield next(series.clock), {"": evidence((None, *verdict) for verdict in verdicts)}
+            yield next(series.clock), {(): evidence((None, *verdict) for verdict in verdicts)}
 
     assert series.feed(sampled(300, 0.05)) + series.feed(sampled(300, 1.0)) == []
     assert series.detector.baseline_rate == pytest.approx(0.95, abs=0.01)
@@ -114,7 +117,7 @@ def test_oversampling_failures_is_not_drift():
 def test_a_few_failures_after_a_perfect_record_page_nobody():
     series = Series(per_minute=1000)
     series.run(30, 0)
-    assert series.feed([(next(series.clock), {"": evidence([(None, 1.0, 1)] * 4)})]) == []
+    assert series.feed([(next(series.clock), {(): evidence([(None, 1.0, 1)] * 4)})]) == []
     assert series.run(1, 0.02) == ["drift fired"]
 
 
@@ -268,7 +271,7 @@ def test_any_history_gives_alternating_events_and_survives_saving(history):
     detector, minute, firing = DriftDetector(), 100, set()
     for gap, verdicts, copies, objective, action in history:
         minute += gap
-        feed = {name: evidence(some * copies) for name, some in verdicts.items()}
+        feed = {cell(name): evidence(some * copies) for name, some in verdicts.items()}
         restored = fork(detector)
         happened = detector.step(minute, feed, objective)
         assert (restored.step(minute, feed, objective), restored) == (happened, detector)
@@ -282,3 +285,14 @@ def test_any_history_gives_alternating_events_and_survives_saving(history):
             firing ^= {event.kind}
         assert set(detector.incidents) == firing
         assert 0 < (detector.smallest_drop() or 1) <= 1
+
+
+@pytest.mark.parametrize("last", [0.9, 0.1])
+def test_accepting_adopts_the_present_rate_not_the_incidents_average(last):
+    series = Series(per_minute=30)
+    series.run(300, 0.03)
+    assert series.run(270, 0.2 if last > 0.5 else 0.6) + series.run(30, last) == ["drift fired"]
+    assert series.detector.incidents["drift"].present == pytest.approx(1 - last, abs=0.03)
+    series.detector.accept_baseline(0)
+    assert series.detector.baseline_rate == pytest.approx(1 - last, abs=0.03)
+    assert series.run(100, last) == []

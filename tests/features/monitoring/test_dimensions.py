@@ -45,7 +45,7 @@ async def test_each_field_and_pair_is_reported(make_runtime, tmp_path):
     [aggregate] = (await window_aggregates(runtime.db, {"support": NOW})).values()
     pairs = aggregate.by("model", "attributes.tenant")
     assert {pair: part.tally.failed for pair, part in pairs.items() if part.tally.failed} == {("b", "x"): 10}
-    history = await load_history(runtime, "support", "polite", segment="x", field="attributes.tenant")
+    history = await load_history(runtime, "support", "polite", part={"attributes.tenant": "x"})
     assert [point.pass_rate for point in history.points] == [0.5]
     scrape = await Scrape.of(runtime)
     assert scrape.value("segment_pass_rate", segment="a") == 1

@@ -1,13 +1,29 @@
 """Incidents: one row for each time an alert fires."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
+import asyncpg
 import msgspec
 
-from tracegrade.adapters.store.database import Executor, storable
+from tracegrade.adapters.store.database import Executor, storable, to_json
 from tracegrade.adapters.store.verdicts import StoredVerdict
 from tracegrade.core.errors import NotFound
+
+
+class CauseDetail(msgspec.Struct):
+    """Of the part of the traffic that `cause` names. Rates are of the same kind as the incident's."""
+
+    rate_before: float | None  # null if it had no traffic
+    rate_after: float
+    share_of_excess: float  # of the extra failures
+    share_of_traffic: float
+
+
+class NewValue(msgspec.Struct):
+    field: str
+    value: str
 
 
 class Incident(msgspec.Struct, kw_only=True):
@@ -24,11 +40,21 @@ class Incident(msgspec.Struct, kw_only=True):
     resolution: str | None = None
     rate_before: float | None = None
     rate_after: float | None = None
-    segment: str | None = None  # the one that changed most
+    segment: str | None = None  # the cause's value of a `segment_by` field
     trace_ids: list[str] = []
+    rate_now: float | None = None  # since the rate last changed; this is what accepting adopts
+    cause: dict[str, str] | None = None  # null if no part of the traffic stands out
+    cause_detail: CauseDetail | None = None
+    new_values: list[NewValue] = []  # first seen near the start
+    in_backlog: bool = False  # it pages only if it is still open when the backlog has been read
 
 
 _FIELDS = Incident.__struct_fields__
+_JSON: dict[str, Any] = {
+    "cause": dict[str, str] | None,
+    "cause_detail": CauseDetail | None,
+    "new_values": list[NewValue],
+}
 _SAVE = f"""INSERT INTO incidents ({", ".join(_FIELDS)})
             VALUES ({", ".join(f"${number}" for number in range(1, len(_FIELDS) + 1))})
             ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _FIELDS[1:])}"""
@@ -37,7 +63,13 @@ _SAVE = f"""INSERT INTO incidents ({", ".join(_FIELDS)})
 async def save_incidents(db: Executor, incidents: Iterable[Incident]) -> None:
     """Pass them oldest first: an incident must be resolved before the next of its kind opens."""
     for incident in incidents:
-        await db.execute(_SAVE, *msgspec.structs.astuple(incident))
+        values = msgspec.structs.asdict(incident)
+        await db.execute(_SAVE, *(values | {name: to_json(values[name]) for name in _JSON}).values())
+
+
+def _from_row(row: asyncpg.Record) -> Incident:
+    decoded = {name: msgspec.json.decode(row[name], type=shape) for name, shape in _JSON.items()}
+    return Incident(**dict(row) | decoded)
 
 
 async def find_incidents(
@@ -63,14 +95,14 @@ async def find_incidents(
         limit,
         offset,
     )
-    return [Incident(**row) for row in rows]
+    return [_from_row(row) for row in rows]
 
 
 async def require_incident(db: Executor, id: str) -> Incident:
     row = await db.fetchrow("SELECT * FROM incidents WHERE id = $1", storable(id))
     if row is None:
         raise NotFound("there is no such incident")
-    return Incident(**row)
+    return _from_row(row)
 
 
 async def incident_verdicts(
@@ -103,24 +135,30 @@ async def incident_verdicts(
 
 
 async def example_traces(
-    db: Executor, incident: Incident, outcomes: Collection[str], since: datetime, limit: int
+    db: Executor,
+    incident: Incident,
+    outcomes: Collection[str],
+    since: datetime,
+    part: Mapping[str, str],
+    limit: int,
 ) -> list[str]:
-    """Kept traces with one of these outcomes, from `since` until the incident fired."""
+    """Kept traces with one of these outcomes, from `since` until it fired. Those of `part` come first."""
     rows = await db.fetch(
         """SELECT trace_id FROM unnest($4::text[]) AS outcome, LATERAL (
-               SELECT unit_id, time, segment FROM verdicts
+               SELECT unit_id, time, dimensions FROM verdicts
                WHERE (monitor, grader, grader_version, verdict) = ($1, $2, $3, outcome) AND origin = 'live'
                  AND time >= $5 AND time < $6
                ORDER BY time DESC LIMIT 1000) recent
            JOIN samples USING (unit_id)
-           GROUP BY trace_id ORDER BY bool_or(segment = $7) DESC, max(recent.time) DESC, trace_id LIMIT $8""",
+           GROUP BY trace_id
+           ORDER BY bool_or(dimensions::jsonb @> $7::text::jsonb) DESC, max(recent.time) DESC, trace_id LIMIT $8""",
         incident.monitor,
         incident.grader,
         incident.grader_version,
         list(outcomes),
         since,
         incident.fired_at,
-        incident.segment,
+        to_json(part),
         limit,
     )
     return [row["trace_id"] for row in rows]

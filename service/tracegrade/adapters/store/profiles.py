@@ -9,6 +9,7 @@ from tracegrade.adapters.store.database import Executor, insert_rows
 from tracegrade.core.pipeline.blocks import pack, unpack
 from tracegrade.core.pipeline.effects import ProfiledVerdict
 
+_ROW_VERDICTS = 2000
 _VERDICTS = msgspec.msgpack.Decoder(list[ProfiledVerdict])
 
 
@@ -16,26 +17,44 @@ async def insert_profiles(db: Executor, verdicts: Iterable[ProfiledVerdict]) -> 
     groups: defaultdict[tuple[str, int], list[ProfiledVerdict]] = defaultdict(list)
     for verdict in verdicts:
         groups[verdict.monitor, int(verdict.time // 3600)].append(verdict)
-    rows = ((*key, pack(group)) for key, group in groups.items())
+    # Short rows, so that a sample of the rows of one large batch is still spread over its hour.
+    rows = (
+        (*key, pack(group[start : start + _ROW_VERDICTS]))
+        for key, group in groups.items()
+        for start in range(0, len(group), _ROW_VERDICTS)
+    )
     await insert_rows(db, "profiles", {"monitor": "text", "hour": "int8", "units": "bytea"}, rows)
 
 
 async def profiled_verdicts(
-    db: Executor, monitor: str, since: float, until: float, grader: str | None = None
+    db: Executor,
+    monitor: str,
+    since: float,
+    until: float,
+    grader: str | None = None,
+    max_bytes: int = 2**40,
 ) -> list[ProfiledVerdict]:
-    """Those on units from `since` up to `until`, in seconds since the epoch, oldest first."""
+    """Those on units from `since` up to `until`, in seconds since the epoch, oldest first.
+
+    Past about `max_bytes` as stored, an even share of the batches is read, and the weights make up for it.
+    """
     rows = await db.fetch(
-        "SELECT units FROM profiles WHERE monitor = $1 AND hour BETWEEN $2 AND $3",
+        """SELECT units, stride FROM (
+               SELECT ctid AS place, row_number() OVER (ORDER BY hour, ctid) AS number,
+                      1 + sum(octet_length(units)) OVER () / $4 AS stride
+               FROM profiles WHERE monitor = $1 AND hour BETWEEN $2 AND $3) batches
+           JOIN profiles ON ctid = place WHERE (number - 1) % stride = 0 ORDER BY number""",
         monitor,
         int(since // 3600),
         int(until // 3600),
+        max_bytes,
     )
-    found = [
-        verdict
-        for (packed,) in rows
-        for verdict in unpack(packed, _VERDICTS)
-        if since <= verdict.time < until and grader in (None, verdict.grader)
-    ]
+    found = []
+    for packed, stride in rows:
+        for verdict in unpack(packed, _VERDICTS):
+            if since <= verdict.time < until and grader in (None, verdict.grader):
+                verdict.weight *= stride
+                found.append(verdict)
     return sorted(found, key=lambda verdict: verdict.time)
 
 

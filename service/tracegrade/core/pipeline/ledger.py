@@ -12,6 +12,7 @@ from msgspec import Struct
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Outcome
 from tracegrade.core.pipeline.assembly import Closing
+from tracegrade.core.pipeline.dimensions import Dimensions
 
 Decision = Literal["graded", "pending", "filtered", "not_sampled", "incomplete"]
 
@@ -37,6 +38,7 @@ class LedgerEntry(Struct, array_like=True, gc=False):
     verdicts: list[LedgerVerdict] = []
     reason: str = ""
     span_id: str | None = None
+    dimensions: Dimensions = ()  # only where feedback, which comes later, must be split by them
 
 
 class LedgerRow(Struct, array_like=True, gc=False):

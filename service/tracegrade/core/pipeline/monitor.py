@@ -168,7 +168,16 @@ class Monitor:
         if decision == "graded":
             probability = 1.0
         outcome.entries.append(
-            LedgerEntry(policy.monitor, policy.version, decision, probability, recorded, "", span_id)
+            LedgerEntry(
+                policy.monitor,
+                policy.version,
+                decision,
+                probability,
+                recorded,
+                "",
+                span_id,
+                self._for_feedback(dimensions),
+            )
         )
         if not counts:
             return
@@ -195,6 +204,10 @@ class Monitor:
         probability = self._sampler.probability(unit, failed, segment, factor)
         self.backlog.count(time, probability, factor)
         return probability, factor
+
+    def _for_feedback(self, dimensions: Dimensions) -> Dimensions:
+        """Without them, the ledger's entries are alike and are stored once."""
+        return dimensions if self._config.feedback else ()
 
     def _kept(self, unit_id: str, count: Count, keep_chance: float) -> KeptVerdict:
         assert count.verdict is not None
@@ -227,7 +240,14 @@ class Monitor:
                 recorded.append(LedgerVerdict(name, grader.version, verdict.verdict))
         outcome.entries.append(
             LedgerEntry(
-                policy.monitor, policy.version, "incomplete", 1.0, recorded, verdict.explanation, span_id
+                policy.monitor,
+                policy.version,
+                "incomplete",
+                1.0,
+                recorded,
+                verdict.explanation,
+                span_id,
+                self._for_feedback(dimensions),
             )
         )
 
@@ -235,7 +255,10 @@ class Monitor:
         policy, trace = self.policy, parsed.trace
         dimensions = self._dimensions.of(trace, parsed.time)
         probability, _ = self._probability(trace, (), dimensions, parsed.time)
-        outcome.entries.append(LedgerEntry(policy.monitor, policy.version, "pending", probability))
+        noted = self._for_feedback(dimensions)
+        outcome.entries.append(
+            LedgerEntry(policy.monitor, policy.version, "pending", probability, dimensions=noted)
+        )
         outcome.turns.append(
             SessionTurn(
                 monitor=policy.monitor,

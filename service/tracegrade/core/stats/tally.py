@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
@@ -68,6 +68,15 @@ class Tally(Struct, gc=False):
         self.pass_weight_squared += other.pass_weight_squared
         self.fail_weight_squared += other.fail_weight_squared
         self.max_weight = max(self.max_weight, other.max_weight)
+
+    def by_outcome(self) -> list[tuple[Literal["pass", "fail", "unknown", "error"], int, float]]:
+        """Each outcome with its count and its weight."""
+        return [
+            ("pass", self.passed, self.pass_weight),
+            ("fail", self.failed, self.fail_weight),
+            ("unknown", self.unknown, self.unknown_weight),
+            ("error", self.errors, self.error_weight),
+        ]
 
     @classmethod
     def total(cls, tallies: Iterable["Tally"]) -> Self:

@@ -18,7 +18,7 @@ from tracegrade.core.traces.model import Trace
 from tracegrade.core.versions import content_version
 from tracegrade.features.calibration.labels import choose_grader
 from tracegrade.features.judging.grading import Grading
-from tracegrade.features.monitoring.detection import EXAMPLES
+from tracegrade.features.monitoring.causes import EXAMPLES
 from tracegrade.features.runtime import Runtime
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from tracegrade.adapters.store.incidents import Incident, incident_verdicts
 from tracegrade.adapters.store.samples import load_samples
 from tracegrade.core.cases.similarity import group_similar, request_text
 from tracegrade.core.grading.verdict import Outcome
-from tracegrade.features.monitoring.detection import example_outcomes
+from tracegrade.features.monitoring.kinds import KINDS
 from tracegrade.features.runtime import Runtime
 
 MAX_FAILURES = 200
@@ -29,8 +29,7 @@ class Failure(Struct):
 
 async def incident_failures(runtime: Runtime, incident: Incident) -> list[list[Failure]]:
     """The latest of them whose content is kept, the largest group first."""
-    # A judge's drift lies in the traces that it regraded, not in the traffic.
-    outcomes = () if incident.kind == "judge_drift" else example_outcomes(incident)
+    outcomes = KINDS[incident.kind].outcomes
     live = runtime.graders.get(incident.grader)
     versions = {incident.grader_version, live.version} if live else {incident.grader_version}
     verdicts = await incident_verdicts(runtime.db, incident, versions, outcomes, MAX_FAILURES)

@@ -1,37 +1,56 @@
 """One series' detector with its cursor and its incidents. Live running and `backtest` both drive this."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field, structs
 
 from tracegrade.adapters.store.database import timestamp
 from tracegrade.adapters.store.incidents import Incident
 from tracegrade.adapters.store.watches import WatchSummary
+from tracegrade.core.pipeline.dimensions import UNNAMED, Dimensions
 from tracegrade.core.pipeline.effects import Delta, Deltas
 from tracegrade.core.stats.drift.alarms import FiringState
 from tracegrade.core.stats.drift.detector import AlertChange, DriftDetector, Segments
 from tracegrade.core.versions import content_version
-
-EXAMPLES = 10  # trace ids in an incident
+from tracegrade.features.monitoring.causes import Evidence, explain_incident
 
 _HANDOVER_MINUTES = 10
 _SUMMARY_MINUTES = 15
+_SEARCH_MINUTES = 10  # between searches for a cause, or half the incident's age if that is more
+_REMEMBERED = 8  # incidents
+_FORMAT = 2
 
-# In time order: minute -> grader version -> segment -> its verdicts.
-Minutes = dict[int, dict[str, dict[str, Delta]]]
+# In time order: minute -> grader version -> dimensions -> their verdicts.
+Minutes = dict[int, dict[str, dict[Dimensions, Delta]]]
 
 
-def by_minute(deltas: Deltas) -> Minutes:
-    """The deltas must all be of one series."""
+def by_minute(deltas: Deltas, fields: Sequence[str]) -> Minutes:
+    """The deltas must all be of one series. `fields` are its monitor's `segment_by`, and others are dropped."""
     minutes: Minutes = {}
-    for key in sorted(deltas, key=lambda key: (key.minute, key.segment)):
+    cells: dict[Dimensions, Dimensions] = {}
+    for key in sorted(deltas, key=lambda key: (key.minute, key.dimensions)):
+        if (cell := cells.get(key.dimensions)) is None:
+            values = {
+                fields[0] if name == UNNAMED else name: value for name, value in key.dimensions if fields
+            }
+            cell = cells[key.dimensions] = tuple((name, values[name]) for name in fields if name in values)
         segments = minutes.setdefault(key.minute, {}).setdefault(key.grader_version, {})
-        segments.setdefault(key.segment, Delta()).merge(deltas[key])
+        segments.setdefault(cell, Delta()).merge(deltas[key])
     return minutes
 
 
-def example_outcomes(incident: Incident) -> tuple[str, ...]:
-    return ("unknown", "error") if incident.kind == "missing" else ("fail",)
+class _Span(Struct):
+    """An incident's minutes, the end left out."""
+
+    kind: str
+    start: int
+    end: int
+    searched: int | None = None  # the end at the latest search for its cause
+
+    def has_outgrown_search(self) -> bool:
+        if self.searched is None:
+            return True
+        return self.end - self.searched >= max(_SEARCH_MINUTES, (self.searched - self.start) // 2)
 
 
 class SeriesWatch(Struct):
@@ -45,8 +64,18 @@ class SeriesWatch(Struct):
     may_seed: bool = True
     opened: int = 0
     open: dict[str, Incident] = {}
-    format: int = 1  # of the saved state
+    format: int = _FORMAT  # of the saved state
+    fields: list[str] = []  # the monitor's `segment_by`
+    spans: dict[str, _Span] = {}  # of the latest incidents, by id
+    backlog: tuple[float, float] | None = None  # when it was last seen to shrink, and its length then
     summarised: tuple[int, WatchSummary] | None = None  # the latest summary, and the cursor then
+
+    def split_by(self, fields: Sequence[str]) -> None:
+        """Call it before anything else on a saved state, which it brings up to date."""
+        self.fields = list(fields)
+        if self.format < _FORMAT:
+            self.detector.name_field(fields[0] if fields else None)
+            self.format = _FORMAT
 
     def should_follow(self, version: str, minute: int, configured: str) -> bool:
         """In a rollout two versions report at once, and the watch must not flap between them."""
@@ -69,9 +98,28 @@ class SeriesWatch(Struct):
         self.may_seed &= self.detector.warming_up
         return self._apply(events, (self.cursor + 1) * 60, "recovered")
 
-    def accept_baseline(self, now: float) -> list[Incident]:
-        self.may_seed = False
-        return self._apply(self.detector.accept_baseline(self.cursor), now, "baseline accepted")
+    async def explain(self, incidents: Iterable[Incident], evidence: Evidence) -> None:
+        """Looks for a cause when an incident opens, as it ages, and once it has ended."""
+        for incident in incidents:
+            span = self.spans.get(incident.id)
+            if span is None or span.searched == span.end or incident.grader_version != evidence.version:
+                continue
+            if not incident.resolved_at and not span.has_outgrown_search():
+                continue
+            others = (other for other in self.spans.values() if other.kind == span.kind)
+            troubled = [(other.start, other.end) for other in others if other is not span]
+            await explain_incident(incident, span.end, evidence, self.fields, troubled)
+            span.searched = span.end
+        firing = {incident.id for incident in self.open.values()}
+        for id in [id for id in self.spans if id not in firing][:-_REMEMBERED]:
+            del self.spans[id]
+
+    def accept_baseline(self, now: float, kind: str | None = None) -> list[Incident]:
+        self.may_seed &= kind == "missing"
+        return self._apply(self.detector.accept_baseline(self.cursor, kind), now, "baseline accepted")
+
+    def dismiss(self, now: float, resolution: str) -> list[Incident]:
+        return self._apply(self.detector.dismiss(self.cursor), now, resolution)
 
     def summary(self) -> WatchSummary:
         """The detectable drop costs more than a minute's step, so it is reused while the baseline stands."""
@@ -87,7 +135,7 @@ class SeriesWatch(Struct):
 
     def _successor(self, history: Deltas) -> DriftDetector:
         return self.detector.successor(
-            (minute, versions[self.version]) for minute, versions in by_minute(history).items()
+            (minute, versions[self.version]) for minute, versions in by_minute(history, self.fields).items()
         )
 
     def _apply(self, events: Iterable[AlertChange], time: float, resolution: str) -> list[Incident]:
@@ -101,13 +149,18 @@ class SeriesWatch(Struct):
                     max(timestamp(time), incident.fired_at),
                     resolution,
                 )
+                incident.in_backlog = False
+                if resolution != "baseline accepted":
+                    incident.rate_now = None
             changed.append(incident)
         for kind, finding in self.detector.incidents.items():
             incident = self.open[kind]
             # Rates from two versions must not stand side by side.
             if incident.grader_version == self.version:
                 incident.rate_before, incident.rate_after = finding.before, finding.after
-                incident.segment = finding.segment or None
+                incident.rate_now = finding.present
+                span = self.spans.setdefault(incident.id, _Span(kind, finding.started, 0))
+                span.end = max(finding.through, finding.fired) + 1
         return changed
 
     def _new_incident(self, finding: FiringState, time: float) -> Incident:

@@ -19,6 +19,7 @@ from tracegrade.adapters.store.ledger import ledger_rows
 from tracegrade.adapters.store.verdicts import insert_verdicts, verdicts_of
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Outcome, Verdict
+from tracegrade.core.pipeline.dimensions import Dimensions, segment_of, unnamed
 from tracegrade.core.pipeline.effects import (
     FEEDBACK,
     FEEDBACK_VERSION,
@@ -36,6 +37,9 @@ from tracegrade.features.runtime import Runtime
 
 GOOD_SCORE = 0.5
 _BATCH = 1000
+
+# The monitors that matched a trace, with their policy versions, and the units that they saw, by id.
+_Watchers = dict[tuple[str, str], dict[str, Dimensions]]
 
 
 class FeedbackSubmission(Section):
@@ -97,15 +101,18 @@ async def _attach(runtime: Runtime, tx: Executor, batch: list[tuple[Feedback, bo
     for feedback, counted in batch:
         outcome: Outcome = "pass" if feedback.good else "fail"
         verdict = Verdict(verdict=outcome, score=feedback.score, explanation=feedback.comment)
-        for (monitor, policy_version), unit_ids in watchers[feedback.trace_id].items():
+        for (monitor, policy_version), units in watchers[feedback.trace_id].items():
+            dimensions = units[min(units)]  # it counts once, however many of the trace's spans matched
             attribution = SeriesAttribution(
                 monitor=monitor,
                 grader=FEEDBACK,
                 grader_version=FEEDBACK_VERSION,
                 policy_version=policy_version,
                 time=time.time(),  # the detector has long left the trace's own minute
+                segment=segment_of(dimensions),
+                dimensions=dimensions,
             )
-            verdicts += [KeptVerdict(unit_id, attribution, verdict, 0.0) for unit_id in unit_ids]
+            verdicts += [KeptVerdict(unit_id, attribution, verdict, 0.0) for unit_id in units]
             if not counted and monitor in monitors and monitors[monitor].feedback:
                 tally = deltas.of(attribution).tally
                 tally.seen += 1
@@ -117,17 +124,18 @@ async def _attach(runtime: Runtime, tx: Executor, batch: list[tuple[Feedback, bo
     await append_deltas(tx, deltas)
 
 
-async def _watchers(tx: Executor, trace_ids: list[str]) -> dict[str, dict[tuple[str, str], set[str]]]:
-    """For each trace, the monitors that matched it, with their policy versions, and the units they saw."""
-    watchers: dict[str, dict[tuple[str, str], set[str]]] = {trace_id: {} for trace_id in trace_ids}
+async def _watchers(tx: Executor, trace_ids: list[str]) -> dict[str, _Watchers]:
+    """By trace."""
+    watchers: dict[str, _Watchers] = {trace_id: {} for trace_id in trace_ids}
     rows = await ledger_rows(tx, trace_ids)
     for trace_id, (_, row) in rows.items():
         for entry in row.entries:
             if entry.decision != "filtered":
-                units = watchers[trace_id].setdefault((entry.monitor, entry.policy_version), set())
-                units.add(span_unit_id(trace_id, entry.span_id))
+                units = watchers[trace_id].setdefault((entry.monitor, entry.policy_version), {})
+                units[span_unit_id(trace_id, entry.span_id)] = entry.dimensions
     # Samples outlive the ledger.
     for verdict in await verdicts_of(tx, watchers.keys() - rows.keys()):
         if verdict.origin == "live":
-            watchers[verdict.unit_id][verdict.monitor, verdict.policy_version] = {verdict.unit_id}
+            dimensions = tuple(verdict.dimensions.items()) or unnamed(verdict.segment)
+            watchers[verdict.unit_id][verdict.monitor, verdict.policy_version] = {verdict.unit_id: dimensions}
     return watchers

@@ -1,12 +1,13 @@
 """A series' pass rate over time."""
 
 import time
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Self
 
 from msgspec import Struct, structs
 
-from tracegrade.adapters.store.buckets import DAY, HOUR, aggregates_over_time, load_totals
+from tracegrade.adapters.store.buckets import DAY, HOUR, MINUTES_KEPT, aggregates_over_time, load_totals
 from tracegrade.adapters.store.database import storable, timestamp
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.core.errors import NotFound
@@ -70,24 +71,30 @@ async def load_history(
     window: float | None = None,
     segment: str | None = None,
     max_points: int = _MAX_POINTS,
-    field: str | None = None,
+    part: Mapping[str, str] | None = None,
+    until: float | None = None,
 ) -> History:
-    """`segment` is a value of `field`, which by default is the first of `segment_by`."""
+    """`segment` is a value of the first `segment_by` field, and `part` gives values of any of them."""
     db, settings, now = runtime.db, runtime.config.monitors.get(monitor), time.time()
     minutes = int((window or (settings.window if settings else 86400)) // 60)
-    end = int(now // 60) + 1
+    end = int((until or now) // 60) + 1
     step = step_for(minutes, max_points)
-    steps = await aggregates_over_time(db, storable(monitor), storable(grader), end - minutes, step)
+    if step < HOUR and end - minutes < now // 60 - MINUTES_KEPT:
+        step = HOUR
+    last = -(-end // step) * step
+    steps = await aggregates_over_time(db, storable(monitor), storable(grader), end - minutes, step, last)
     known = steps or (settings and grader in settings.graders)
     if not known and all(key[:2] != (monitor, grader) for key in await load_totals(db)):
         raise NotFound(f"no monitor {monitor!r} has a grader {grader!r}")
     first = settings.dimension_fields[0] if settings and settings.segment_by else UNNAMED
+    part = part if segment is None else {first: segment}
     points = []
     for minute, version, aggregate in steps:
-        if minute < end and segment is None:
+        if not part:
             points.append(point(minute, version, aggregate.total(), aggregate.clusters))
-        elif minute < end and (part := aggregate.by(field or first, unnamed=first).get((segment or "",))):
-            points.append(point(minute, version, part))
+        elif counted := aggregate.by(*part, unnamed=first).get(tuple(part.values())):
+            points.append(point(minute, version, counted))
     incidents = await find_incidents(db, monitor, grader, since=timestamp((end - minutes) * 60))
+    incidents = [incident for incident in incidents if incident.started_at < timestamp(end * 60)]
     objective = settings.objective if settings else None
     return History.of(monitor, grader, end - minutes, end, step, objective, points, incidents)

@@ -28,6 +28,7 @@ State = Literal["pass", "fail", "unknown"]
 # Unless `freshness` is set, evidence is stale after a silence in which this many verdicts would usually come.
 _SILENT_VERDICTS = 2000
 _MIN_FRESHNESS = 3600
+_BACKLOG = "backlog"  # stands for the kind of an incident that may be over already
 
 
 class Values(Struct):
@@ -190,8 +191,10 @@ def _state(whole: Figures, fresh: bool, firing: set[str]) -> tuple[State, str]:
         return "unknown", f"{whole.missing_share:.0%} of verdicts are unknown or errors"
     if "judge_drift" in firing:
         return "unknown", "the judge has drifted"
-    if failing := sorted(firing - {"missing"}):
+    if failing := sorted(firing - {"missing", _BACKLOG}):
         return "fail", f"{' and '.join(failing)} firing"
+    if _BACKLOG in firing:
+        return "unknown", "an incident was found in a backlog that is still being read"
     return ("unknown", "unknown and error verdicts have risen") if firing else ("pass", "")
 
 
@@ -218,7 +221,11 @@ async def load_series(runtime: Runtime, window: float | None = None) -> list[Ser
             aggregates.get(key) or Aggregate(),
             fields.get(key.monitor, [UNNAMED]),
             watches.get(key[:2]),
-            (incident.kind for incident in incidents if (incident.monitor, incident.grader) == key[:2]),
+            (
+                _BACKLOG if incident.in_backlog else incident.kind
+                for incident in incidents
+                if (incident.monitor, incident.grader) == key[:2]
+            ),
             current=key in live,
             last_verdict=last_verdicts.get(key),
             now=now,

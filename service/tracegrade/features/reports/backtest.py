@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from heapq import nlargest
 
 import msgspec
@@ -14,14 +14,17 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.aggregates import Aggregate
-from tracegrade.core.pipeline.effects import FEEDBACK, Deltas, Job, SeriesAttribution
+from tracegrade.core.pipeline.dimensions import Dimensions
+from tracegrade.core.pipeline.effects import FEEDBACK, Deltas, Job, ProfiledVerdict, SeriesAttribution
 from tracegrade.core.pipeline.outcome import Effects
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.budget import BudgetSpent
 from tracegrade.features.judging.grading import Grading
-from tracegrade.features.monitoring.detection import EXAMPLES, SeriesWatch, by_minute, example_outcomes
+from tracegrade.features.monitoring.causes import EXAMPLES
+from tracegrade.features.monitoring.detection import SeriesWatch, by_minute
 from tracegrade.features.monitoring.history import History, point, step_for
+from tracegrade.features.monitoring.kinds import KINDS
 from tracegrade.features.monitoring.rates import Series, build_series, live_series
 
 _JOBS_AT_ONCE = 200
@@ -56,22 +59,30 @@ class ReplayRedactor(Redactor):
 class _Replayed:
     """What the database would hold of one series."""
 
-    def __init__(self) -> None:
+    def __init__(self, version: str) -> None:
+        self.version = version
         self.deltas = Deltas()  # with the sample of profiles
-        # By minute, outcome and segment: the times and ids of a few kept traces.
-        self.examples: defaultdict[tuple[int, str, str], list[tuple[float, str]]] = defaultdict(list)
+        # By minute, outcome and dimensions: the times and ids of a few kept traces.
+        self._kept: defaultdict[tuple[int, str, Dimensions], list[tuple[float, str]]] = defaultdict(list)
 
     def keep(self, attribution: SeriesAttribution, outcome: str, trace_id: str) -> None:
         if outcome != "pass":
-            kept = self.examples[int(attribution.time // 60), outcome, attribution.segment]
+            kept = self._kept[int(attribution.time // 60), outcome, attribution.dimensions]
             kept[:] = nlargest(EXAMPLES, [*kept, (attribution.time, trace_id)])
 
-    def example_traces(self, incident: Incident) -> list[str]:
+    async def profiles(self, start: int, end: int) -> Sequence[ProfiledVerdict]:
+        found = (verdict for verdict in self.deltas.profiled if start * 60 <= verdict.time < end * 60)
+        return sorted(found, key=lambda verdict: verdict.time)
+
+    async def counts(self, start: int, end: int) -> Aggregate:
+        return Aggregate.of(Deltas(entry for entry in self.deltas.items() if start <= entry[0].minute < end))
+
+    async def examples(self, incident: Incident, part: Mapping[str, str]) -> list[str]:
         start, end = incident.started_at.timestamp(), incident.fired_at.timestamp()
         found = (
-            (segment == incident.segment, *example)
-            for (minute, outcome, segment), examples in self.examples.items()
-            if start <= minute * 60 < end and outcome in example_outcomes(incident)
+            (part.items() <= set(dimensions), *example)
+            for (minute, outcome, dimensions), examples in self._kept.items()
+            if start <= minute * 60 < end and outcome in KINDS[incident.kind].outcomes
             for example in examples
         )
         return list(dict.fromkeys(trace_id for *_, trace_id in nlargest(EXAMPLES, found)))
@@ -81,7 +92,9 @@ async def backtest(
     replayed: Iterable[Effects], config: Config, graders: Mapping[str, Grader]
 ) -> tuple[Backtest, list[History]]:
     """Judges are really called. The histories are for drawing."""
-    series = {key: _Replayed() for key in live_series(config, graders) if key.grader != FEEDBACK}
+    series = {
+        key: _Replayed(key.grader_version) for key in live_series(config, graders) if key.grader != FEEDBACK
+    }
     if not series:
         raise BadInput("there is nothing to backtest: the configuration has no monitors")
     cost, undated = await _collect(replayed, series, config, graders)
@@ -89,13 +102,14 @@ async def backtest(
     first, last = min(minutes, default=0), max(minutes, default=0)
     report, histories = Backtest([], [], cost, undated), []
     for key, one in series.items():
-        settings, watch, alerts = config.monitors[key.monitor], SeriesWatch(*key), []
+        settings, watch = config.monitors[key.monitor], SeriesWatch(*key)
+        alerts: list[Incident] = []
         judged = Deltas((bucket, delta) for bucket, delta in one.deltas.items() if delta.tally.verdicts)
-        for minute, versions in by_minute(judged).items():
-            for incident in watch.take(minute, versions[key.grader_version], settings.objective):
-                if incident.resolved_at is None:
-                    incident.trace_ids = one.example_traces(incident)
-                    alerts.append(incident)
+        watch.split_by(settings.dimension_fields)
+        for minute, versions in by_minute(judged, watch.fields).items():
+            changed = watch.take(minute, versions[key.grader_version], settings.objective)
+            alerts += (incident for incident in changed if incident.resolved_at is None)
+        await watch.explain(alerts, one)
         report.alerts += alerts
         report.series.append(
             build_series(

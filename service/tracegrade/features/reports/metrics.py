@@ -14,10 +14,12 @@ from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import dead_letter_summary
 from tracegrade.adapters.store.judge_checks import latest_checks
 from tracegrade.core.config.model import Config
+from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.pipeline.effects import FEEDBACK
 from tracegrade.core.stats.tally import OUTCOMES, Tally
 from tracegrade.features.judging.budget import budget_status
 from tracegrade.features.lanes.states import Lane, evaluate_lanes
+from tracegrade.features.monitoring.causes import configured_part
 from tracegrade.features.monitoring.rates import Figures, Series, State, load_series
 from tracegrade.features.runtime import Runtime
 
@@ -48,6 +50,7 @@ _HELP = {
     "missing_firing": "1 while unknown and error verdicts have risen.",
     "judge_drift_firing": "1 while the judge grades its fixed labelled set differently than it first did.",
     "incident_start_timestamp_seconds": "The estimated start of an open incident.",
+    "incident_cause_info": "The `segment_by` values that explain an open incident.",
     "judge_agreement_ratio": "Agreement with the labels in the judge's latest check.",
     "objective_ratio": "The monitor's objective.",
     "monitor_info": "A configured monitor and its labels.",
@@ -136,7 +139,7 @@ async def _present_metrics(runtime: Runtime, series: list[Series]) -> bytes:
             totals.setdefault(key, Tally())
             judged = one.grader in graders and graders[one.grader].is_judge
             _add_alerts(
-                page, one, monitors[one.monitor].labels, incidents, judged, (one.monitor, one.grader) in fresh
+                page, one, monitors[one.monitor], incidents, judged, (one.monitor, one.grader) in fresh
             )
     for key, tally in totals.items():
         _add_counts(page, key._asdict(), tally)
@@ -203,19 +206,24 @@ def _add_pass_rate(page: _Page, name: str, labels: dict[str, str], figures: Figu
 def _add_alerts(
     page: _Page,
     series: Series,
-    routing: dict[str, str],
+    settings: MonitorConfig,
     incidents: Iterable[Incident],
     judged: bool,
     fresh: bool,
 ) -> None:
     """These carry no version, so that a rubric change neither resolves an alert nor pages again."""
     labels = {"monitor": series.monitor, "grader": series.grader}
-    firing = {i.kind: i for i in incidents if (i.monitor, i.grader) == (series.monitor, series.grader)}
+    routing = settings.labels
+    own = (i for i in incidents if (i.monitor, i.grader) == (series.monitor, series.grader))
+    firing = {incident.kind: incident for incident in own if not incident.in_backlog}
     for kind in ("drift", "objective", "missing", *(["judge_drift"] if judged else [])):
         page.add(f"{kind}_firing", labels | routing, kind in firing)
     for kind, incident in firing.items():
         identity = {"kind": kind, "incident": incident.id}
         page.add("incident_start_timestamp_seconds", labels | identity, incident.started_at)
+        if part := configured_part(incident, settings.dimension_fields):
+            cause = ", ".join(f"{field}={value}" for field, value in part.items())
+            page.add("incident_cause_info", labels | identity | {"cause": cause}, 1)
     if series.grader != FEEDBACK:
         page.add("evidence_fresh", labels | routing, fresh)
 

@@ -1,4 +1,4 @@
-"""The state of everything, of one monitor and of one incident, each with the rates to chart."""
+"""The state of everything and of one monitor, each with the rates to chart."""
 
 import asyncio
 import time
@@ -10,11 +10,10 @@ from msgspec import Struct
 from tracegrade.adapters.store.buckets import load_totals
 from tracegrade.adapters.store.database import storable
 from tracegrade.adapters.store.dead_letters import DeadLetter, recent_dead_letters
-from tracegrade.adapters.store.incidents import Incident, find_incidents, require_incident
+from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.ledger import last_trace_at
 from tracegrade.core.pipeline.effects import FEEDBACK
 from tracegrade.core.window import Window
-from tracegrade.features.datasets.failures import Failure, incident_failures
 from tracegrade.features.judging.budget import BudgetStatus, budget_status
 from tracegrade.features.monitoring.history import History, load_history
 from tracegrade.features.monitoring.rates import Series, load_series
@@ -46,13 +45,6 @@ class MonitorReport(Struct):
     histories: Histories
     incidents: list[Incident]
     factor: float  # by which the budget scales its sampling rate
-
-
-class IncidentReport(Struct):
-    incident: Incident
-    history: History
-    segment_history: History | None
-    groups: list[list[Failure]]
 
 
 async def overview(runtime: Runtime, window: Window | None) -> Overview:
@@ -91,34 +83,20 @@ async def require_names(runtime: Runtime, monitor: str | None, grader: str | Non
         await list_versions(runtime.db, runtime.graders, grader)
 
 
-async def incident_report(runtime: Runtime, incident_id: str) -> IncidentReport:
-    incident = await require_incident(runtime.db, incident_id)
-    window = Window.last(3 * _seconds_since(incident.started_at))  # two thirds show the time before it
-    series = runtime, incident.monitor, incident.grader, window
-    return IncidentReport(
-        incident=incident,
-        history=await _history(*series),
-        segment_history=await _history(*series, incident.segment) if incident.segment else None,
-        groups=await incident_failures(runtime, incident),
-    )
-
-
 async def _histories(runtime: Runtime, series: Sequence[Series], window: Window | None) -> Histories:
     found = await asyncio.gather(*(_history(runtime, one.monitor, one.grader, window) for one in series))
     return {(history.monitor, history.grader): history for history in found}
 
 
-async def _history(
-    runtime: Runtime, monitor: str, grader: str, window: Window | None, segment: str | None = None
-) -> History:
+async def _history(runtime: Runtime, monitor: str, grader: str, window: Window | None) -> History:
     """Without a window, the monitor's own, or less if the series is far younger than that."""
     history = await load_history(
-        runtime, monitor, grader, window.seconds if window else None, segment, _CHART_POINTS
+        runtime, monitor, grader, window.seconds if window else None, None, _CHART_POINTS
     )
     if window is None and history.points:
         age = _seconds_since(history.points[0].time)
         if 2 * age < (history.end - history.start).total_seconds():
-            return await _history(runtime, monitor, grader, Window.last(age), segment)
+            return await _history(runtime, monitor, grader, Window.last(age))
     return history
 
 

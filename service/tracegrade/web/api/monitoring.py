@@ -23,6 +23,7 @@ WindowText = Annotated[str | None, Query(description="Such as 1h or 7d. By defau
 class Acceptance(Section):
     reason: str = Field("", max_length=10_000)
     by: str | None = Field(None, max_length=200)
+    kind: str | None = Field(None, max_length=200, description="End only this kind of alert.")
 
 
 @router.get("/status")
@@ -55,7 +56,7 @@ async def post_baseline(
     monitor: str, grader: str, body: Acceptance, runtime: RuntimeDep, actor: ActorDep
 ) -> AcceptedBaseline:
     """Take the series' present rate as normal."""
-    return await accept_baseline(runtime, monitor, grader, actor.or_typed(body.by), body.reason)
+    return await accept_baseline(runtime, monitor, grader, actor.or_typed(body.by), body.reason, body.kind)
 
 
 @router.get("/incidents")

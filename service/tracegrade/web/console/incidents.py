@@ -9,8 +9,9 @@ from tracegrade.core.formats import counted
 from tracegrade.features.datasets.failures import MAX_FAILURES
 from tracegrade.features.datasets.library import dataset_choices
 from tracegrade.features.monitoring.watch import accept_baseline
+from tracegrade.features.reports.incident import incident_report
 from tracegrade.features.reports.listings import find_incidents, require_incident
-from tracegrade.features.reports.overview import incident_report, require_names
+from tracegrade.features.reports.overview import require_names
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import PAGE_AND_ONE, go, page
 from tracegrade.web.rights import Right, needs
@@ -53,6 +54,8 @@ async def accept(
     found = await require_incident(runtime.db, incident_id)
     if found.resolved_at:  # the page was stale, and the present rate is not the one that it showed
         return go(link("/incidents", found.id), "This incident had already ended. Nothing was changed.")
-    accepted = await accept_baseline(runtime, found.monitor, found.grader, actor, reason)
-    notice = f"The present rate is the new baseline. {counted(len(accepted.resolved), 'incident')} ended."
+    accepted = await accept_baseline(runtime, found.monitor, found.grader, actor, reason, found.kind)
+    notice = f"{counted(len(accepted.resolved), 'incident')} ended."
+    if accepted.baseline is not None:
+        notice = f"The present rate is the new baseline. {notice}"
     return go(link("/incidents", found.id), notice)

@@ -11,6 +11,7 @@ from fastapi import Form, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import escape
 
+from tracegrade.features.monitoring.kinds import KINDS
 from tracegrade.web.console import filters
 from tracegrade.web.identity import NOBODY
 
@@ -35,7 +36,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters.update(filters.FILTERS)
 _templates.tests["set"] = lambda value: value is not msgspec.UNSET
-_templates.globals.update(link=filters.link, PAGE_SIZE=PAGE_SIZE)
+_templates.globals.update(link=filters.link, KINDS=KINDS, PAGE_SIZE=PAGE_SIZE)
 
 
 def page(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:

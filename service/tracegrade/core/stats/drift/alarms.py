@@ -1,13 +1,15 @@
 """One kind of alert on one series: a watch, its reference, and the incident that is open."""
 
-from collections.abc import Callable
-from typing import Literal
+from copy import deepcopy
+from typing import Literal, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from tracegrade.core.stats.drift.baseline import DAY, WARM_UP, Baseline
-from tracegrade.core.stats.drift.watch import LEAST_SOURCES, Watch
-from tracegrade.core.stats.drift.window_counts import SEGMENT, WindowCounts, join, log_ratio
+from tracegrade.core.stats.drift.levels import totals
+from tracegrade.core.stats.drift.segments import SegmentWatches
+from tracegrade.core.stats.drift.watch import LEAST_SOURCES, Reference, Watch
+from tracegrade.core.stats.drift.window_counts import WindowCounts, join, log_ratio
 
 Kind = Literal["drift", "objective", "missing"]
 
@@ -24,7 +26,8 @@ class FiringState(Struct, frozen=True):
     fired: int
     before: float  # the baseline, or the objective
     after: float  # since the start
-    segment: str  # the one with the most bad verdicts beyond its usual
+    present: float | None = None  # since the rate last changed
+    through: int = 0  # the latest minute that did not look like recovery
 
 
 class Alarm(Struct):
@@ -39,27 +42,44 @@ class Alarm(Struct):
         """Turns a bad rate into the one that incidents show, and back."""
         return rate if self.kind == "missing" else 1 - rate
 
-    def _describe(self, now: int, usual: float, usual_in: Callable[[str], float]) -> None:
-        """Opens the incident, or brings it up to date with the episode."""
-        episode = self.watch.episode
+    def _describe(self, now: int, usual: float, watch: Watch, dispersion: float) -> None:
+        """Opens the incident, or brings it up to date with this watch's episode."""
+        episode = watch.episode
         assert episode is not None
-        segments = episode.grouped(SEGMENT, usual_in)
         started, fired = (
             (self.incident.started, self.incident.fired) if self.incident else (episode.start, now)
         )
-        segment = max(segments, key=lambda name: segments[name].bad - segments[name].expected)
-        self.incident = FiringState(
-            self.kind, started, fired, self._shown(usual), self._shown(episode.rate), segment
-        )
+        rates = usual, episode.rate, totals(watch.present(dispersion)).rate
+        before, after, present = (self._shown(min(1.0, max(0.0, rate))) for rate in rates)
+        self.incident = FiringState(self.kind, started, fired, before, after, present, episode.end)
+
+
+class _UsualSwing(NamedTuple):
+    baseline: Baseline
+
+    def margin(self, window: WindowCounts) -> float:
+        margin = self.baseline.margin(window, mixed=False)
+        # Just short of proof, which keeps the window out of the baseline meanwhile.
+        return -1e-9 if margin >= 0 and window.strata and self.baseline.may_be_first_swing(window) else margin
 
 
 class BaselineAlarm(Alarm):
-    """A rise over what the series has taught."""
+    """A rise over what the series has taught. It is one incident for as long as any of its watches fires.
+
+    `watch` allows for the mix, whatever it is. `unmixed` allows only for the usual swing, so that a field
+    cannot hide what a series without it would show. `segments` hears those too small to move the whole.
+    """
 
     baseline: Baseline = field(default_factory=Baseline)
+    unmixed: Watch = field(default_factory=Watch)
+    segments: SegmentWatches = field(default_factory=SegmentWatches)
+
+    def close(self) -> None:
+        super().close()
+        self.unmixed, self.segments = Watch(), SegmentWatches()
 
     def step(self, minute: WindowCounts, *, may_learn: bool, may_resolve: bool) -> None:
-        baseline, watch = self.baseline, self.watch
+        baseline = self.baseline
         if not minute.size:
             return
         if baseline.learned is None:
@@ -68,16 +88,34 @@ class BaselineAlarm(Alarm):
             else:
                 baseline.learn(minute, None)
             return
+        usual = baseline.learned.rate
         baseline.expect(minute)
-        if self.incident:
-            self._follow(minute, baseline.learned.rate, may_resolve)
-        elif watch.rises(minute, baseline):
-            self._describe(minute.end, baseline.learned.rate, baseline.rate)
-            assert watch.episode is not None
-            baseline.forget_since(watch.episode.start)
-        elif may_learn and baseline.learn(minute, watch.suspect):
-            for run in watch.runs:
+        if self.incident and not self._firing():  # carried over from another version
+            self._join_episode(minute)
+            return
+        was_whole = self._whole()
+        self.watch = self._step_whole(self.watch, minute, baseline, may_resolve)
+        if baseline.mix_field is not None or self.unmixed.episode:  # or else it would only repeat `watch`
+            swung = structs.replace(minute)
+            baseline.expect_usual_swing(swung)
+            self.unmixed = self._step_whole(self.unmixed, swung, _UsualSwing(baseline), may_resolve)
+        suspect = self._step_segments(minute, bool(was_whole), may_resolve)
+
+        moved = self._learn_mix(minute)
+        if firing := self._firing():
+            if not self.incident:
+                baseline.forget_since(min(watch.episode.start for watch in firing if watch.episode))
+            self._describe(minute.end, usual, firing[0], baseline.dispersion.factor)
+        elif self.incident:
+            self.close()
+        elif may_learn:
+            suspects = (self.watch.suspect, self.unmixed.suspect, suspect)
+            moved |= baseline.learn(minute, min((s for s in suspects if s is not None), default=None))
+        if moved:
+            for run in self.watch.runs:
                 baseline.expect(run)
+            for run in self.unmixed.runs:
+                baseline.expect_usual_swing(run)
 
     def rehearse(self, minute: WindowCounts) -> None:
         """Takes a past minute without alerting, as history or as part of the incident carried over."""
@@ -90,10 +128,24 @@ class BaselineAlarm(Alarm):
 
     def accept(self) -> None:
         """Takes the present rate as normal: that of the open incident, or else of the latest hours."""
-        recent = [self.watch.episode, self.watch.recovery] if self.incident else self.baseline.pending[-2:]
-        evidence = [stretch for stretch in recent if stretch]
-        self.baseline.restart(join(evidence) if evidence else None)
+        baseline, whole = self.baseline, self._whole()
+        dispersion = baseline.dispersion.factor
+        if self.segments.firing and not whole:
+            segments = zip(self.segments.firing, self.segments.episodes(), strict=True)
+            baseline.accept_segments({name: totals(watch.present(dispersion)) for name, watch in segments})
+        else:
+            evidence = (
+                whole[0].present(dispersion) if whole else [] if self.incident else baseline.pending[-2:]
+            )
+            baseline.restart(join(evidence) if evidence else None)
         self.close()
+
+    def name_field(self, name: str | None) -> None:
+        """See `WindowCounts.name_field`."""
+        self.baseline.name_field(name)
+        for stretch in *self.watch.runs, self.watch.episode, self.watch.recovery:
+            if stretch:
+                stretch.name_field(name)
 
     def usual_rate(self) -> float | None:
         """During warm-up, the rate so far."""
@@ -119,18 +171,52 @@ class BaselineAlarm(Alarm):
                 return _with_odds(rate, odds) - learned.rate
         return None
 
-    def _follow(self, minute: WindowCounts, usual: float, may_resolve: bool) -> None:
-        episode = self.watch.episode
-        if episode is None:  # carried over from another version
-            self._join_episode(minute)
-            return
+    def _learn_mix(self, minute: WindowCounts) -> bool:
+        """While no field swings `watch` is the unmixed one, so the evidence gathered changes hands."""
+        was = self.baseline.mix_field
+        if not self.baseline.learn_mix(minute):
+            return False
+        if not self.unmixed.episode:
+            if self.baseline.mix_field is None:
+                if was is not None and not self.watch.episode:
+                    self.watch = self.unmixed
+                self.unmixed = Watch()
+            elif was is None and not self.watch.episode:
+                self.unmixed = deepcopy(self.watch)
+        return True
+
+    def _whole(self) -> list[Watch]:
+        return [watch for watch in (self.watch, self.unmixed) if watch.episode]
+
+    def _firing(self) -> list[Watch]:
+        return self._whole() + self.segments.episodes()
+
+    def _step_whole(
+        self, watch: Watch, minute: WindowCounts, reference: Reference, may_resolve: bool
+    ) -> Watch:
+        """Returns the watch, or a new one if its episode is over."""
+        baseline, episode = self.baseline, watch.episode
+        assert baseline.learned is not None
+        if episode is None:
+            watch.rises(minute, reference)
+            return watch
         if not episode.expected:  # gathered before there was a baseline
-            self.baseline.expect(episode)
+            baseline.expect(episode)
+        usual = baseline.learned.rate
         acceptable = max((usual + episode.rate) / 2, 1.25 * usual)
-        if self.watch.recovers(minute, acceptable, self.baseline.dispersion.factor) and may_resolve:
-            self.close()
-        elif self.watch.recovery is None:
-            self._describe(minute.end, usual, self.baseline.rate)
+        recovered = watch.recovers(minute, acceptable, baseline.dispersion.factor)
+        return Watch() if recovered and may_resolve else watch
+
+    def _step_segments(self, minute: WindowCounts, was_whole: bool, may_resolve: bool) -> int | None:
+        if not minute.fields and not self.segments.watches:
+            return None
+        # Segments that only fall with the whole must not each hold the incident open in turn.
+        rise = 1.0
+        if episode := self.watch.episode:
+            rise = max(rise, minute.bad / minute.expected, episode.bad / episode.expected)
+            if not was_whole:
+                self.segments.forget_unproven()
+        return self.segments.step(minute, self.baseline, rise, may_resolve=may_resolve)
 
     def _join_episode(self, minute: WindowCounts) -> None:
         self.watch.episode = join([self.watch.episode, minute] if self.watch.episode else [minute])
@@ -165,8 +251,8 @@ class ObjectiveAlarm(Alarm):
             if watch.recovers(minute, allowed, dispersion, _OBJECTIVE_RECOVERY) and may_resolve:
                 self.close()
                 return
-        if watch.episode and not watch.recovery:
-            self._describe(minute.end, allowed, lambda _: allowed)
+        if watch.episode:
+            self._describe(minute.end, allowed, watch, _repeats(watch.episode))
 
     def margin(self, window: WindowCounts) -> float:
         ratio = log_ratio(window.size, window.bad, min(1.0, window.bad / window.size), self.allowed)

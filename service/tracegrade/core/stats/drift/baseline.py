@@ -5,17 +5,11 @@ from math import exp, log
 from msgspec import Struct, field
 
 from tracegrade.core.stats.drift.noise import Dispersion, Wander
-from tracegrade.core.stats.drift.window_counts import (
-    DEPTH,
-    SEGMENT,
-    SegmentCounts,
-    WindowCounts,
-    join,
-    log_ratio,
-    logit,
-)
+from tracegrade.core.stats.drift.swings import DAY, Mix, Swings, is_takeover
+from tracegrade.core.stats.drift.window_counts import WindowCounts, join, log_ratio, logit
 
-DAY = 24 * 60
+__all__ = ["DAY", "WARM_UP", "Baseline"]
+
 WARM_UP = 100  # verdicts
 
 _BLOCK_MINUTES = 360
@@ -29,7 +23,15 @@ _THRESHOLD = 9.7
 _SHORT_WINDOW_PENALTY = 0.95  # for each factor of e by which a window is shorter than a block
 _SHORTEST_WINDOW = 10  # minutes
 # A series' first hours are spared this: they offer few chances of a false alarm, and evidence is scarce.
-_MATURITY_PENALTY = 1.6
+_MATURITY_PENALTY = 1.0
+
+_MIX_MINUTES = 60
+_LEAST_SWING = 1.05  # a field whose mix moves the rate less than this is not allowed for
+_NEWCOMER_HISTORY = 3.0  # in bad verdicts at the usual rate
+_NEWCOMER_GROWTH = 5.0
+_SEGMENT_WANDER_FROM = 5.0  # bad verdicts expected in a block
+
+_Counts = tuple[float, float, float]  # size, bad and expected
 
 
 class Baseline(Struct):
@@ -40,34 +42,105 @@ class Baseline(Struct):
         default_factory=list
     )  # blocks, oldest first; the last is still filling
     block_size: float = WARM_UP / 2
-    rates: dict[str, float] = field(default_factory=dict)  # `rate` of each learned stratum, for speed
     depth_rates: dict[str, float] = field(default_factory=dict)
-    segment_factors: dict[str, float] = field(default_factory=dict)
+    factors: dict[str, dict[str, tuple[float, float]]] = {}  # by field and value: the factor, and its size
     pooled_rate: float = 0.0
     dispersion: Dispersion = field(default_factory=Dispersion)
     wander: Wander = field(default_factory=Wander)
-
-    def rate(self, stratum: str) -> float:
-        rate = self.depth_rates.get(stratum[DEPTH], self.pooled_rate)
-        return self._bounded(rate * self.segment_factors.get(stratum[SEGMENT], 1.0))
+    segment_wander: Wander = field(default_factory=Wander)  # of a segment, apart from the whole's
+    swings: dict[str, Swings] = {}
+    hour: WindowCounts | None = None  # the mix that is being measured
+    mix_field: str | None = None  # the field whose mix swings most, if any does
 
     def expect(self, stretch: WindowCounts) -> None:
-        expected = 0.0
-        for stratum, counts in stretch.strata.items():
-            expected += counts[0] * (self.rates.get(stratum) or self.rate(stratum))
-        stretch.expected = expected
+        """Allows for the mix of `mix_field`, whatever it is."""
+        expected = self.unmixed(stretch)
+        if self.mix_field in stretch.fields and (factors := self.factors.get(self.mix_field)):
+            for stratum, (size, _) in stretch.fields[self.mix_field].items():
+                if known := factors.get(stratum[1:]):
+                    rate = self.depth_rates.get(stratum[0], self.pooled_rate)
+                    expected += size * (self._bounded(rate * known[0]) - self._bounded(rate))
+        stretch.expected = max(expected, stretch.size * self.lowest)
 
-    def margin(self, window: WindowCounts) -> float:
+    def unmixed(self, stretch: WindowCounts) -> float:
+        """The bad verdicts that a series with no segments would expect."""
+        expected = 0.0
+        for depth, (size, _) in stretch.strata.items():
+            expected += size * self._bounded(self.depth_rates.get(depth, self.pooled_rate))
+        return expected
+
+    def expect_usual_swing(self, stretch: WindowCounts) -> None:
+        """Allows for the worst mix that is usual, and for no other."""
+        swings = self.swings.get(self.mix_field) if self.mix_field is not None else None
+        stretch.expected = min(
+            self.unmixed(stretch) * (swings.ceiling if swings else 1), stretch.size * 0.999
+        )
+
+    def may_be_first_swing(self, window: WindowCounts) -> bool:
+        """Until a day has been seen, a moderate change of mix is given time to come back."""
+        if self.mix_field is None or self.learned is None:
+            return False
+        swings = self.swings.get(self.mix_field)
+        if swings and not swings.young:
+            return False
+        return not is_takeover(self.learned.sizes(self.mix_field), window.sizes(self.mix_field))
+
+    def segments(self, stretch: WindowCounts, name: str, *, own_rates: bool = True) -> dict[str, _Counts]:
+        """For each of a field's values. One that was never seen is expected to match the whole."""
+        factors = self.factors.get(name, {}) if own_rates else {}
+        rates, pooled, lowest, highest = self.depth_rates, self.pooled_rate, self.lowest, self.highest
+        found: dict[str, _Counts] = {}
+        for stratum, (size, bad) in stretch.fields.get(name, {}).items():
+            value, rate = stratum[1:], rates.get(stratum[0], pooled)
+            if known := factors.get(value):
+                rate *= known[0]
+            expected = size * (lowest if rate < lowest else highest if rate > highest else rate)
+            if before := found.get(value):
+                found[value] = before[0] + size, before[1] + bad, before[2] + expected
+            else:
+                found[value] = size, bad, expected
+        return found
+
+    def margin(self, window: WindowCounts, *, mixed: bool = True) -> float:
         """By how much the evidence that the window differs from the baseline passes the threshold."""
+        return self._margin(window, self._known(window, mixed=mixed), self.wander.variance)
+
+    def segment_margin(self, name: str, value: str, window: WindowCounts) -> float:
         assert self.learned is not None
-        learned = self.learned
-        # Wander has had little time to act in a young series, and averages out over long spans.
-        reach = max(0.25, 1 - exp((learned.start - window.end) / _BLOCK_MINUTES))
-        shape = max(0.4, _averaging(window.minutes)) + _averaging(learned.minutes)
-        surprise = self._surprise(window, self.wander.variance * reach * shape)
-        shortness = max(0.0, log(_BLOCK_MINUTES / max(window.minutes, _SHORTEST_WINDOW)))
-        maturity = min(1.0, max(0.0, (window.end - learned.start) / _BLOCK_MINUTES - 0.5))
-        return surprise - _THRESHOLD - _SHORT_WINDOW_PENALTY * shortness - _MATURITY_PENALTY * maturity
+        known = self.factors[name].get(value, (1.0, 0.0))[1] + _POOLING / self.pooled_rate
+        if self.is_newcomer(name, value, window):
+            known = self.learned.size
+        return self._margin(window, known, self.wander.variance + self.segment_wander.variance)
+
+    def is_newcomer(self, name: str, value: str, window: WindowCounts) -> bool:
+        """Whether a segment has next to no history for its present size. It is then held to the whole's."""
+        assert self.learned is not None
+        size = self.factors.get(name, {}).get(value, (1.0, 0.0))[1]
+        if size * self.pooled_rate >= _NEWCOMER_HISTORY:
+            return False
+        return window.size * self.learned.weight >= _NEWCOMER_GROWTH * size * window.weight
+
+    def learn_mix(self, minute: WindowCounts) -> bool:
+        """Whether expectations moved. It goes on during incidents, since a new swing may be their cause."""
+        if not minute.fields and not self.swings:
+            return False
+        hour = self.hour = self.hour or WindowCounts(minute.start, minute.end)
+        hour.extend(minute)
+        if hour.minutes < _MIX_MINUTES or hour.size < WARM_UP or self.learned is None:
+            return False
+        self.hour = None
+        # The learned part alone may have seen too little of a value that is only now swinging in.
+        history = join([self.learned, *self.pending])
+        self.swings = {name: swings for name, swings in self.swings.items() if name in hour.fields}
+        for name in hour.fields:
+            mix = Mix(hour.end, hour.sizes(name))
+            self.swings.setdefault(name, Swings(mix)).learn(mix, self._relative_rates(history, name))
+        widest = max(self.swings, key=lambda name: self.swings[name].reach, default=None)
+        swinging = widest is not None and (
+            self.swings[widest].young or self.swings[widest].reach >= _LEAST_SWING
+        )
+        self.mix_field = widest if swinging else None
+        return True
 
     def learn(self, minute: WindowCounts, suspect: int | None) -> bool:
         """Whether the baseline moved. `suspect` is the minute at which a change may have begun."""
@@ -102,9 +175,45 @@ class Baseline(Struct):
         elif evidence and evidence.size:
             self.pending = [evidence]
 
-    def _surprise(self, window: WindowCounts, wander: float) -> float:
+    def accept_segments(self, present: dict[tuple[str, str], WindowCounts]) -> None:
+        """Takes these segments' present rates as normal, and keeps what is known about the others."""
+        assert self.learned is not None
+        # A window's weight is that of the whole series. The same failures show under each field.
+        usual = self.learned.size * self.pooled_rate / self.learned.weight
+        rise = max((part.bad - part.expected) / (part.weight * usual) for part in present.values())
+        learned = self.learned.scaled(1.0, 1 + max(0.0, rise))
+        for (name, value), part in present.items():
+            size = max(part.size, learned.sizes(name).get(value, 0.0))
+            strata = learned.fields.get(name, {})
+            learned.fields[name] = {key: counts for key, counts in strata.items() if key[1:] != value}
+            for depth, (whole, _) in learned.strata.items():
+                share = size * whole / learned.size
+                learned.fields[name][depth + value] = share, share * part.bad / part.size
+        self.pending = []
+        self._adopt(learned)
+
+    def name_field(self, name: str | None) -> None:
+        """See `WindowCounts.name_field`."""
+        for block in self.pending:
+            block.name_field(name)
+        if self.learned:
+            self.learned.name_field(name)
+            self._adopt(self.learned)
+
+    def _margin(self, window: WindowCounts, known: float, wander: float) -> float:
+        assert self.learned is not None
+        learned = self.learned
+        # Wander has had little time to act in a young series, and averages out over long spans.
+        reach = max(0.25, 1 - exp((learned.start - window.end) / _BLOCK_MINUTES))
+        shape = max(0.4, _averaging(window.minutes)) + _averaging(learned.minutes)
+        surprise = self._surprise(window, known, wander * reach * shape)
+        shortness = max(0.0, log(_BLOCK_MINUTES / max(window.minutes, _SHORTEST_WINDOW)))
+        maturity = min(1.0, max(0.0, (window.end - learned.start) / _BLOCK_MINUTES - 0.5))
+        return surprise - _THRESHOLD - _SHORT_WINDOW_PENALTY * shortness - _MATURITY_PENALTY * maturity
+
+    def _surprise(self, window: WindowCounts, known: float, wander: float) -> float:
         """The two-sample binomial log-likelihood ratio, discounted for dispersion and wander."""
-        seen, usual, known = window.bad / window.size, window.expected / window.size, self._known(window)
+        seen, usual = window.bad / window.size, window.expected / window.size
         both = (window.bad + usual * known) / (window.size + known)
         ratio = log_ratio(window.size, window.bad, min(seen, 1.0), both)
         ratio += log_ratio(known, usual * known, usual, both)
@@ -113,21 +222,45 @@ class Baseline(Struct):
             return 0.0
         return 1 / (self.dispersion.factor / ratio + 2 * wander / (shift * shift))
 
-    def _known(self, window: WindowCounts) -> float:
+    def _known(self, window: WindowCounts, *, mixed: bool = True) -> float:
         """The baseline's size, less where the window's traffic is of a kind that it has seen little of."""
         assert self.learned is not None
         if not window.strata:
             return self.learned.size
-        pooling = _POOLING / self.pooled_rate
-        size = self.learned.size
-        for part in DEPTH, SEGMENT:
-            learned, variance = self.learned.grouped(part, self.rate), 0.0
-            for name, group in window.grouped(part, self.rate).items():
-                known = learned.get(name, SegmentCounts()).size
-                variance += known / (known + pooling) ** 2 * group.size * group.expected
+        rate = window.expected / window.size
+        splits = [
+            [
+                (self.learned.strata.get(depth, (0.0, 0.0))[0], size, size * rate)
+                for depth, (size, _) in window.strata.items()
+            ]
+        ]
+        if mixed and self.mix_field is not None:
+            factors, segments = self.factors.get(self.mix_field, {}), self.segments(window, self.mix_field)
+            splits.append(
+                [
+                    (factors[v][1], size, expected)
+                    for v, (size, _, expected) in segments.items()
+                    if v in factors
+                ]
+            )
+        pooling, least = _POOLING / self.pooled_rate, self.learned.size
+        for groups in splits:
+            variance = sum(
+                known / (known + pooling) ** 2 * size * expected for known, size, expected in groups
+            )
             if variance:
-                size = min(size, window.size * window.expected / variance)
-        return size
+                least = min(least, window.size * window.expected / variance)
+        return least
+
+    def _relative_rates(self, history: WindowCounts, name: str) -> dict[str, float]:
+        """Each value's rate over that of the learned mix."""
+        assert self.learned is not None
+        pooling, rates = _POOLING / self.pooled_rate, {}
+        for value, (size, bad, _) in self.segments(history, name).items():
+            rates[value] = self._bounded((bad + _POOLING) / (size + pooling))
+        sizes = self.learned.sizes(name) or history.sizes(name)
+        usual = Mix(0, sizes).lift(rates) if sizes else 1.0
+        return {value: rate / usual for value, rate in rates.items()}
 
     def _is_ripe(self, now: int, suspect: int | None) -> bool:
         waiting = sum(block.size for block in self.pending)
@@ -147,11 +280,23 @@ class Baseline(Struct):
         block = self.pending.pop(0)
         self.expect(block)
         # Falling short of the lowest rate that is ever expected is not wander.
-        if block.minutes >= _BLOCK_MINUTES / 3 and self.lowest not in self.rates.values():
+        if block.minutes >= _BLOCK_MINUTES / 3 and min(self.depth_rates.values(), default=0) > self.lowest:
             self.wander.learn(block, self.learned.size, self.dispersion.factor)
+            self._learn_segment_wander(block)
         learned = self.learned.scaled(exp(-min(block.minutes, DAY) / _MEMORY))
         learned.extend(block)
         self._adopt(learned)
+
+    def _learn_segment_wander(self, block: WindowCounts) -> None:
+        for name, factors in self.factors.items():
+            segments = self.segments(block, name)
+            # What the segments did together is the whole's wander, not theirs.
+            together = (block.bad + 1) / (sum(expected for _, _, expected in segments.values()) + 1)
+            for value, (size, bad, expected) in segments.items():
+                expected *= together
+                if value in factors and _SEGMENT_WANDER_FROM <= expected < min(block.bad / 2, size * 0.9):
+                    part = WindowCounts(block.start, block.end, size, bad, expected)
+                    self.segment_wander.learn(part, factors[value][1], self.dispersion.factor)
 
     def _has_improved(self) -> bool:
         """After a lasting fix, a return to the old rate must be news."""
@@ -167,7 +312,7 @@ class Baseline(Struct):
         return (
             lasting
             and recent.size >= WARM_UP
-            and self._surprise(recent, self.wander.variance / 2) >= _THRESHOLD
+            and self._surprise(recent, self._known(recent), self.wander.variance / 2) >= _THRESHOLD
         )
 
     def _adopt(self, learned: WindowCounts) -> None:
@@ -175,18 +320,25 @@ class Baseline(Struct):
         self.learned = learned
         pooled = (learned.bad + 0.5) / (learned.size + 1)
         self.pooled_rate = self._bounded(pooled)
-        depths = learned.grouped(DEPTH, lambda _: pooled)
-        self.depth_rates = {depth: pooled * _factor(group) for depth, group in depths.items()}
-        segments = learned.grouped(SEGMENT, lambda stratum: self.depth_rates[stratum[DEPTH]])
-        self.segment_factors = {segment: _factor(group) for segment, group in segments.items()}
-        self.rates = {stratum: self.rate(stratum) for stratum in learned.strata}
+        self.depth_rates = {
+            depth: pooled * _factor(bad, size * pooled) for depth, (size, bad) in learned.strata.items()
+        }
+        self.factors = {
+            name: {
+                value: (_factor(bad, expected), size)
+                for value, (size, bad, expected) in self.segments(learned, name, own_rates=False).items()
+            }
+            for name in learned.fields
+        }
+        if not self.swings:
+            self.mix_field = next(iter(learned.fields), None)
 
     def _bounded(self, rate: float) -> float:
         return min(self.highest, max(self.lowest, rate))
 
 
-def _factor(group: SegmentCounts) -> float:
-    return (group.bad + _POOLING) / (group.expected + _POOLING)
+def _factor(bad: float, expected: float) -> float:
+    return (bad + _POOLING) / (expected + _POOLING)
 
 
 def _averaging(minutes: int) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct, field
 
-from tracegrade.core.stats.drift.window_counts import WindowCounts
+from tracegrade.core.stats.drift.window_counts import Cell, WindowCounts
 from tracegrade.core.stats.tally import OBSERVATION, Tally, observation_array
 
 _MEMORY = 60  # minutes
@@ -37,13 +37,13 @@ class SegmentMinute(Protocol):
 
 
 class MinuteEvidence(NamedTuple):
-    """One segment's minute. The observations are those of the tally's verdicts that have a cluster."""
+    """One cell's minute. The observations are those of the tally's verdicts that have a cluster."""
 
     tally: Tally
     observations: bytes | bytearray = b""
 
 
-Segments = Mapping[str, SegmentMinute]
+Segments = Mapping[Cell, SegmentMinute]
 
 
 class LimitedMinute(NamedTuple):
@@ -99,7 +99,7 @@ class ClusterLimiter(Struct):
 
     def _read_segment(
         self,
-        segment: str,
+        segment: Cell,
         evidence: SegmentMinute,
         reading: LimitedMinute,
         fail_allowance: float,
@@ -110,6 +110,7 @@ class ClusterLimiter(Struct):
         tally, unit, minute, clusters = evidence.tally, self.unit, failing.start, self.clusters
         decided, failed = (tally.pass_weight + tally.fail_weight) / unit, tally.fail_weight / unit
         absent = (tally.unknown_weight + tally.error_weight) / unit
+        deeper: dict[str, tuple[float, float]] = {}
         size, plain_decided, plain_failed = decided + absent, decided, failed
         for key, weight, outcome in OBSERVATION.iter_unpack(evidence.observations):
             cluster = clusters.get(key)
@@ -130,7 +131,9 @@ class ClusterLimiter(Struct):
             if cluster.verdicts:
                 decided, failed = decided - share, failed - bad
                 if cluster.fail_credit >= 0:
-                    failing.count(_DEPTHS[cluster.verdicts] + segment, share, bad)
+                    depth = _DEPTHS[cluster.verdicts]
+                    before = deeper.get(depth)
+                    deeper[depth] = (before[0] + share, before[1] + bad) if before else (share, bad)
                     cluster.repeats = 0.0
                 elif cluster.repeats < _MAX_REPEATS:
                     cluster.repeats += bad
@@ -139,9 +142,11 @@ class ClusterLimiter(Struct):
             cluster.fail_credit = _settle(cluster.fail_credit + share * fail_allowance - bad)
             if cluster.verdicts < len(_DEPTHS) - 1:
                 cluster.verdicts += 1
+        for depth, counts in deeper.items():
+            failing.count(depth, segment, *counts)
         _count_rest(failing, segment, decided, failed)
         _count_rest(missing, segment, size, absent)
-        _count_rest(plain, segment, plain_decided, plain_failed)
+        _count_rest(plain, (), plain_decided, plain_failed)
 
     def _forget(self, minute: int) -> None:
         self.swept = minute
@@ -161,9 +166,9 @@ def _settle(credit: float) -> float:
     return _MAX_CREDIT if credit > _MAX_CREDIT else credit if credit > -_MAX_DEBT else -_MAX_DEBT
 
 
-def _count_rest(stretch: WindowCounts, segment: str, size: float, bad: float) -> None:
+def _count_rest(stretch: WindowCounts, segment: Cell, size: float, bad: float) -> None:
     if size > 1e-4:  # observations round their weights, so subtraction leaves crumbs
-        stretch.count(_DEPTHS[0] + segment, size, min(size, bad) if bad > 1e-4 else 0.0)
+        stretch.count(_DEPTHS[0], segment, size, min(size, bad) if bad > 1e-4 else 0.0)
 
 
 def _sample(segments: Segments) -> Segments:

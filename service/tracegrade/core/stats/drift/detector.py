@@ -87,14 +87,26 @@ class DriftDetector(Struct):
         """The fall in pass rate that is caught within a day half the time, if any is."""
         return self.drift.smallest_rise()
 
-    def accept_baseline(self, minute: int) -> list[AlertChange]:
-        """Takes the present as normal, which ends `drift` and `missing` incidents but not `objective`."""
+    def accept_baseline(self, minute: int, kind: str | None = None) -> list[AlertChange]:
+        """Takes the present as normal for `drift` or `missing`. Without a kind, for those that fire."""
         before = self._open()
-        if self.drift.incident or not self.missing.incident:
+        if kind == "drift" or (kind is None and (self.drift.incident or not self.missing.incident)):
             self.drift.accept()
-        if self.missing.incident:
+        if kind in (None, "missing") and self.missing.incident:
             self.missing.accept()
         return self._changes(before, minute)
+
+    def dismiss(self, minute: int) -> list[AlertChange]:
+        """Ends every incident, and accepts nothing."""
+        before = self._open()
+        for alarm in self.drift, self.objective, self.missing:
+            alarm.close()
+        return self._changes(before, minute)
+
+    def name_field(self, name: str | None) -> None:
+        """Brings a state that 0.1.0 saved up to date, given the field that it was split by."""
+        self.drift.name_field(name)
+        self.missing.name_field(name)
 
     def successor(self, history: Iterable[tuple[int, Segments]] = ()) -> "DriftDetector":
         """The detector for another grader version, given that version's past minutes, oldest first.
@@ -106,7 +118,9 @@ class DriftDetector(Struct):
             latest=self.latest, missing=deepcopy(self.missing), objective=deepcopy(self.objective)
         )
         heir.drift.incident = self.drift.incident
-        heir.drift.baseline.wander = deepcopy(self.drift.baseline.wander)
+        own, inherited = self.drift.baseline, heir.drift.baseline
+        inherited.wander, inherited.segment_wander = deepcopy((own.wander, own.segment_wander))
+        inherited.swings, inherited.mix_field = deepcopy(own.swings), own.mix_field
         for minute, segments in history:
             heir.drift.rehearse(heir._read(minute, segments).failing)
         return heir

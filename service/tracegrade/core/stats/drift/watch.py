@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
+from tracegrade.core.stats.drift.levels import add_level, present_levels
 from tracegrade.core.stats.drift.window_counts import WindowCounts, join, log_ratio
 
 _LEAST_RISE = 1.05  # over what was expected, for a minute to be kept as a possible start
@@ -34,6 +35,7 @@ class Watch(Struct):
     episode: WindowCounts | None = None  # while firing, the evidence since the change
     recovery: WindowCounts | None = None  # the latest minutes, while they look normal again
     recovery_evidence: float = 0.0
+    levels: list[WindowCounts] = field(default_factory=list)  # the episode and the recovery, in stretches
 
     def rises(self, minute: WindowCounts, reference: Reference) -> bool:
         """Takes a minute while not firing. If it proves a change, `episode` is set."""
@@ -52,19 +54,26 @@ class Watch(Struct):
         return minute.bad > minute.expected and self._scan(reference)
 
     def recovers(
-        self, minute: WindowCounts, acceptable: float, dispersion: float, target: float = 1.0
+        self,
+        minute: WindowCounts,
+        acceptable: float,
+        dispersion: float,
+        target: float = 1.0,
+        merely_bad: float = 2.5,
     ) -> bool:
         """Takes a minute while firing: a CUSUM for `target` times the expected rate, against the episode's.
 
         The gate may be setting aside the very clusters that fail, so the plain rate must be `acceptable` too.
         """
         assert self.episode is not None
+        self.levels = self._levels()
+        add_level(self.levels, minute)
         # An episode fires at its worst, so its size is read a standard error short.
         rise = (self.episode.bad - sqrt(self.episode.bad)) / self.episode.expected - 1
         normal = minute.expected / minute.size * target
         raised = normal * max(1.25, (1 + _RECOVERY_GAP * rise) / target)
-        # Coming down from a disaster to something merely bad is not recovery.
-        raised = min(raised, max(2.5 * normal, normal + 0.04), 1 - (1 - normal) / 10)
+        # Coming down from a disaster to something merely bad (this multiple of normal) is not recovery.
+        raised = min(raised, max(merely_bad * normal, normal + 0.04), 1 - (1 - normal) / 10)
         self.recovery_evidence += log_ratio(minute.size, minute.bad, normal, raised) / dispersion
         if self.recovery is None:
             self.recovery = WindowCounts(minute.start, minute.end)
@@ -83,6 +92,14 @@ class Watch(Struct):
             self.recovery, self.recovery_evidence = None, 0.0
         return False
 
+    def present(self, dispersion: float) -> list[WindowCounts]:
+        """While firing, the evidence since the rate last changed."""
+        return present_levels(self._levels(), dispersion)
+
+    def _levels(self) -> list[WindowCounts]:
+        """An episode that was carried over, or saved by 0.1.0, has none of its own."""
+        return self.levels or [join([stretch]) for stretch in (self.episode, self.recovery) if stretch]
+
     def _scan(self, reference: Reference) -> bool:
         window = WindowCounts(0, self.runs[-1].end if self.runs else 0)
         best, self.suspect = _SUSPICIOUS, None
@@ -98,6 +115,8 @@ class Watch(Struct):
         # Totals were enough to find candidates; the verdict also weighs which strata they came from.
         for _, index in sorted(proven, reverse=True):
             if reference.margin(episode := join(self.runs[index:])) >= 0:
+                for run in self.runs[index:]:
+                    add_level(self.levels, run)
                 self.episode, self.runs, self.suspect = episode, [], None
                 return True
         return False

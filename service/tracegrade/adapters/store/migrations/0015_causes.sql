@@ -1,0 +1,6 @@
+ALTER TABLE incidents
+    ADD rate_now     float8,
+    ADD cause        json NOT NULL DEFAULT 'null',
+    ADD cause_detail json NOT NULL DEFAULT 'null',
+    ADD new_values   json NOT NULL DEFAULT '[]',
+    ADD in_backlog   boolean NOT NULL DEFAULT false;

@@ -1,0 +1,167 @@
+"""What naming fields does to the detector."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+
+from tests.core.stats.test_detector import evidence
+from tracegrade.core.stats.drift.baseline import DAY
+from tracegrade.core.stats.drift.cluster_limiter import MinuteEvidence
+from tracegrade.core.stats.drift.detector import DriftDetector
+from tracegrade.core.stats.tally import Tally
+
+HOUR = 60
+STEP = 10  # minutes; each holds a hundred verdicts
+
+
+class Traffic:
+    def __init__(self, seed=1, fields=("version",)):
+        self.detector, self.rng, self.clock = DriftDetector(), np.random.default_rng(seed), count(0, STEP)
+        self.fields = fields
+
+    def run(self, minutes, mix, errors=False):
+        """`mix` gives each value's share of the traffic and its rate of bad verdicts."""
+        events = []
+        for _ in range(minutes // STEP):
+            cells = {}
+            sizes = self.rng.multinomial(100, [share for share, _ in mix.values()]).tolist()
+            for (value, (_, rate)), size in zip(mix.items(), sizes, strict=True):
+                bad = int(self.rng.binomial(size, rate))
+                cell = tuple((name, value if name == "version" else "same") for name in self.fields)
+                tally = cells.setdefault(cell, MinuteEvidence(Tally())).tally
+                tally.add("pass", 1.0, size - bad)
+                tally.add("error" if errors else "fail", 1.0, bad)
+            events += self.detector.step(next(self.clock), cells)
+        return [f"{event.kind} {event.change}" for event in events]
+
+
+def canary(share, rate=0.2):
+    return {"old": (1 - share, 0.05), "new": (share, rate)}
+
+
+@pytest.mark.parametrize("fields", [("version",), ("region", "version")])
+@pytest.mark.parametrize("running", [2 * HOUR, 20 * HOUR, 2 * DAY, 9 * DAY])
+@pytest.mark.parametrize("seed", range(3))
+def test_promoting_a_version_that_was_bad_from_the_start_fires(seed, running, fields):
+    traffic = Traffic(seed, fields)
+    assert traffic.run(running, canary(0.1)) == []
+    assert traffic.run(HOUR, canary(1.0)) == ["drift fired"]
+    assert traffic.run(2 * DAY, canary(1.0)) == []
+    assert traffic.run(3 * HOUR, canary(0.0)) == ["drift resolved"]
+    assert traffic.run(HOUR, canary(1.0)) == ["drift fired"]
+
+
+@pytest.mark.parametrize("stage", [HOUR, 6 * HOUR, DAY])
+@pytest.mark.parametrize("running", [2 * HOUR, 2 * DAY])
+def test_a_promotion_in_stages_fires_as_it_does_with_no_field(running, stage):
+    for fields in (), ("version",):
+        traffic = Traffic(fields=fields)
+        events = traffic.run(running, canary(0.1))
+        for share in 0.25, 0.5, 0.75, 1.0:
+            events += traffic.run(stage, canary(share))
+        assert events == ["drift fired"]
+
+
+def test_a_moderate_change_of_mix_on_the_first_day_fires_if_it_does_not_come_back():
+    traffic = Traffic()
+    assert traffic.run(8 * HOUR, canary(0.1, 0.3)) + traffic.run(12 * HOUR, canary(0.5, 0.3)) == []
+    assert traffic.run(DAY, canary(0.5, 0.3)) == ["drift fired"]
+
+
+def test_promoting_a_version_that_breaks_the_judge_fires():
+    traffic = Traffic()
+    assert traffic.run(2 * DAY, canary(0.1), errors=True) == []
+    assert traffic.run(HOUR, canary(1.0), errors=True) == ["missing fired"]
+
+
+@pytest.mark.parametrize("first_hour", [0, 6, 12, 18])
+def test_a_daily_swing_is_not_drift_but_going_far_past_it_is(first_hour):
+    traffic, events = Traffic(first_hour, ("region", "version")), []
+    for hour in range(first_hour, first_hour + 6 * 24):
+        hard = 0.25 + 0.2 * np.sin(2 * np.pi * hour / 24)
+        events += traffic.run(HOUR, {"easy": (1 - hard, 0.02), "hard": (hard, 0.2)})
+    assert events == []
+    assert traffic.run(6 * HOUR, {"hard": (1.0, 0.2)}) == ["drift fired"]
+
+
+def test_a_weekly_swing_is_learned_from_its_first_two_turns():
+    traffic = Traffic()
+    weeks = [traffic.run(6 * DAY, canary(0.1)) + traffic.run(DAY, canary(0.9)) for _ in range(4)]
+    assert ["drift fired" in events for events in weeks] == [True, True, False, False]
+
+
+def tenants(rate, others=0.05):
+    return {"small": (0.02, rate)} | {f"t{number}": (0.07, others) for number in range(14)}
+
+
+@pytest.fixture
+def broken_tenant():
+    traffic = Traffic()
+    assert traffic.run(2 * DAY, tenants(0.05)) == []
+    assert traffic.run(6 * HOUR, tenants(0.5)) == ["drift fired"]
+    return traffic
+
+
+def test_a_small_segment_is_heard_and_its_incident_gives_the_series_rates(broken_tenant):
+    incident = broken_tenant.detector.incidents["drift"]
+    assert (incident.before, incident.after) == pytest.approx((0.95, 0.941), abs=0.01)
+    assert broken_tenant.run(DAY, tenants(0.5)) == []
+    assert broken_tenant.run(12 * HOUR, tenants(0.05)) == ["drift resolved"]
+
+
+def test_a_wider_fall_joins_a_segments_incident_which_outlasts_it(broken_tenant):
+    assert broken_tenant.run(3 * HOUR, tenants(0.5, others=0.4)) == []
+    assert broken_tenant.detector.incidents["drift"].present == pytest.approx(0.6, abs=0.04)
+    assert broken_tenant.run(6 * HOUR, tenants(0.5)) == []
+    assert broken_tenant.run(12 * HOUR, tenants(0.05)) == ["drift resolved"]
+
+
+def test_a_segment_that_sleeps_for_a_night_has_not_recovered(broken_tenant):
+    asleep = {f"t{number}": (1 / 14, 0.05) for number in range(14)}
+    assert broken_tenant.run(12 * HOUR, asleep) + broken_tenant.run(6 * HOUR, tenants(0.5)) == []
+    assert broken_tenant.run(2 * DAY, asleep) == ["drift resolved"]
+
+
+def test_accepting_a_segment_leaves_the_others_watched(broken_tenant):
+    broken_tenant.detector.accept_baseline(0)
+    assert broken_tenant.run(DAY, tenants(0.5)) == []
+    assert broken_tenant.run(3 * HOUR, tenants(0.5) | {"t3": (0.07, 0.5)}) == ["drift fired"]
+
+
+def test_dropping_the_field_ends_its_segments_incident(broken_tenant):
+    broken_tenant.fields = ()
+    assert broken_tenant.run(HOUR, tenants(0.5)) == ["drift resolved"]
+
+
+def test_an_even_fall_is_one_incident_and_ends_with_the_whole():
+    traffic = Traffic()
+    traffic.run(2 * DAY, tenants(0.05))
+    assert traffic.run(3 * HOUR, tenants(0.2, 0.2)) + traffic.run(3 * HOUR, tenants(0.9, 0.9)) == [
+        "drift fired"
+    ]
+    assert traffic.run(HOUR, tenants(0.05)) == ["drift resolved"]
+
+
+@pytest.mark.parametrize("smoke_test", [False, True])
+def test_a_bad_canary_fires_before_its_promotion_and_resolves_once_rolled_back(smoke_test):
+    traffic = Traffic()
+    traffic.run(STEP, canary(0.05 * smoke_test, 0.05))
+    traffic.run(2 * DAY, canary(0.0))
+    assert traffic.run(8 * HOUR, canary(0.1)) == ["drift fired"]
+    assert traffic.run(4 * HOUR, canary(0.0)) == ["drift resolved"]
+
+
+def test_naming_a_field_later_does_not_blame_a_segment_that_was_always_hard():
+    traffic = Traffic(fields=())
+    traffic.run(2 * DAY, canary(0.1))
+    traffic.fields = ("version",)
+    assert traffic.run(5 * DAY, canary(0.1)) == []
+    assert traffic.run(DAY, canary(0.1, 0.5)) == ["drift fired"]
+
+
+def test_one_user_cannot_page_for_a_small_segment():
+    traffic = Traffic()
+    traffic.run(2 * DAY, tenants(0.05))
+    flood = {(("version", "small"),): evidence([(7, 1.0, 1)] * 50)}
+    assert [traffic.detector.step(next(traffic.clock), flood) for _ in range(6)] == [[]] * 6
