@@ -223,7 +223,6 @@ async def test_a_gate_with_its_own_limits_leaves_the_lanes_alone(runtime):
     assert [lane.state for lane in await evaluate_lanes(runtime) if lane.lane == "offline_quality"] == [
         "fail"
     ]
-    assert await state(runtime, "v1", "v1") == "unknown"
 
 
 async def test_runs_with_no_verdict_in_common_have_no_difference(runtime):

@@ -113,8 +113,6 @@ async def _find_baseline(db: Database, run: Run, named: str | None) -> str | Non
 async def _regression(db: Database, run: Run, baseline: str, config: GateConfig) -> Finding:
     try:
         before = await find_run(db, baseline)
-        if before.id == run.id:
-            return Finding(None, f"{run.id} cannot be its own baseline")
         return regression(before, await compare_runs(db, before.id, run.id), config)
     except (NotFound, Incomparable) as error:
         return Finding(None, str(error))

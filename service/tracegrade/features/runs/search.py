@@ -16,9 +16,8 @@ async def compared_cases(
 ) -> dict[CaseChange, list[str]]:
     """The ids of the cases that both runs answered and that match in either, by what became of them."""
     old, new = await find_run(db, before), await find_run(db, after)
-    wanted = {case_id for case_id, _ in await answered_trials(db, old)} & {
-        case_id for case_id, _ in await answered_trials(db, new)
-    }
+    in_both = await answered_trials(db, old) & await answered_trials(db, new)
+    wanted = {case_id for case_id, _ in in_both}
     if search or category:
         wanted &= {
             case_id
