@@ -80,6 +80,10 @@ class PythonSpec(Spec):
             )
         return self
 
+    @property
+    def revision(self) -> int:
+        return 2 if self.of in (None, "$") else 1  # since 2, reading a field with a gap gives `unknown`
+
     def build(self, name: str, judging: JudgeSettings | None = None) -> Grader:
         plan = FunctionPlan(
             function=self.function,
