@@ -20,9 +20,7 @@ from tracegrade.core.traces.model import DETAILS, Trace
 
 _EVEN_SCORE = 0.5
 _MODEL_SECONDS, _LOCAL_SCORER_SECONDS = 60, 10  # scorers import much at their first call
-_SCORER_FIELDS = [
-    Field(name) for name in ("input", "expected", "documents", "tool_calls", "attributes", "duration_ms")
-]
+_SCORER_FIELDS = ("input", "expected", "documents", "tool_calls", "attributes", "duration_ms")
 
 
 class PythonSpec(Spec):
@@ -62,6 +60,10 @@ class PythonSpec(Spec):
         return entry
 
     @property
+    def revision(self) -> int:
+        return 2  # a score is read, and what rests on an incomplete field is unknown
+
+    @property
     def is_judge(self) -> bool:
         return not self.local
 
@@ -79,10 +81,6 @@ class PythonSpec(Spec):
                 f"`threshold` turns a score into a verdict; remove it, or `returns: {self.returns}`"
             )
         return self
-
-    @property
-    def revision(self) -> int:
-        return 2 if self.of in (None, "$") else 1  # since 2, reading a field with a gap gives `unknown`
 
     def build(self, name: str, judging: JudgeSettings | None = None) -> Grader:
         plan = FunctionPlan(
@@ -136,6 +134,7 @@ class PythonGrader(Grader):
     def __init__(self, name: str, spec: PythonSpec, function: RunningFunction) -> None:
         self._function, self._spec = function, spec
         self._field = Field(spec.of or "output")
+        self._evidence = [Field(name) for name in _SCORER_FIELDS] if spec.scorer else []
         self.is_judge = spec.is_judge
         if spec.returns != "verdict" and not spec.failing:
             self.yields = spec.returns
@@ -163,7 +162,7 @@ class PythonGrader(Grader):
         try:
             value = self._field.read(trace)
             if self._spec.scorer and not isinstance(value, Verdict):
-                return scorer_evidence(trace, value)
+                return scorer_evidence(trace, self._evidence, value)
         except Exception as error:  # one odd trace must not stop its neighbours
             return Verdict("error", None, f"the grader raised {type(error).__name__}")
         return value if self._spec.of or isinstance(value, Verdict) else trace
@@ -173,9 +172,9 @@ class PythonGrader(Grader):
             raise BadInput(f"graders.{self.name}: {problem}")
 
 
-def scorer_evidence(trace: Trace, output: Any) -> dict[str, Any]:
+def scorer_evidence(trace: Trace, fields: list[Field], output: Any) -> dict[str, Any]:
     """A field that is missing or incomplete is left out. Documents are their texts."""
-    read = {field.name: field.read(trace) for field in _SCORER_FIELDS}
+    read = {field.name: field.read(trace) for field in fields}
     evidence = {name: value for name, value in read.items() if not isinstance(value, Verdict)}
     if evidence.pop("documents", None):
         evidence["documents"] = [document.content for document in trace.documents]
