@@ -12,7 +12,7 @@ from tests.support.postgres import Postgres, fresh_database
 from tests.support.service import Service
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
-SIZES = {1: 2000, 100: 200, 1000: 20}  # traces in a request, and how many requests
+SIZES = {1: 300, 100: 40, 1000: 4}  # traces in a request, and how many requests
 
 
 def post(service, encoding, body):

@@ -24,6 +24,7 @@ from tracegrade.web.shell import ActorDep, RuntimeDep
 router = ResultRouter(prefix="/v1", tags=["intake"])
 
 _REJECTIONS_SHOWN = 100
+_QUICK_TO_UNPACK = 2**18  # bytes; a thread would cost more than the unpacking
 _ENCODINGS: dict[str, Format] = {
     PROTOBUF: "protobuf",
     "application/protobuf": "protobuf",
@@ -144,6 +145,8 @@ async def _body(request: Request) -> bytes:
     if compression not in DECOMPRESSORS:
         raise HTTPException(415, f"Content-Encoding must be absent, or one of {', '.join(DECOMPRESSORS)}")
     intake: Intake = request.app.state.intake
-    body = await intake.beside_loop(partial(DECOMPRESSORS[compression], await request.body()))
+    packed = await request.body()
+    unpack = partial(DECOMPRESSORS[compression], packed)
+    body = unpack() if len(packed) < _QUICK_TO_UNPACK else await intake.beside_loop(unpack)
     request.state.hold(len(body))
     return body
