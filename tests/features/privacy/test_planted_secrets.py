@@ -72,7 +72,7 @@ def otlp_request():
         "attributes": attributes(said),
         "events": [{"name": "exception", "attributes": attributes({"exception.message": PLANTED})}],
     }
-    scope = {"scope": {"name": PLANTED}, "spans": [span, span | {"spanId": PLANTED}]}
+    scope = {"scope": {"name": PLANTED}, "spans": [span, span | {"traceId": "ef" * 16, "spanId": PLANTED}]}
     resource = {"attributes": attributes({"service.name": PLANTED})}
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}
 
