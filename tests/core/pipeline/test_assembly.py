@@ -160,6 +160,7 @@ def test_past_the_parking_limit_long_runs_are_evicted_last():
 def test_a_source_added_with_history_is_assembled_on_its_own_time():
     a = assembler()
     a.step([at(10_000, piece("live", 0))], 10_001)
+    a.rewind()
     closed = a.step([at(100 * n, piece(n, 0)) for n in range(3)], 300)
     assert [(t.closed, t.time) for t in closed] == [("complete", 10), ("complete", 110), ("complete", 210)]
     [live] = a.step([at(10_002, piece("live", 1))], 11_000)
@@ -199,7 +200,7 @@ def test_what_closes_without_the_slowest_source_is_not_called_complete():
 
 def test_after_an_outage_roots_are_waited_for():
     a = assembler()
-    a.expect_stragglers()
+    a.expect_stragglers(605)
     assert a.step([at(0, piece("t", 1))], 610) == []
     [trace] = a.step([at(611, piece("t", 0))], 700)
     assert (trace.closed, len(trace.fragments)) == ("complete", 2)

@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracegrade.core.pipeline.clock import LogClock, Watermarks
+from tracegrade.core.pipeline.clock import LogClock, Watermarks, latest_times
 
 NOW = 1_800_000_000.0
 HOUR_AGO = NOW - 3600
@@ -75,3 +75,9 @@ def test_a_source_that_one_rekeyer_does_not_know_yet_still_counts():
     assert marks.time == 100
     marks.observe({"old:0": 5020}, {"old": 1})
     assert marks.time == 5020
+
+
+def test_a_record_with_a_wrong_timestamp_may_be_as_late_as_the_next_right_one():
+    stamps = [HOUR_AGO, 1.0, HOUR_AGO + 90, HOUR_AGO + 60, NOW + 9999]
+    stamped = [HOUR_AGO] * 2 + [HOUR_AGO + 90] * 3
+    assert latest_times(stamps, stamped, NOW, slack=5) == [0, HOUR_AGO + 90, 0, HOUR_AGO + 120, NOW]

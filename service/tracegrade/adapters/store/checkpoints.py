@@ -64,7 +64,7 @@ async def forget_checkpoints(db: Executor, streams: Sequence[str], *, lost: bool
     column = "dead_letters" if lost else "repeats"
     await db.execute(
         f"""WITH gone AS (DELETE FROM checkpoints WHERE stream = ANY($1::text[]) RETURNING stream)
-            UPDATE balances SET {column} = {column} + in_memory, in_memory = 0, resume_clock = NULL
+            UPDATE balances SET {column} = {column} + in_memory, in_memory = 0
             WHERE stream IN (SELECT stream FROM gone)""",
         streams,
     )

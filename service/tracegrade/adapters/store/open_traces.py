@@ -110,7 +110,12 @@ async def note_traces_in_memory(tx: Executor, by_stream: Mapping[str, Iterable[s
     await insert_rows(tx, "traces_in_memory", {"stream": "text", "hashes": "bytea"}, rows, tail)
 
 
-async def is_in_memory(db: Executor, trace_id: str) -> bool:
-    wanted = zlib.crc32(trace_id.encode())
-    rows = await db.fetch("SELECT hashes FROM traces_in_memory JOIN checkpoints USING (stream)")
-    return any(wanted in array("I", hashes) for (hashes,) in rows)
+async def streams_holding(db: Executor, trace_ids: Collection[str]) -> dict[str, set[str]]:
+    """For each of these traces, the streams that had some of it in memory about a second ago."""
+    holders: dict[str, set[str]] = {trace_id: set() for trace_id in trace_ids}
+    wanted = {zlib.crc32(trace_id.encode()): trace_id for trace_id in trace_ids}
+    query = "SELECT stream, hashes FROM traces_in_memory JOIN checkpoints USING (stream)"
+    for stream, hashes in await db.fetch(query) if wanted else ():
+        for found in wanted.keys() & array("I", hashes):
+            holders[wanted[found]].add(stream)
+    return holders

@@ -86,6 +86,15 @@ async def set_start_offsets(tx: Executor, offsets: Mapping[str, int]) -> None:
     await insert_rows(tx, "start_offsets", columns, offsets.items(), tail)
 
 
+async def start_at_the_clock(tx: Executor, sources: Sequence[str]) -> None:
+    """These partitions are newer than the clock, so older timestamps in them are a producer's error, not history."""
+    await tx.execute(
+        """INSERT INTO watermarks (source, time)
+           SELECT unnest($1::text[]), time FROM rekey_clock WHERE time > 0 ON CONFLICT DO NOTHING""",
+        sources,
+    )
+
+
 async def go_back(tx: Executor, offsets: Mapping[str, int]) -> None:
     """Re-key these sources again from there, and in their own time. None moves forward."""
     await tx.execute(
@@ -108,7 +117,12 @@ async def clear_start_offset(db: Executor, source: str) -> None:
 
 
 async def source_progress(db: Executor, source: str) -> SourceProgress:
-    row = await db.fetchrow("SELECT time, read_to FROM watermarks WHERE source = $1", source)
+    """Its time is the later of those reached by re-keying it and by assembling it as a keyed partition."""
+    row = await db.fetchrow(
+        """SELECT coalesce(greatest(time, resume_clock), '-infinity'), read_to
+           FROM watermarks FULL JOIN balances ON stream = source WHERE coalesce(source, stream) = $1""",
+        source,
+    )
     return SourceProgress(*row) if row else SourceProgress()
 
 

@@ -23,7 +23,6 @@ _FRAGMENT_OVERHEAD = 350
 _OUTLINE_BYTES = 250
 _QUIET_PERIODS_IN_MEMORY = 3
 _SHARE_BEFORE_PARKING = 3 / 4
-_REWIND_SECONDS = 60  # a clock that falls by more than this has gained a source with history
 _RECORD, _REJECTED = Encoding.RECORD, Encoding.REJECTED
 
 
@@ -35,6 +34,7 @@ class Arrival(Struct, gc=False):
     fragments: list[Fragment]
     size: int = 0  # in bytes, roughly
     replayed: bool = False  # an earlier owner had already read it
+    until: float = 0.0  # if `time` is only a guess, the latest that it may truly be
 
 
 class Assembler:
@@ -50,7 +50,6 @@ class Assembler:
         self.clock = -math.inf
         self.repeats = 0  # fragments that their open trace already had
         self.dropped = 0  # fragments past a trace's limits
-        self._given_clock = -math.inf
         self._early: list[tuple[float, int, Arrival]] = []  # a heap of arrivals ahead of the clock
         self._order = count()
         self._open: dict[str, Assembly] = {}
@@ -58,7 +57,7 @@ class Assembler:
         self._active: OrderedDict[str, Assembly] = OrderedDict()  # quietest first
         self._waiting = Deadlines()  # all other open traces
         self._early_size = self._held_size = self._outlines_size = self._parked_size = 0
-        self._interrupted = False
+        self._resumed_at = math.inf  # when the latest outage ended, until the clock gets there
         self._roots_expected_until = -math.inf
         self._closed: list[Assembly] = []
 
@@ -89,16 +88,12 @@ class Assembler:
         early = (fragment.trace_id for _, _, arrival in self._early for fragment in arrival.fragments)
         return {*self._held, *early}
 
-    def expect_stragglers(self) -> None:
+    def expect_stragglers(self, now: float) -> None:
         """After an outage senders are still retrying, so traces that lack a root wait another `idle` for it."""
-        self._interrupted = True
+        self._resumed_at = now
 
     def step(self, arrivals: Iterable[Arrival], clock: float) -> list[Assembly]:
         """The traces that close by `clock`, before which nothing more is expected to arrive."""
-        if clock > -math.inf:
-            if clock < self._given_clock - _REWIND_SECONDS:
-                self._rewind()
-            self._given_clock = clock
         early = self._early
         for arrival in arrivals:
             heapq.heappush(early, (arrival.time, next(self._order), arrival))
@@ -201,6 +196,8 @@ class Assembler:
                 continue  # a repeat must not keep the trace open
             if trace.last_offset != offset or trace.time != now or trace.first_offset is None:
                 self._touch(trace, arrival)
+            if arrival.until > trace.time:
+                self._postpone(trace, min(arrival.until, now + self.rules.longest_pause))
             if not fragment.parent_id:  # a log record's is never empty
                 trace.rooted = True
             if fragment.encoding is _REJECTED:
@@ -231,8 +228,8 @@ class Assembler:
         trace.first_offset = min(trace.first_offset, arrival.offset)
         trace.last_offset = arrival.offset
         trace.replayed &= arrival.replayed
-        if trace.time > self.clock:  # restored, or the clock was rewound
-            self._waiting.set(trace_id, trace.time + self.rules.quiet)
+        if trace.time > self.clock:  # restored or postponed, or the clock was rewound
+            self._postpone(trace, trace.time)
             return
         trace.time = self.clock
         if trace_id in self._active:
@@ -241,12 +238,17 @@ class Assembler:
             self._waiting.discard(trace_id)
             self._active[trace_id] = trace
 
-    def _rewind(self) -> None:
-        """History is assembled on its own time, while the open traces wait for the clock to come back."""
+    def rewind(self) -> None:
+        """For a new source: its history is assembled on its own time, while the open traces wait."""
         for trace in self._active.values():
             self._waiting.set(trace.trace_id, trace.time + self.rules.quiet)
         self._active.clear()
         self.clock = self._roots_expected_until = -math.inf
+
+    def _postpone(self, trace: Assembly, time: float) -> None:
+        trace.time = max(trace.time, time)
+        self._active.pop(trace.trace_id, None)
+        self._waiting.set(trace.trace_id, trace.time + self.rules.quiet)
 
     def _advance(self, clock: float, forced: bool = False) -> None:
         """Review each trace whose deadline falls by `clock`, earliest first.
@@ -256,8 +258,10 @@ class Assembler:
         if clock <= self.clock:
             return
         rules, active, waiting = self.rules, self._active, self._waiting
-        if self._interrupted and self._open and clock - self.clock > rules.quiet and self.clock > -math.inf:
-            self._interrupted, self._roots_expected_until = False, clock + rules.idle
+        if clock >= self._resumed_at - rules.quiet:
+            self._resumed_at = math.inf
+            if clock - self.clock > rules.quiet:  # nothing came meanwhile
+                self._roots_expected_until = clock + rules.idle
         while True:
             quiet = _first(active).time + rules.quiet if active else math.inf
             due = min(quiet, waiting.earliest)
@@ -285,8 +289,9 @@ class Assembler:
         if rooted and outlook == "ended":
             return now, closing
         deadline = trace.time + (rules.idle if outlook == "ended" else rules.longest_pause)
-        deadline = max(deadline, self._roots_expected_until)
-        return (deadline, closing) if deadline <= too_old else (too_old, "too_old")
+        if deadline > too_old:
+            return too_old, "too_old"
+        return max(deadline, self._roots_expected_until), closing
 
     def _outlook(self, trace: Assembly, rooted: bool) -> Outlook:
         if not rooted:

@@ -77,6 +77,23 @@ class LogClock:
         self.time = max(self.time, wall_time)
 
 
+def latest_times(
+    timestamps: Sequence[float], times: Sequence[float], now: float, slack: float
+) -> list[float]:
+    """For each record whose timestamp was not believed, how late it may truly have arrived. 0 for the others.
+
+    In a backlog such a record gets the time of the one before it, which may be long before the rest of its trace.
+    """
+    latest, bound = [], now
+    for stamp, time in zip(reversed(timestamps), reversed(times), strict=True):
+        error = abs(stamp - time)
+        if error <= slack:
+            bound = time
+        until = min(bound, time + error)
+        latest.append(until if until > time + slack else 0.0)
+    return latest[::-1]
+
+
 def source_name(topic: str, partition: int) -> str:
     return f"{topic}:{partition}"
 
@@ -90,6 +107,7 @@ class Watermarks:
         self._partitions: Mapping[str, int] = {}
         self._sources: set[str] = set()
         self._dropped_at: dict[str, float] = {}
+        self._has_new_source = False
 
     def observe(self, times: Mapping[str, float], partitions: Mapping[str, int]) -> None:
         """`partitions` counts those of every source topic, whichever re-keyer reads them."""
@@ -98,9 +116,15 @@ class Watermarks:
             self._newest = max(self._newest, time)
         if partitions and partitions != self._partitions:
             listed = {source_name(topic, n) for topic, count in partitions.items() for n in range(count)}
+            self._has_new_source |= bool(listed - self._sources - self._dropped_at.keys())
             dropped = self._dropped_at | dict.fromkeys(self._sources - listed, self._newest)
             self._dropped_at = {source: time for source, time in dropped.items() if source not in listed}
             self._partitions, self._sources = partitions, listed
+
+    def take_new_source(self) -> bool:
+        """Whether one has appeared since the last call. The time may have fallen and risen again meanwhile."""
+        found, self._has_new_source = self._has_new_source, False
+        return found
 
     @property
     def time(self) -> float:

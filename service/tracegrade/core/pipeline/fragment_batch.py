@@ -18,6 +18,7 @@ class Bundle(msgspec.Struct, array_like=True, gc=False):
     time: float
     origin: bytes
     fragments: list[Fragment]
+    until: float = 0.0  # see Arrival
 
 
 class FragmentBatch(msgspec.Struct, array_like=True, tag=1):
@@ -33,7 +34,7 @@ class FragmentBatch(msgspec.Struct, array_like=True, tag=1):
 
     def arrivals(self, offset: int, size: int, replayed: bool, time: float | None = None) -> list[Arrival]:
         share = size // max(len(self.bundles), 1)
-        return [Arrival(time or b.time, offset, b.fragments, share, replayed) for b in self.bundles]
+        return [Arrival(time or b.time, offset, b.fragments, share, replayed, b.until) for b in self.bundles]
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -48,14 +49,14 @@ class Packer:
         self._bundle: Bundle | None = None
         self._size = 0
 
-    def add(self, time: float, fragment: Fragment) -> int:
+    def add(self, time: float, fragment: Fragment, until: float = 0.0) -> int:
         """Returns the bytes that it takes."""
         origin, fragment.origin = fragment.origin, b""
         size = len(fragment.data) + _FRAMING_BYTES
         self._make_room(size + len(origin))
         bundle = self._bundle
-        if bundle is None or bundle.time != time or bundle.origin != origin:
-            bundle = self._bundle = Bundle(time, origin, [])
+        if bundle is None or bundle.time != time or bundle.until != until or bundle.origin != origin:
+            bundle = self._bundle = Bundle(time, origin, [], until)
             self._batches[-1].bundles.append(bundle)
             size += len(origin)
         bundle.fragments.append(fragment)

@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.store.checkpoints import claim
+from tracegrade.adapters.store.sources import source_progress
 from tracegrade.core.pipeline.assembly import Arrival
 from tracegrade.core.pipeline.clock import LogClock, Watermarks, source_name
 from tracegrade.core.pipeline.topic_batches import read_batch
@@ -49,6 +50,8 @@ class PartitionAssembler(GroupMember):
             checkpoint.resume, checkpoint.high_water = earliest, None
         progress = StreamProgress(checkpoint, self.runtime.config.assembly)
         await progress.restore(self.runtime.db)
+        if not self._rekeyed:
+            progress.resume_clock = (await source_progress(self.runtime.db, checkpoint.stream)).time
         self._progress[partition] = progress
         self._watermarks[partition] = Watermarks()
         metrics.watch(self._progress[partition].assembler)
@@ -62,11 +65,13 @@ class PartitionAssembler(GroupMember):
         for partition, owned in self.owned.items():
             progress = self._progress[partition]
             if owned.interrupted:
-                progress.assembler.expect_stragglers()
+                progress.assembler.expect_stragglers(time.time())
             if self._rekeyed:
                 watermarks = self._watermarks[partition]
                 arrivals = _rekeyed(owned, progress, watermarks)
                 clock = watermarks.time
+                if watermarks.take_new_source():
+                    progress.assembler.rewind()
             else:
                 if owned.clock.time == -math.inf:  # just claimed
                     owned.clock = LogClock(progress.resume_clock)
@@ -79,14 +84,13 @@ class PartitionAssembler(GroupMember):
     def _keyed(self, owned: OwnedPartition, progress: StreamProgress) -> list[Arrival]:
         assert owned.reader
         arrivals = []
-        for record, arrived in zip(owned.records, owned.times, strict=True):
+        for record, arrived, until in self.dated(owned):
             decoded = owned.reader.decode(self.runtime.config, record)
             if record.key is None:
                 metrics.UNKEYED_RECORDS.inc()
             owned.rejections += decoded.rejections
-            arrivals.append(
-                Arrival(arrived, record.offset, decoded.fragments, 0, record.offset < progress.read_before)
-            )
+            replayed = record.offset < progress.read_before
+            arrivals.append(Arrival(arrived, record.offset, decoded.fragments, 0, replayed, until))
         return arrivals
 
 

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
@@ -13,7 +13,7 @@ from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.kafka.consumer import POLL_MS, group_consumer, keep_membership
 from tracegrade.adapters.store.sources import clear_start_offset, start_offset
-from tracegrade.core.pipeline.clock import LogClock, source_name
+from tracegrade.core.pipeline.clock import LogClock, latest_times, source_name
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
 from tracegrade.features.intake.source_records import SourceReader
@@ -112,6 +112,12 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
 
     def time_of(self, owned: OwnedPartition) -> float:
         return min(owned.clock.time, self.watch.checked_at)
+
+    def dated(self, owned: OwnedPartition) -> Iterator[tuple[ConsumerRecord, float, float]]:
+        """Each record with its time and, if that is only a guess, the latest that it may be."""
+        stamps = [(record.timestamp or 0) / 1000 for record in owned.records]
+        latest = latest_times(stamps, owned.times, time.time(), self.runtime.config.assembly.quiet / 2)
+        return zip(owned.records, owned.times, latest, strict=True)
 
     async def run(self, stop: asyncio.Event) -> None:
         self._stop = stop

@@ -1,6 +1,7 @@
 """One stream's open traces, and what PostgreSQL knows of them."""
 
 import math
+import time
 
 from msgspec.structs import replace
 
@@ -30,7 +31,7 @@ class StreamProgress:
         parked = reopen(await load_states(db, self.checkpoint.stream))
         self.assembler.restore(parked)
         if parked or (self.checkpoint.resume or 0) < self.read_before:  # it stopped with traces open
-            self.assembler.expect_stragglers()
+            self.assembler.expect_stragglers(time.time())
 
     def follow(self, rules: AssemblyConfig, streams: int, used_by_others: int) -> None:
         """Apply the current configuration. A stream has its share of the buffer, or all that others leave."""

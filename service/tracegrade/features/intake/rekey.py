@@ -14,7 +14,7 @@ from tracegrade.adapters.kafka.producer import Record, publish_all
 from tracegrade.adapters.store.checkpoints import forget_checkpoints
 from tracegrade.adapters.store.sources import RekeyClock, SourceProgress, share_progress, source_progress
 from tracegrade.adapters.telemetry import traced
-from tracegrade.core.pipeline.clock import source_name
+from tracegrade.core.pipeline.clock import LogClock, source_name
 from tracegrade.core.pipeline.fragment_batch import Packer
 from tracegrade.core.pipeline.topic_batches import heartbeat, read_batch
 from tracegrade.core.traces.model import Decoded
@@ -80,7 +80,7 @@ class Rekeyer(GroupMember):
 
     async def process(self) -> None:
         for partition in list(self._stored_times):  # claimed in this turn, so nothing is read yet
-            self.owned[partition].clock.catch_up(self._stored_times.pop(partition))
+            self.owned[partition].clock = LogClock(self._stored_times.pop(partition))
         busy = [owned for owned in self.owned.values() if owned.records or owned.rejections]
         if busy:
             await self._introduce(busy)
@@ -111,7 +111,7 @@ class Rekeyer(GroupMember):
             if owned.rejections:
                 packers[0].reject(owned.rejections)
             size = 0
-            for record, arrived in zip(owned.records, owned.times, strict=True):
+            for record, arrived, until in self.dated(owned):
                 decoded = self._decode(owned, record)
                 if decoded.rejections:
                     packers[record.offset % spread].reject(decoded.rejections)
@@ -120,7 +120,7 @@ class Rekeyer(GroupMember):
                     if fragment.trace_id != trace_id:
                         trace_id = fragment.trace_id
                         packer = packers[zlib.crc32(trace_id.encode()) % spread]
-                    size += packer.add(arrived, fragment)
+                    size += packer.add(arrived, fragment, until)
             if owned.records:
                 self._ahead[owned.partition].append((owned.times[-1], size))
         await self._publish((number, each) for number, packer in packers.items() for each in packer.seal())

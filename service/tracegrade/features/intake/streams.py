@@ -19,6 +19,7 @@ from tracegrade.adapters.store.open_traces import (
     insert_parts,
     load_parts,
     note_traces_in_memory,
+    streams_holding,
 )
 from tracegrade.core.pipeline.assembly import Arrival, Assembly
 from tracegrade.core.pipeline.balance import Movements
@@ -123,10 +124,11 @@ class Streams:
             by_trace[part.trace_id].append(part)
         if not by_trace:
             return closed, {}
+        holders = await streams_holding(self._runtime.db, by_trace.keys())
         kept, stored = [], {}
         for trace in closed:
             if parts := by_trace.pop(trace.trace_id, None):
-                if _goes_on_elsewhere(trace, parts):
+                if _goes_on_elsewhere(trace, parts, holders[trace.trace_id]):
                     continue
                 stored[id(trace)] = parts
             kept.append(trace)
@@ -153,10 +155,11 @@ class Streams:
             heir.assembler.restore(reopen(parts))
 
 
-def _goes_on_elsewhere(trace: Assembly, parts: Sequence[StoredPart]) -> bool:
+def _goes_on_elsewhere(trace: Assembly, parts: Sequence[StoredPart], holders: set[str]) -> bool:
     """Its later spans went to another partition, whose owner will close it with all of its parts."""
     latest = max(parts, key=lambda part: (part.time, part.stream))
-    return latest.stream != trace.stream and not trace.fragments and not trace.rooted
+    has_moved = bool({latest.stream, *holders} - {trace.stream})
+    return has_moved and not trace.fragments and not trace.rooted
 
 
 def _groups(closed: Sequence[Assembly], stored: _PartsByTrace) -> Iterator[list[Assembly]]:
@@ -208,7 +211,8 @@ class _Commit:
                 self.dead_letters += new
         if self._advances:
             for stream in self._streams.values():
-                stream.resume_clock = max(stream.assembler.needed_since(), stream.resume_clock)
+                if (since := stream.assembler.needed_since()) > 0:
+                    stream.resume_clock = since
             in_memory = {name: stream.assembler.traces_in_memory() for name, stream in self._streams.items()}
             await note_traces_in_memory(tx, in_memory)
 

@@ -130,6 +130,7 @@ async def _follow(tx: Executor, known: KnownTopic | None, name: str, layout: Lay
     # From offset 0, so that anything which expires before it is read counts as lost.
     unread = _source_names(name, 0 if remade else known.partitions, now.partitions)
     await sources.set_start_offsets(tx, dict.fromkeys(unread, 0))
+    await sources.start_at_the_clock(tx, unread)
     partitions = now.partitions if remade else max(now.partitions, known.partitions)
     await sources.save_topic(tx, KnownTopic(name, now.id, partitions, partitions if remade else known.spread))
     return loss

@@ -10,7 +10,7 @@ from tracegrade.adapters.store.dead_letters import dead_letter_of
 from tracegrade.adapters.store.inbox import is_in_inbox
 from tracegrade.adapters.store.jobs import pending_jobs
 from tracegrade.adapters.store.ledger import ledger_rows
-from tracegrade.adapters.store.open_traces import find_parts, is_in_memory
+from tracegrade.adapters.store.open_traces import find_parts, streams_holding
 from tracegrade.adapters.store.samples import units_of_trace
 from tracegrade.adapters.store.sessions import TurnState, turn_states
 from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
@@ -101,7 +101,7 @@ async def _why_absent(db: Executor, given: str, candidates: list[str]) -> str:
                 f"the trace {given!r} is still being assembled: it has {spans} or more spans, one as late as "
                 f"{moment(latest, seconds=True)}, and is graded when its run has ended"
             )
-        if await is_in_memory(db, trace_id) or await is_in_inbox(db, trace_id):
+        if (await streams_holding(db, [trace_id]))[trace_id] or await is_in_inbox(db, trace_id):
             return f"the trace {given!r} has arrived and is still being assembled; ask again shortly"
         if letter := await dead_letter_of(db, trace_id):
             when = moment(letter.stored_at, seconds=True)

@@ -36,7 +36,7 @@ CREATE TABLE balances (
     resume_clock float8  -- the partition's time at its checkpoint's `resume`
 );
 
--- Hashes of the trace ids in each consumer's memory, for `explain`. Rewritten every second.
+-- Hashes of the trace ids in each consumer's memory, for `explain` and other consumers. Rewritten every second.
 CREATE UNLOGGED TABLE traces_in_memory (
     stream   text PRIMARY KEY,
     hashes   bytea NOT NULL

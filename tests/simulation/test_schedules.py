@@ -1,0 +1,74 @@
+"""Seeded schedules through the product's own consumers, against the reference in traffic.py."""
+
+import logging
+
+import pytest
+
+from tests.simulation.world import Stage
+from tests.support.marks import slow
+from tracegrade.core.pipeline import assembly
+from tracegrade.core.pipeline.clock import LogClock
+from tracegrade.features.intake import assembling, streams
+
+SCHEDULES = 400
+
+
+@pytest.fixture(autouse=True)
+def _no_logs():
+    logging.disable(logging.CRITICAL)
+    yield
+    logging.disable(logging.NOTSET)
+
+
+async def failures(stage, seeds):
+    for seed in seeds:
+        world = await stage.run(seed)
+        if problems := await world.problems():
+            yield world.describe(), problems
+
+
+@pytest.mark.parametrize("first", range(0, SCHEDULES, 100))
+async def test_every_trace_gets_its_verdict_once(monkeypatch, first):
+    assert [each async for each in failures(Stage(monkeypatch), range(first, first + 100))] == []
+
+
+@slow
+async def test_so_it_does_in_thousands_of_other_schedules(monkeypatch):
+    assert [each async for each in failures(Stage(monkeypatch), range(10_000, 12_000))] == []
+
+
+@pytest.mark.parametrize("seed", [49, 444, *(pytest.param(seed, marks=slow) for seed in range(20))])
+async def test_postgresql_gives_what_the_store_in_memory_gives(db, seed):
+    with pytest.MonkeyPatch.context() as patches:
+        in_memory = await (await Stage(patches).run(seed)).ledger()
+    with pytest.MonkeyPatch.context() as patches:
+        world = await Stage(patches, real_store=True).run(seed, db)
+    assert await world.problems() == []
+    stored = await world.ledger()
+    assert {key: outcome for key, (_, outcome) in stored.items()} == {
+        key: outcome for key, (_, outcome) in in_memory.items()
+    }
+
+
+async def nothing(*ignored):
+    """Stands in for a write."""
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "broken", "complaint"),
+    [
+        (assembly.Assembler, "needed_offsets", lambda self: (), "gaps"),
+        (assembly.Assembler, "restore", lambda self, parked: None, "stay open"),
+        (assembly.Assembler, "rewind", lambda self: None, "dated"),
+        (assembly, "outlook_without_root", lambda *ignored: "ended", "rootless"),
+        (assembling, "LogClock", lambda stored: LogClock(), "dated"),
+        (streams, "insert_parts", nothing, "gaps"),
+    ],
+)
+async def test_a_planted_bug_is_found(monkeypatch, owner, name, broken, complaint):
+    stage = Stage(monkeypatch)
+    monkeypatch.setattr(owner, name, broken)
+    async for _, problems in failures(stage, range(100)):
+        if complaint in " ".join(problems):
+            return
+    pytest.fail("no schedule noticed")
