@@ -132,3 +132,14 @@ def test_patterns_that_would_backtrack_for_ever_finish():
     text = "a" * 5000 + "!"
     assert not Filter({"input": {"matches": "^(a+)+$"}}).matches(Trace(trace_id="t", input=text))
     assert JsonPath("$[?(@ =~ '^(a+)+$')]").find([text, "aa"]) == ["aa"]
+
+
+def test_a_filter_names_the_condition_that_decided():
+    trace = Trace(trace_id="t", service="shop", model="small")
+    where = Filter({"service": "shop", "and": [{"model": {"ne": "small"}}, {"error": True}]})
+    assert where.unmet(trace) == "model: {ne: small}"
+    assert (
+        Filter({"or": [{"model": "large"}, {"service": ["shop", "till"]}]}).met(trace)
+        == "service: [shop, till]"
+    )
+    assert Filter({"service": "shop"}).unmet(trace) == Filter({"service": "till"}).met(trace) == ""

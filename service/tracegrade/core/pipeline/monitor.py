@@ -86,9 +86,11 @@ class Monitor:
 
     def _turns_away(self, trace: Trace) -> str:
         where, exclude = self._config.where, self._config.exclude
-        if where is not None and not where.matches(trace):
-            return "`where` does not match"
-        return "`exclude` matches" if exclude is not None and exclude.matches(trace) else ""
+        if where is not None and (condition := where.unmet(trace)):
+            return f"`where` does not match: it asks for `{condition}`"
+        if exclude is not None and (condition := exclude.met(trace)):
+            return f"`exclude` matches: `{condition}`"
+        return ""
 
     def _filtered(self, outcome: TraceOutcome, reason: str) -> bool:
         if outcome.assembly.closed in INCOMPLETE:

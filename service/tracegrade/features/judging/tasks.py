@@ -36,7 +36,6 @@ class Task(Struct, eq=False, kw_only=True):
     paid: list[JudgeCall] = field(default_factory=list)  # those of them that were not reused
     reserved_usd: float = 0.0
     likely_usd: float = 0.0  # of one call
-    outage: str = ""  # why the judge left a call unanswered
 
     @property
     def charged_usd(self) -> float:
@@ -93,7 +92,6 @@ class Task(Struct, eq=False, kw_only=True):
                 self.record(await judge.call(self.prompt, share=self.account), redactor)
             except Outage as outage:
                 outages.append(outage)
-                self.outage = str(outage)
             except Exception as error:
                 self._record_fault(error)
 

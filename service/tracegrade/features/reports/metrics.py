@@ -10,13 +10,17 @@ from typing import NamedTuple, get_args
 
 from tracegrade.adapters.store.balances import load_balances
 from tracegrade.adapters.store.buckets import SeriesKey, load_totals
+from tracegrade.adapters.store.budget import spent_by_grader
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import dead_letter_summary
 from tracegrade.adapters.store.judge_checks import latest_checks
+from tracegrade.adapters.store.review import series_with_draws
 from tracegrade.core.config.model import Config
 from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.pipeline.effects import FEEDBACK
 from tracegrade.core.stats.tally import OUTCOMES, Tally
+from tracegrade.core.window import EPOCH
+from tracegrade.features.calibration.correction import Correction, correct
 from tracegrade.features.judging.budget import budget_status
 from tracegrade.features.lanes.states import Lane, evaluate_lanes
 from tracegrade.features.monitoring.causes import configured_part
@@ -35,6 +39,9 @@ _HELP = {
     "pass_rate": "Weighted pass rate over the monitor's window.",
     "pass_rate_lower": "Lower limit of the pass rate's 95% interval.",
     "pass_rate_upper": "Upper limit of the pass rate's 95% interval.",
+    "corrected_pass_rate": "A judge's pass rate over the monitor's window, corrected by people's labels.",
+    "corrected_pass_rate_lower": "Lower limit of the corrected pass rate's 95% interval.",
+    "corrected_pass_rate_upper": "Upper limit of the corrected pass rate's 95% interval.",
     "segment_pass_rate": "Weighted pass rate of one segment over the monitor's window.",
     "segment_pass_rate_lower": "Lower limit of a segment's 95% interval.",
     "segment_pass_rate_upper": "Upper limit of a segment's 95% interval.",
@@ -61,6 +68,7 @@ _HELP = {
     "judge_queue_jobs": "Jobs that await a judge.",
     "judge_queue_age_seconds": "How long the oldest live job has waited.",
     "judge_spend_usd": "Spent on judges since midnight UTC.",
+    "grader_spend_usd_total": "What a judge's calls have cost, live and offline.",
     "judge_budget_usd": "The daily budget for judges.",
     "audit_records": "Spans and records of a partition: those read, and where they are now.",
     "audit_gap": "Spans and records that were read from a partition and are not accounted for.",
@@ -119,9 +127,14 @@ class QualityMetrics:
 
 async def _rate_metrics(runtime: Runtime) -> _Rates:
     config, series, page = runtime.config, await load_series(runtime), _Page()
+    drawn = await series_with_draws(runtime.db)
     for one in series:
         if one.current:
-            _add_rates(page, SeriesKey(one.monitor, one.grader, one.grader_version)._asdict(), one)
+            key = SeriesKey(one.monitor, one.grader, one.grader_version)
+            _add_rates(page, key._asdict(), one)
+            if one.fresh and key in drawn:
+                corrected = await correct(runtime.db, key, one, EPOCH)
+                _add_pass_rate(page, "corrected_pass_rate", key._asdict(), corrected)
     count = sum(1 + len(one.segments) + sum(map(len, one.dimensions.values())) for one in series)
     reuse = _REUSE_SECONDS if count >= _MANY_RATES else 0
     return _Rates(config, series, page.text(), time.monotonic() + reuse)
@@ -157,6 +170,10 @@ async def _present_metrics(runtime: Runtime, series: list[Series]) -> bytes:
     page.add("judge_queue_jobs", {}, budget.queue_jobs)
     page.add("judge_queue_age_seconds", {}, budget.queue_age_seconds)
     page.add("judge_spend_usd", {}, budget.spend_usd)
+    # A zero from the start lets `increase` see a judge's first call.
+    unspent = {name: 0.0 for name, grader in graders.items() if grader.is_judge}
+    for grader, usd in (unspent | await spent_by_grader(db)).items():
+        page.add("grader_spend_usd_total", {"grader": grader}, usd)
     page.add("judge_budget_usd", {}, budget.budget_usd)
     for balance in await load_balances(db):
         for state in "read", "open", "finished", "repeats", "dead_letters":
@@ -196,7 +213,7 @@ def _add_rates(page: _Page, labels: dict[str, str], series: Series) -> None:
             _add_pass_rate(page, "segment_pass_rate", labels | {"field": field, "segment": segment}, figures)
 
 
-def _add_pass_rate(page: _Page, name: str, labels: dict[str, str], figures: Figures) -> None:
+def _add_pass_rate(page: _Page, name: str, labels: dict[str, str], figures: Figures | Correction) -> None:
     if figures.interval:
         page.add(name, labels, figures.pass_rate)
         page.add(f"{name}_lower", labels, figures.interval[0])
