@@ -192,6 +192,7 @@ def test_two_runs_side_by_side_then_the_gate_and_an_override(page, world):
     page.get_by_label("Why").fill("Fixes an outage.")
     press(page, "Record the override")
     expect(page.get_by_role("status")).to_have_text("v2 is now the active version.")
+    expect(page.locator("main header")).to_contain_text("no, overridden")
     [release] = world.api("/api/releases")
     assert (release["actor"], release["gate"], release["override_reason"]) == (
         "Мария",
@@ -273,3 +274,17 @@ def test_a_new_installation_awaits_its_first_trace_and_is_closed_to_other_sites(
     assert "Overview" not in visitor.frames[1].content()
     visitor.get_by_text("An alert").click()
     expect(visitor.locator("h1")).to_have_text("Overview")
+
+
+def test_an_id_with_a_line_break_is_disabled_and_runs_with_nothing_in_common_say_so(page, world):
+    ids = ["two\nlines %41", "plain"]
+    world.api("/api/datasets/odd/import", [{"id": id, "input": "?"} for id in ids])
+    for number, id in enumerate(ids):
+        asked = {"dataset": "odd", "version": f"odd{number}", "graders": ["no-apology"]}
+        world.api("/api/runs", asked | {"outputs": [{"id": id, "output": "Yes."}]})
+    page.goto("/compare?before=odd0&after=odd1")
+    expect(page.locator(".empty")).to_contain_text("Nothing was compared")
+    page.goto("/datasets/odd")
+    page.locator("[name=ids]").first.check()
+    press(page, "Disable ticked")
+    assert [case["enabled"] for case in world.api("/api/datasets/odd/cases")] == [False, True]

@@ -189,7 +189,9 @@ async def test_a_session_is_replayed_on_its_new_answers(harvested, application):
     application.answer = answer
     for dataset in ("chats", "released"):
         sent.clear()
-        done = await run(runtime, TargetConfig(url=application.address), graders=["polite"], dataset=dataset)
+        done = await run(
+            runtime, TargetConfig(url=application.address), graders=["polite", "done"], dataset=dataset
+        )
         asked = [[message["content"] for message in request["messages"]] for request in sent]
         assert asked == [["I am Bo"], ["I am Bo", "new 1", "Who am I?"]]
         assert "rude" not in json.dumps(sent) and sent[0]["session_id"] == sent[1]["session_id"]
@@ -210,3 +212,22 @@ async def test_a_mistyped_grader_is_not_saved_and_an_imported_one_holds_up_no_ot
     assert (result.passed, result.errors) == (1, 1) and "no grader 'polit'" in next(iter(result.problems))
     with pytest.raises(BadInput, match="no id in the outputs, such as 'other'"):
         await report(runtime, {"other": {"output": "ok"}})
+
+
+async def test_a_grader_that_only_measures_passes_no_case(make_runtime, tmp_path):
+    (tmp_path / "mine.py").write_text("def size(output): return len(output)")
+    runtime = await make_runtime(
+        GRADERS + "  size: {type: python, function: 'mine:size', of: output, returns: number}"
+    )
+    await load(
+        runtime,
+        [
+            {"id": "a", "input": "?", "graders": ["size"]},
+            {"id": "b", "input": "?", "graders": ["size", "polite"]},
+        ],
+    )
+    outputs = {name: {"output": "ok"} for name in "ab"}
+    result = await report(runtime, outputs, graders=())
+    assert (result.passed, result.unknown, list(result.graders)) == (1, 1, ["polite"])
+    with pytest.raises(BadInput, match="size neither passes nor fails"):
+        await report(runtime, outputs, graders=["size"])

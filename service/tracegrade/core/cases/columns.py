@@ -110,7 +110,8 @@ class ColumnMap:
         return row | mapped
 
     def check_all_met(self) -> None:
-        for key in sorted(self._unmet):
+        if self._unmet and self._seen:  # an empty file has a message of its own
+            key = min(self._unmet)
             source = self._sources[key]
             name = source if isinstance(source, str) else source.source
             raise BadInput(f"no row has {name!r} to map to `{key}`; the columns are {', '.join(self._seen)}")

@@ -12,6 +12,8 @@ from tracegrade.core.traces.embedded_json import parse_json
 from tracegrade.core.traces.limits import too_deep
 from tracegrade.core.traces.model import Trace
 
+TURN_UNREPORTED = "not recorded: a turn did not report its tool calls"
+
 _ONLY_OUTPUT = frozenset({"id", "output"})
 
 
@@ -24,6 +26,7 @@ class AnswerRecord(TypedDict, total=False):
     messages: Any
     tool_calls: Any
     documents: Any
+    gaps: Any
     duration_ms: Any
     error: Any
     error_message: Any
@@ -86,4 +89,7 @@ def reported_trace(record: AnswerRecord) -> Trace | None:
 
 def reports_tool_calls(record: AnswerRecord) -> bool:
     """Whether no calls in its trace means that none were made."""
+    gaps = record.get("gaps")
+    if isinstance(gaps, dict) and gaps.get("tool_calls") == TURN_UNREPORTED:
+        return False
     return record.get("tool_calls") not in (None, "") or bool(record.get("messages"))

@@ -29,8 +29,14 @@ def overall_outcome(verdicts: Collection[Verdict]) -> Outcome:
 
 
 class CaseGrader:
-    def __init__(self, graders: Mapping[str, Grader], for_all_cases: bool, redactor: Redactor) -> None:
-        self._graders = graders
+    def __init__(
+        self,
+        graders: Mapping[str, Grader],
+        for_all_cases: bool,
+        redactor: Redactor,
+        left_out: Collection[str] = (),
+    ) -> None:
+        self._graders, self._left_out = graders, left_out
         self._common = list(graders) if for_all_cases else None
         self._redactor = redactor
         self.waits_for_processes = any(
@@ -80,7 +86,9 @@ class CaseGrader:
         return [(grader, evidence.for_grader(grader)) for grader in graders if grader and grader.is_judge]
 
     def _names_for(self, case: Case) -> Sequence[str]:
-        return self._common or list(dict.fromkeys(case.get("graders") or ()))
+        return self._common or [
+            name for name in dict.fromkeys(case.get("graders") or ()) if name not in self._left_out
+        ]
 
     def _code_verdict(self, grader: Grader, trace: Trace) -> Verdict:
         verdict = grader.prepare(trace)

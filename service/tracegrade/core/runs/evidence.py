@@ -6,7 +6,7 @@ from tracegrade.core.cases.model import Case, case_trace, origin
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.values import as_text
 from tracegrade.core.redaction.redactor import Redactor
-from tracegrade.core.runs.answers import AnswerRecord, reports_tool_calls
+from tracegrade.core.runs.answers import TURN_UNREPORTED, AnswerRecord, reports_tool_calls
 from tracegrade.core.runs.model import CaseResult
 from tracegrade.core.traces.model import Message, Trace
 
@@ -54,9 +54,10 @@ class Evidence:
         trace = self._trace
         if not grader.details:
             return trace
-        gaps = {}
+        gaps = {name: why for name, why in trace.gaps.items() if why != TURN_UNREPORTED}
         # A judge is not shown an empty list, so it is misled only if the task is known to take tools.
-        if not reports_tool_calls(self._record) and (self._had_tool_calls or not grader.is_judge):
+        takes_tools = self._had_tool_calls or trace.tool_calls
+        if not reports_tool_calls(self._record) and (takes_tools or not grader.is_judge):
             gaps["tool_calls"] = "the target did not report its tool calls"
         if not trace.documents and self._record.get("documents") is None and not grader.is_judge:
             gaps["documents"] = "the target did not report its documents"
@@ -68,4 +69,4 @@ class Evidence:
             attributes = {
                 key: value for key, value in attributes.items() if key in own or key not in inherited
             }
-        return replace(trace, gaps=gaps | trace.gaps, attributes=attributes)
+        return replace(trace, gaps=gaps, attributes=attributes)

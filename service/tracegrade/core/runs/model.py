@@ -29,6 +29,7 @@ class RunSettings(Struct, kw_only=True):
     directory: str | None = None  # of a command
     outputs_version: str | None = None
     trials: int = 1  # of each case
+    left_out: list[str] = []  # graders that cases name, and that only measure or sort
 
 
 class Figure(Struct, kw_only=True):

@@ -12,7 +12,14 @@ from tracegrade.core.cases.conversation import Json, openai_messages
 from tracegrade.core.cases.model import Case, as_asked, case_trace, origin, session_turns
 from tracegrade.core.errors import BadInput
 from tracegrade.core.pipeline.sessions import merge_turns
-from tracegrade.core.runs.answers import Answer, AnswerRecord, Target, reported_trace, reports_tool_calls
+from tracegrade.core.runs.answers import (
+    TURN_UNREPORTED,
+    Answer,
+    AnswerRecord,
+    Target,
+    reported_trace,
+    reports_tool_calls,
+)
 from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.messages import ToolRequest, Turn, parse_turns
 from tracegrade.core.traces.model import ToolCall, Trace
@@ -91,9 +98,7 @@ async def _converse(application: Application, request: Json, turns: list[str]) -
     if all(reports_tool_calls(answer.record) for answer in answers):
         record["tool_calls"] = session["tool_calls"]
     else:
-        record["gaps"] = session["gaps"] | {
-            "tool_calls": "not recorded: a turn did not report its tool calls"
-        }
+        record["gaps"] = session["gaps"] | {"tool_calls": TURN_UNREPORTED}
     return _with_totals(Answer(cast(AnswerRecord, record)), answers)
 
 
