@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.recorded import recorded_cases
 from tests.support.spans import agent_spans, model_call, request, span, trace_id
 from tracegrade.core.config.pipeline import AssemblyConfig
 from tracegrade.core.pipeline.assembly import Arrival, Assembler
 from tracegrade.core.pipeline.parking import bring_back, reopen
 from tracegrade.core.reading.otlp.requests import decode_otlp
+from tracegrade.core.reading.payload import decode_payload
 from tracegrade.core.traces.limits import MAX_TRACE_SPANS
 from tracegrade.core.traces.model import Encoding, Fragment
 
@@ -122,6 +124,13 @@ def test_flags_and_kinds_are_read_from_json_too():
         closing_time(flags=769) == closing_time(flags="769") == closing_time(kind="SPAN_KIND_SERVER") == 120
     )
     assert closing_time(flags=[], kind={}) == 1800
+
+
+def test_every_recorded_trace_is_graded_within_two_minutes():
+    for case in recorded_cases():
+        fragments = [each for payload in case.requests for each in decode_payload(payload, None).fragments]
+        closed = assembler().step([at(0, *fragments)], 120)
+        assert [trace.closed for trace in closed] in (["complete"], ["rootless"]), case.expected["meta"]
 
 
 def test_with_parents_filtered_an_absent_local_parent_is_no_evidence():

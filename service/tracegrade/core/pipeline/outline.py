@@ -21,8 +21,8 @@ SPAN_ENCODINGS = (Encoding.SPAN_PROTOBUF, Encoding.SPAN_JSON)
 # OTLP's SpanFlags: whether the sender knows if the parent is remote, and whether it is.
 _HAS_IS_REMOTE, _IS_REMOTE = 0x100, 0x200
 _INBOUND_KINDS = frozenset({"2", "SPAN_KIND_SERVER", "5", "SPAN_KIND_CONSUMER"})
-# Given only a trace id, Langfuse makes up a local parent and marks the span below it.
-_ACTS_AS_ROOT = "langfuse.internal.as_root"
+# Langfuse marks a span whose local parent it made up, or does not export.
+_ROOT_MARKS = ("langfuse.internal.as_root", "langfuse.internal.is_app_root")
 
 
 class Outline(Struct, array_like=True, gc=False):
@@ -69,7 +69,7 @@ def _parent_place(fragment: Fragment, span: DialectSpan) -> ParentPlace:
     codec = json_encoding if fragment.encoding is Encoding.SPAN_JSON else protobuf_encoding
     links, _ = codec.parse("SpanIds", fragment.data)
     flags = int(links.flags) if str(links.flags).isdecimal() else 0
-    if flags & _IS_REMOTE or _ACTS_AS_ROOT in span.attributes:
+    if flags & _IS_REMOTE or any(key in span.attributes for key in _ROOT_MARKS):
         return "remote"
     if flags & _HAS_IS_REMOTE:
         return "local"
