@@ -1,7 +1,9 @@
 """What the cluster says of some topics: whether they exist, their ids and their partitions."""
 
 import asyncio
+import random
 from collections.abc import Sequence
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -18,7 +20,7 @@ from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16,
 from faststream.kafka import KafkaBroker
 from msgspec import Struct
 
-_ANSWER_SECONDS = 3
+_ANSWER_SECONDS = 5
 _BROKERS_TRIED = 3
 _NO_ID = bytes(16)
 
@@ -54,14 +56,18 @@ async def describe(broker: KafkaBroker, names: Sequence[str]) -> Layout:
 
 
 async def _ask_any_broker(broker: KafkaBroker, request: "_Metadata") -> Any:
-    """Each try goes to a broker picked at random, which may be the one that is down."""
-    for _ in range(_BROKERS_TRIED):
+    """The client would pick one at random, and so now and then the one that is down."""
+    admin = broker.config.admin_client
+    nodes = [each.nodeId for each in admin._client.cluster.brokers()]
+    failure: KafkaError = RequestTimedOutError()
+    for node in random.sample(nodes, min(len(nodes), _BROKERS_TRIED)) or [None]:
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
-                return await broker.config.admin_client._send_request(request)
-        except (KafkaError, TimeoutError) as error:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    return await admin._send_request(request, node)
+        except KafkaError as error:
             failure = error
-    raise failure if isinstance(failure, KafkaError) else RequestTimedOutError()
+    raise failure
 
 
 def _topic_fields(answer: Any) -> tuple[str, ...]:

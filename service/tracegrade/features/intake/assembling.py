@@ -8,12 +8,13 @@ from aiokafka import TopicPartition
 from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.store.checkpoints import claim
-from tracegrade.adapters.store.sources import source_progress
+from tracegrade.adapters.store.sources import clear_start_offset, source_progress
 from tracegrade.core.pipeline.assembly import Arrival
 from tracegrade.core.pipeline.clock import LogClock, Watermarks, source_name
 from tracegrade.core.pipeline.topic_batches import read_batch
 from tracegrade.features.intake import metrics
-from tracegrade.features.intake.group import GroupMember, OwnedPartition
+from tracegrade.features.intake.group import GroupMember
+from tracegrade.features.intake.partition import OwnedPartition
 from tracegrade.features.intake.progress import StreamProgress
 from tracegrade.features.intake.recorder import Recorder
 from tracegrade.features.intake.streams import Reading, Streams
@@ -46,6 +47,8 @@ class PartitionAssembler(GroupMember):
         end = (await self.consumer.end_offsets([partition]))[partition]
         if checkpoint.resume is None and not self._rekeyed:
             checkpoint.resume = await self.starting_offset(partition)
+        else:
+            await clear_start_offset(self.runtime.db, checkpoint.stream)  # it must not take effect later
         if checkpoint.resume is None or checkpoint.resume > end:  # or the log was cut short
             checkpoint.resume, checkpoint.high_water = earliest, None
         progress = StreamProgress(checkpoint, self.runtime.config.assembly)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,58 +14,22 @@ from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.kafka.consumer import POLL_MS, group_consumer, keep_membership
 from tracegrade.adapters.store.sources import clear_start_offset, start_offset
-from tracegrade.core.pipeline.clock import LogClock, latest_times, source_name
-from tracegrade.core.traces.model import Rejection
+from tracegrade.core.pipeline.clock import latest_times, source_name
 from tracegrade.features.intake import metrics
-from tracegrade.features.intake.source_records import SourceReader
+from tracegrade.features.intake.partition import KAFKA_TIMEOUT, OwnedPartition
 from tracegrade.features.intake.topics import TopicWatch
 from tracegrade.features.loops import Blocked, Every, Interrupted, rest
 from tracegrade.features.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
-KAFKA_TIMEOUT = 60
 PATIENCE_SECONDS = 60  # with a rebalance, a partition's leader or another consumer
 _TURN_BYTES = 10 * 2**20
 _RECORD_OVERHEAD = 1000
-_LOG_APPEND_TIME = 1
-# With no answer from the broker for this long, producers were cut off too and need time to retry.
-_OUTAGE_SECONDS = 5
 # The first turns after a failure succeed anyway, before the replay reaches what failed.
 _RECOVERY_SECONDS = 5
 
 Fetched = Mapping[TopicPartition, Sequence[ConsumerRecord]]
-
-
-class OwnedPartition:
-    """A partition that this member has claimed."""
-
-    def __init__(self, partition: TopicPartition, offset: int, *, is_source: bool) -> None:
-        self.partition = partition
-        self.reader = SourceReader() if is_source else None
-        self.name = source_name(*partition)
-        self.fetched_to = offset
-        self.clock = LogClock()
-        self.records: Sequence[ConsumerRecord] = ()  # of the latest poll
-        self.times: list[float] = []  # when each of them arrived, by `clock`
-        self.undated: Sequence[
-            ConsumerRecord
-        ] = ()  # their timestamps jump, and later records must confirm it
-        self.rejections: list[Rejection] = []
-        self.frozen_until = 0.0  # after an outage, the clock waits for producers to retry
-        self.interrupted = False  # the broker has just come back
-        self.heard_at = time.monotonic()
-
-    @property
-    def offset(self) -> int:
-        """The first that has not been handed to `process`."""
-        if self.undated:
-            return int(self.undated[0].offset)
-        held_at = self.reader.held_at if self.reader else None
-        return self.fetched_to if held_at is None else held_at
-
-    def position(self, record: ConsumerRecord) -> str:
-        return f"{self.name}@{record.offset}"
 
 
 class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
@@ -77,7 +42,6 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         self.broker = broker
         self.watch = watch
         self.topics = topics
-        self.has_joined = False
         self.owned: dict[TopicPartition, OwnedPartition] = {}
         self._group = group
         self._turning = asyncio.Lock()
@@ -86,7 +50,8 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         self._rebalancing_since: float | None = time.monotonic()
         self._unclaimed: set[TopicPartition] = set()
         self._answered_at: dict[TopicPartition, float] = {}  # outlives a rebalance, which an outage brings
-        self._failed_at: float | None = None
+        self._joined_at = math.inf
+        self._failed_at = -math.inf
         self._housekeeping = Every(1)
         self._turn_records = 8
 
@@ -105,6 +70,11 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
     @abstractmethod
     def forget(self) -> None:
         """Drop whatever was built from the owned partitions."""
+
+    @property
+    def is_settled(self) -> bool:
+        """It has been in its group for longer than a consumer whose polls fail would be."""
+        return time.monotonic() - self._joined_at > _RECOVERY_SECONDS
 
     def obstacle(self) -> Blocked | None:
         """What holds this kind of member back, though its turns succeed."""
@@ -151,7 +121,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
     def _report_progress(self) -> None:
         if obstacle := self._obstacle_in_kafka() or self.obstacle():
             self.runtime.pulses.blocked(self._group, obstacle)
-        elif self._failed_at is None or time.monotonic() - self._failed_at > _RECOVERY_SECONDS:
+        elif time.monotonic() - self._failed_at > _RECOVERY_SECONDS:
             self.runtime.pulses.progressed(self._group)
 
     def _obstacle_in_kafka(self) -> Blocked | None:
@@ -197,7 +167,8 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
             self._unclaimed = set()
 
     async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        self._unclaimed, self._rebalancing_since, self.has_joined = set(assigned), None, True
+        self._unclaimed, self._rebalancing_since = set(assigned), None
+        self._joined_at = min(self._joined_at, time.monotonic())
         logger.info(
             "assigned", extra={"group": self._group, "partitions": sorted(source_name(*p) for p in assigned)}
         )
@@ -215,7 +186,7 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
     async def _turn(self, fetched: Fetched) -> None:
         async with self._turning:
             for owned in self.owned.values():
-                await self._receive(owned, fetched.get(owned.partition, ()))
+                await owned.receive(self.runtime.config, fetched.get(owned.partition, ()))
             if self._unclaimed or any(self._is_past_the_check(owned) for owned in self.owned.values()):
                 await self.watch.check()
             # What was fetched for an unclaimed partition is read again after the seek.
@@ -235,70 +206,12 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         async with asyncio.timeout(KAFKA_TIMEOUT):
             offset = await self.claim(partition)
         is_source = partition.topic in self.runtime.config.kafka.source_topics
-        self.owned[partition] = OwnedPartition(partition, offset, is_source=is_source)
+        self.owned[partition] = OwnedPartition(
+            partition, offset, self.consumer, self.watch, self._answered_at, is_source=is_source
+        )
         self.consumer.seek(partition, offset)
         self.consumer.resume(partition)
         self._unclaimed.discard(partition)
-
-    async def _receive(self, owned: OwnedPartition, fetched: Sequence[ConsumerRecord]) -> None:
-        partition, now = owned.partition, time.time()
-        owned.records, owned.times, owned.rejections, owned.interrupted = (), [], [], False
-        async with asyncio.timeout(KAFKA_TIMEOUT):
-            position = await self.consumer.position(partition)
-            resumed_at = fetched[0].offset if fetched else position
-            if resumed_at != owned.fetched_to:  # transaction markers leave gaps too
-                await self._notice_loss(owned, resumed_at)
-        owned.fetched_to = position
-        if fetched or partition in self.consumer.paused():
-            owned.heard_at = time.monotonic()
-        more = position < (self.consumer.highwater(partition) or 0)
-        if owned.reader:
-            fetched, again_from = owned.reader.admit(self.runtime.config, fetched, more=more)
-            if again_from is not None:
-                self.consumer.seek(partition, again_from)
-                owned.fetched_to = again_from
-                owned.undated = [record for record in owned.undated if record.offset < again_from]
-                return
-        if (records := [*owned.undated, *fetched]) and (fetched or not more):
-            stamps = [(record.timestamp or 0) / 1000 for record in records]
-            trusted = records[0].timestamp_type == _LOG_APPEND_TIME
-            owned.times = owned.clock.stamp(stamps, now, trusted=trusted, more=more)
-            owned.records, owned.undated = records[: len(owned.times)], records[len(owned.times) :]
-        self._follow_wall_clock(owned, now)
-
-    def _follow_wall_clock(self, owned: OwnedPartition, now: float) -> None:
-        """A partition that has been read to its end has no record to tell the time by."""
-        partition = owned.partition
-        answered = (self.consumer.last_poll_timestamp(partition) or 0) / 1000
-        previous = self._answered_at.get(partition, answered)
-        if answered:
-            self._answered_at[partition] = answered
-        if answered <= previous:
-            return
-        owned.heard_at = time.monotonic()
-        if answered - previous > _OUTAGE_SECONDS:
-            owned.frozen_until = now + self.runtime.config.assembly.quiet
-            owned.interrupted = True
-        # The latest answer was made after the previous one arrived, however long this process then stood still.
-        at_end = not owned.undated and owned.fetched_to >= self.consumer.highwater(partition)
-        if at_end and now >= owned.frozen_until:
-            owned.clock.catch_up(previous)
-
-    async def _notice_loss(self, owned: OwnedPartition, resumed_at: int) -> None:
-        if resumed_at < owned.fetched_to:
-            await self.watch.check()  # most likely the topic was made anew
-            reason = (
-                "the log was cut short or replaced; it is read again, and what it no longer holds is lost"
-            )
-        else:
-            earliest = (await self.consumer.beginning_offsets([owned.partition]))[owned.partition]
-            if earliest <= owned.fetched_to:
-                return
-            reason = (
-                f"Kafka deleted {earliest - owned.fetched_to} records before they were read; keep them longer"
-            )
-        logger.error(reason, extra={"partition": owned.name})
-        owned.rejections.append(Rejection(f"{owned.name}@{owned.fetched_to}", reason))
 
     async def _commit_offsets(self) -> None:
         offsets = {

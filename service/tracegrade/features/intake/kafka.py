@@ -72,9 +72,8 @@ class KafkaTransport:
                 task.cancel()
 
     async def _look_at_topics(self) -> TopicWatch:
-        await take_ownership(
-            self._runtime, self.broker
-        )  # it makes our own topics again, if they were deleted
+        # This makes our own topics again, if they were deleted.
+        await take_ownership(self._runtime, self.broker)
         watch = TopicWatch(self._runtime, self.broker)
         await watch.begin()
         if own := set(watch.missing) - set(self._config.source_topics):
@@ -104,7 +103,7 @@ class KafkaTransport:
             except (KafkaError, *OUTAGES) as error:
                 pulses.blocked("consumer", error)
             else:
-                if all(member.has_joined for member in members):
+                if all(member.is_settled for member in members):
                     pulses.progressed("consumer")
             await rest(stop, _CHECK_SECONDS)
 

@@ -18,7 +18,8 @@ from tracegrade.core.pipeline.clock import LogClock, source_name
 from tracegrade.core.pipeline.fragment_batch import Packer
 from tracegrade.core.pipeline.topic_batches import heartbeat, read_batch
 from tracegrade.core.traces.model import Decoded
-from tracegrade.features.intake.group import KAFKA_TIMEOUT, PATIENCE_SECONDS, GroupMember, OwnedPartition
+from tracegrade.features.intake.group import PATIENCE_SECONDS, GroupMember
+from tracegrade.features.intake.partition import KAFKA_TIMEOUT, OwnedPartition
 from tracegrade.features.intake.topics import TopicWatch
 from tracegrade.features.loops import Blocked, Every
 from tracegrade.features.runtime import Runtime
