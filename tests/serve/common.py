@@ -29,7 +29,7 @@ def graded(service, passed, failed, unknown=0):
     """Waits for exactly these verdicts."""
 
     def reached():
-        assert counts(service) == {"no-apology": (passed, failed, unknown, 0)}
+        assert (found := counts(service)) == {"no-apology": (passed, failed, unknown, 0)}, found
         return True
 
     eventually(reached, every=0.3)
