@@ -85,7 +85,7 @@ async def test_an_undone_label_takes_its_case_back(graded, model_server):
     for name in questions:
         await add_label(runtime, name, "fail", None, FIRST)
     assert await harvested() == ["a", "b", "c"]
-    await edit_cases(runtime.db, runtime.redactor, "hard", ["c"], {"expected": "In three days."}, SECOND)
+    await edit_cases(runtime, "hard", ["c"], {"expected": "In three days."}, SECOND)
     await add_label(runtime, "a", "pass", None, FIRST)
     for name in "bc":
         await remove_label(runtime, name, None, FIRST)
