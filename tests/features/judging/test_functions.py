@@ -25,6 +25,10 @@ def test_a_function_that_calls_a_model_is_sampled_and_sees_redacted_text(cli, tm
     (tmp_path / "traces.jsonl").write_text("\n".join(map(json.dumps, records)))
     cli("try", "asks", "traces.jsonl", "--dry-run")
     assert not (tmp_path / "seen").exists()
+    tried = json.loads(cli("try", "asks", "traces.jsonl", "--limit", 3, "--json").stdout)["results"]
+    assert [each["score"] for each in tried] == [0.75] * 3
+    assert "kim" not in (tmp_path / "seen").read_text()
+    (tmp_path / "seen").unlink()
 
     cli("ingest", "traces.jsonl")
     seen = (tmp_path / "seen").read_text().splitlines()

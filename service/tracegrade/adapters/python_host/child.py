@@ -85,9 +85,9 @@ def main() -> None:
     reply(None)
     for line in requests:
         signal.setitimer(signal.ITIMER_REAL, plan["timeout"])
-        cpu_before = time.process_time()
+        began, cpu_before = time.monotonic(), time.process_time()
         try:
             returned = call(function, msgspec.json.decode(line))
         except BaseException as raised:
             returned = {"error": describe(raised, plan["file"])}
-        reply([returned, time.process_time() - cpu_before])
+        reply([returned, time.monotonic() - began, time.process_time() - cpu_before])

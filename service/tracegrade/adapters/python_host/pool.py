@@ -71,15 +71,15 @@ class FunctionPool:
 
     def _call(self, request: bytes) -> Returned:
         process = self._process()
-        grown_before, began = process.grown, monotonic()
+        grown_before = process.grown
         try:
-            returned, cpu_seconds = process.call(request)
+            returned, seconds, cpu_seconds = process.call(request)
         except OutOfMemory:
             if grown_before < self._plan.memory / 2:
                 raise
             return self._call(request)  # earlier calls leaked most of it, so this trace is not to blame
         with self._turns:
-            self._adapt(monotonic() - began, cpu_seconds, process.resident)
+            self._adapt(seconds, cpu_seconds, process.resident)
             if len(self._idle) + self._busy <= self._width:
                 self._idle.append(process)
         return returned

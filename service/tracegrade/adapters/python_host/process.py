@@ -20,7 +20,7 @@ _IMPORT_SECONDS = 30.0
 _GRACE_SECONDS = 1.0  # the child ends itself at the limit; this is for one that has disarmed its timer
 _MEMORY_CHECK_SECONDS = 0.02
 
-_decode_reply = msgspec.json.Decoder(tuple[Returned, float]).decode
+_decode_reply = msgspec.json.Decoder(tuple[Returned, float, float]).decode
 
 
 class Ended(Exception):
@@ -78,8 +78,8 @@ class FunctionProcess:
     def grown(self) -> int:
         return self.resident - self._imported
 
-    def call(self, request: bytes) -> tuple[Returned, float]:
-        """What the function returned, and the CPU seconds that it took. Raises Ended."""
+    def call(self, request: bytes) -> tuple[Returned, float, float]:
+        """What the function returned, and the seconds and CPU seconds that it took. Raises Ended."""
         plan, began = self._plan, monotonic()
         self._send(request)
         answered = False
