@@ -24,7 +24,7 @@ from bench.drift_streams import ALL_FOUR, Change, Traffic, Verdicts, generate, p
 from tracegrade.core.stats.drift.baseline import DAY
 from tracegrade.core.stats.drift.detector import AlertChange, DriftDetector, Kind
 
-SEED = 90_003
+SEED = 90_013
 YEAR = 365 * DAY
 FACTORS = 1.5, 2.0, 4.0
 PUBLIC = Path(__file__).resolve().parents[2] / "shared" / "public"

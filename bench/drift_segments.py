@@ -1,6 +1,6 @@
 """Alerts and causes on the "all four" stream with 40 tenants and two more fields.
 
-    python -m bench.drift_segments [--seed N] [--runs N] [--days N] [--sliceline]
+    python -m bench.drift_segments {steady,changes,promotions} [--runs N] [--sliceline]
 
 Each run starts cold, and changes branch off it from its second week on. Totals are printed after each run.
 """
@@ -8,13 +8,13 @@ Each run starts cold, and changes branch off it from its second week on. Totals 
 import argparse
 import json
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from bench.drift import YEAR, delay, fork, pages, summary
+from bench.drift import YEAR, delay, fork, pages, summary, times
 from bench.drift_streams import FIELDS, TENANTS, Change, Verdicts, cell_of, generate
 from bench.peers.environments import SLICELINE
 from tracegrade.core.stats.causes.search import find_cause
@@ -22,7 +22,7 @@ from tracegrade.core.stats.causes.units import Unit
 from tracegrade.core.stats.drift.baseline import DAY
 from tracegrade.core.stats.drift.detector import DriftDetector
 
-SEED = 90_001
+SEED = 90_011
 LOOK_BACK = 3 * DAY
 LATER = 360  # minutes after firing, when the cause is read a second time
 
@@ -55,10 +55,10 @@ def units(verdicts: Verdicts) -> list[Unit]:
 class Results:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.minutes = self.false_alarms = 0
         self.delays: defaultdict[str, list[float]] = defaultdict(list)
         self.right: defaultdict[tuple[str, str], list[bool]] = defaultdict(list)
-        self.planted: dict[str, tuple[str, str, dict[str, str]]] = {}
+        self.planted: list[tuple[str, dict[str, str]]] = []
+        self.rival: defaultdict[tuple[str, str], list[bool]] = defaultdict(list)
 
     def branch(
         self, name: str, change: Change, detector: DriftDetector, past: Verdicts, day: Verdicts
@@ -80,52 +80,70 @@ class Results:
         for when, end in ("on firing", incident.fired + 1), ("six hours on", incident.fired + LATER):
             after = between(incident.started, end)
             self.right[name, when].append((find_cause(before, after).cause or {}) == dict(change.part))
-            key = str(len(self.planted))
-            self.planted[key] = name, when, dict(change.part)
-            attributes = [list(unit.attributes.values()) for unit in after]
-            failed = [float(unit.outcome) for unit in after]
-            np.savez_compressed(self.folder / key, fields=day.fields, attributes=attributes, failed=failed)
+        path = self.folder / str(len(self.planted))
+        self.planted.append((name, dict(change.part)))
+        attributes = [list(unit.attributes.values()) for unit in after]
+        np.savez(
+            path, fields=day.fields, attributes=attributes, failed=[float(unit.outcome) for unit in after]
+        )
+
+    def ask_sliceline(self) -> None:
+        """About the incidents since it was last asked, each as it stood six hours on."""
+        for alpha, slices in json.loads(SLICELINE.run("sliceline_search.py", self.folder)).items():
+            for number, found in slices.items():
+                name, part = self.planted[int(number)]
+                self.rival[name, f"by SliceLine at alpha {alpha}"].append(found == part)
+        for path in self.folder.iterdir():
+            path.unlink()
 
     def show(self) -> None:
-        print(f"\n{self.false_alarms} false alarms in {self.minutes / YEAR:.2f} years")
         for name, delays in self.delays.items():
-            named = [
-                f"{sum(right)}/{len(right)} {when}" for (of, when), right in self.right.items() if of == name
-            ]
-            print(f"  {name}: {summary(delays)}; cause right in {', '.join(named) or '-'}", flush=True)
-
-    def show_sliceline(self) -> None:
-        for alpha, found in json.loads(SLICELINE.run("sliceline_search.py", self.folder)).items():
-            right: Counter[tuple[str, str]] = Counter()
-            for key, (name, when, part) in self.planted.items():
-                right[name, when] += found[key] == part
-            print(f"SliceLine, alpha {alpha}:")
-            for (name, when), count in right.items():
-                print(f"  {name}, {when}: {count}/{len(self.right[name, when])}")
+            scores = (self.right | self.rival).items()
+            named = [f"{sum(right)}/{len(right)} {how}" for (of, how), right in scores if of == name]
+            print(f"{name}: {summary(delays)}; cause right in {', '.join(named) or '-'}", flush=True)
 
 
-def one_run(results: Results, seed: tuple[int, int], minutes: int, every: int) -> None:
-    steady, detector, done = generate(TENANTS, minutes, seed), DriftDetector(), 0
-    rng = np.random.default_rng(seed)
-    for start in range(7 * DAY, minutes - 2 * DAY, every * DAY + 317) if every else ():
-        results.false_alarms += pages(detector, steady.between(done, start))
-        done = start
-        if not detector.incidents:
-            for name, change in changes(rng).items():
-                day = generate(TENANTS, minutes, seed, change).between(start, start + DAY + LATER)
-                results.branch(name, change, detector, steady, day)
-    results.false_alarms += pages(detector, steady.between(done, minutes))
-    results.minutes += minutes
+def steady(runs: int) -> None:
+    """False alarms, and doublings that last a day."""
+    minutes, false_alarms, delays = YEAR // 4, 0, []
+    for run in range(runs):
+        seed, detector, done = (SEED, 0, run), DriftDetector(), 0
+        calm, doubled = generate(TENANTS, minutes, seed), generate(TENANTS, minutes, seed, times(2))
+        for start in range(7 * DAY, minutes - DAY, 3 * DAY + 317):
+            false_alarms += pages(detector, calm.between(done, start))
+            done = start
+            delays.append(delay(detector, doubled.between(start, start + DAY), start))
+        false_alarms += pages(detector, calm.between(done, minutes))
+        print(f"{false_alarms} false alarms in {(run + 1) / 4} years; x2: {summary(delays)}", flush=True)
 
 
-def promotions(seed: int, trials: int) -> None:
+def planted(runs: int, sliceline: bool) -> None:
+    minutes = 21 * DAY
+    with tempfile.TemporaryDirectory() as folder:
+        results = Results(Path(folder))
+        for run in range(runs):
+            seed, detector, done = (SEED, 1, run), DriftDetector(), 0
+            calm, rng = generate(TENANTS, minutes, seed), np.random.default_rng(seed)
+            for start in range(7 * DAY, minutes - 2 * DAY, DAY + 317):
+                pages(detector, calm.between(done, start))
+                done = start
+                for name, change in () if detector.incidents else changes(rng).items():
+                    day = generate(TENANTS, minutes, seed, change).between(start, start + DAY + LATER)
+                    results.branch(name, change, detector, calm, day)
+            if sliceline:
+                results.ask_sliceline()
+            print(f"\nAfter run {run + 1}:")
+            results.show()
+
+
+def promotions(trials: int) -> None:
     """A version that fails four times as often has a tenth of the traffic from the start, and then all."""
     for hours in 3, 48:
         start, delays = hours * 60, defaultdict(list)
         share = lambda minute, start=start: np.where(minute < start, 0.1, 1.0)  # noqa: E731
         change = Change(factor=constant(4), canary=share, part=(("version", "v2"),))
         for trial in range(trials):
-            verdicts = generate(TENANTS, start + DAY, (seed, hours, trial), change)
+            verdicts = generate(TENANTS, start + DAY, (SEED, 2, hours, trial), change)
             for fields in (), ("version",), TENANTS.fields:
                 stream, detector = replace(verdicts, fields=fields), DriftDetector()
                 pages(detector, stream.between(0, start))
@@ -139,22 +157,16 @@ def promotions(seed: int, trials: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seed", type=int, default=SEED)
-    parser.add_argument("--runs", type=int, default=6)
-    parser.add_argument("--days", type=int, default=91, help="in each run")
-    parser.add_argument("--every", type=int, default=7, help="days between branches; 0 for none")
-    parser.add_argument("--promotions", type=int, default=30)
+    parser.add_argument("part", choices=["steady", "changes", "promotions"])
+    parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--sliceline", action="store_true", help="installs it in an environment of its own")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        results = Results(Path(folder))
-        for run in range(options.runs):
-            one_run(results, (options.seed, run), options.days * DAY, options.every)
-            results.show()
-        if options.sliceline:
-            results.show_sliceline()
-    if options.promotions:
-        promotions(options.seed, options.promotions)
+    if options.part == "steady":
+        steady(options.runs)
+    elif options.part == "changes":
+        planted(options.runs, options.sliceline)
+    else:
+        promotions(options.runs)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ _THRESHOLD = 9.7
 _SHORT_WINDOW_PENALTY = 0.95  # for each factor of e by which a window is shorter than a block
 _SHORTEST_WINDOW = 10  # minutes
 # A series' first hours are spared this: they offer few chances of a false alarm, and evidence is scarce.
-_MATURITY_PENALTY = 1.0
+_MATURITY_PENALTY = 1.3
 
 _MIX_MINUTES = 60
 _LEAST_SWING = 1.05  # a field whose mix moves the rate less than this is not allowed for
@@ -116,7 +116,8 @@ class Baseline(Struct):
         """Whether a segment has next to no history for its present size. It is then held to the whole's."""
         assert self.learned is not None
         size = self.factors.get(name, {}).get(value, (1.0, 0.0))[1]
-        if size * self.pooled_rate >= _NEWCOMER_HISTORY:
+        # In a series' first hours, a segment that was there and grows may only be swinging in.
+        if size * self.pooled_rate >= _NEWCOMER_HISTORY or (size and self.learned.minutes < DAY / 2):
             return False
         return window.size * self.learned.weight >= _NEWCOMER_GROWTH * size * window.weight
 

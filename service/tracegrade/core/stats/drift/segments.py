@@ -10,7 +10,7 @@ from tracegrade.core.stats.drift.swings import DAY
 from tracegrade.core.stats.drift.watch import Watch
 from tracegrade.core.stats.drift.window_counts import WindowCounts
 
-_ALLOWANCE = 0.4  # of false alarms for all segments together, where the whole has 1
+_ALLOWANCE = 0.3  # of false alarms for all segments together, where the whole has 1
 
 # A firing segment has gone once it would have had this many verdicts, and has had under a twentieth of them.
 _GONE_VERDICTS = 100
