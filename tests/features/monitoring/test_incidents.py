@@ -94,8 +94,8 @@ async def test_a_small_segment_of_a_further_field_is_named_from_the_counts_alone
 async def test_a_large_sample_of_profiles_is_read_in_part_and_weighted(runtime, tmp_path):
     for hour in range(4):
         await ingest_rows(runtime, tmp_path, traffic(START // 60 * 60 + hour * 60, [0.05] * 10))
-    size = await runtime.db.fetchval("SELECT sum(octet_length(units)) FROM profiles")
-    found = await profiled_verdicts(runtime.db, "support", 0, time.time(), max_bytes=size * 2 // 3)
+    size = await runtime.db.fetchval("SELECT sum(octet_length(units) - 150) FROM profiles")
+    found = await profiled_verdicts(runtime.db, "support", 0, time.time(), max_bytes=size * 3 // 4)
     assert (len(found), sum(verdict.weight for verdict in found)) == (200, 400)
 
 

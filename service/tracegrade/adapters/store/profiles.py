@@ -10,6 +10,7 @@ from tracegrade.core.pipeline.blocks import pack, unpack
 from tracegrade.core.pipeline.effects import ProfiledVerdict
 
 _ROW_VERDICTS = 2000
+_ROW_OVERHEAD = 150  # bytes that a row takes however few verdicts it holds, and that cost little to read
 _VERDICTS = msgspec.msgpack.Decoder(list[ProfiledVerdict])
 
 
@@ -39,11 +40,13 @@ async def profiled_verdicts(
     Past about `max_bytes` as stored, an even share of the batches is read, and the weights make up for it.
     """
     rows = await db.fetch(
-        """SELECT units, stride FROM (
-               SELECT ctid AS place, row_number() OVER (ORDER BY hour, ctid) AS number,
-                      1 + sum(octet_length(units)) OVER () / $4 AS stride
-               FROM profiles WHERE monitor = $1 AND hour BETWEEN $2 AND $3) batches
-           JOIN profiles ON ctid = place WHERE (number - 1) % stride = 0 ORDER BY number""",
+        f"""WITH batches AS (
+                SELECT ctid AS place, row_number() OVER (ORDER BY hour, ctid) AS number,
+                       1 + sum(greatest(octet_length(units) - {_ROW_OVERHEAD}, 20)) OVER () / $4 AS stride
+                FROM profiles WHERE monitor = $1 AND hour BETWEEN $2 AND $3)
+            SELECT units, (SELECT stride FROM batches LIMIT 1) FROM profiles
+            WHERE ctid = ANY(ARRAY(SELECT place FROM batches WHERE (number - 1) % stride = 0))
+            ORDER BY hour, ctid""",
         monitor,
         int(since // 3600),
         int(until // 3600),

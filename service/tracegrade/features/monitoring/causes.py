@@ -19,7 +19,7 @@ EXAMPLES = 10  # trace ids in an incident
 
 _LOOK_BACK = 3 * DAY  # or three times the incident's length, if that is more
 _MAX_NEW_VALUES = 5
-_PROFILE_BYTES = 2**20  # read for each side, compressed
+_PROFILE_BYTES = 2 * 2**20  # read for each side, compressed
 
 
 class Evidence(Protocol):
