@@ -123,9 +123,9 @@ def test_openllmetrys_langchain_tool():
 
 
 def test_cached_tokens_are_input():
-    openlit = chat("Q", "A", **{"gen_ai.usage.cache_read.input_tokens": 90})
+    openlit = chat("Q", "A", (60, 2), **{"gen_ai.usage.cache_read.input_tokens": 40})
     assert read(span(1, openlit, scope="openlit.instrumentation.anthropic")).input_tokens == 100
-    assert read(span(1, openlit)).input_tokens == 10
+    assert read(span(1, openlit)).input_tokens == 60
     usage = '{"input": 10, "input_cached_tokens": 90, "output": 2, "total": 102}'
     trace = read(
         span(1, {"langfuse.observation.type": "generation", "langfuse.observation.usage_details": usage})

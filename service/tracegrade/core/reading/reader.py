@@ -1,21 +1,17 @@
 """Reads the fragments of one trace into what graders see."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
 from operator import attrgetter
-from typing import Any
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
-from tracegrade.core.reading.dialects import GENAI, PLAIN, dialect_of
+from tracegrade.core.reading.dialects import LANGFUSE, LANGFUSE_TRACE
 from tracegrade.core.reading.dialects.base import DialectSpan
-from tracegrade.core.reading.otlp import json_encoding as otlp_json
-from tracegrade.core.reading.otlp import protobuf_encoding as otlp_protobuf
-from tracegrade.core.reading.span import Origin
-from tracegrade.core.reading.spans.calls import ModelCall, ancestors, find_calls, main_calls
+from tracegrade.core.reading.spans.answering import is_verdict, main_calls
+from tracegrade.core.reading.spans.calls import ModelCall, ancestors, find_calls
 from tracegrade.core.reading.spans.details import (
     Transcripts,
     fill_documents,
@@ -24,19 +20,20 @@ from tracegrade.core.reading.spans.details import (
 )
 from tracegrade.core.reading.spans.exchange import fill_input, fill_output
 from tracegrade.core.reading.spans.gaps import LengthLimit, why_missing
+from tracegrade.core.reading.spans.mapping import SpanMapping
+from tracegrade.core.reading.spans.parsing import parse_spans
 from tracegrade.core.reading.spans.tools import fill_tool_calls, read_tool, tool_spans
-from tracegrade.core.traces.model import DETAILS, USAGE, Encoding, Fragment, Trace
+from tracegrade.core.reading.spans.unread import Unread
+from tracegrade.core.traces.gaps import ONLY_CHECKED
+from tracegrade.core.traces.model import DETAILS, USAGE, Fragment, Trace
 
 OWN_SCOPE = "tracegrade"
 _ANSWERING_KINDS = frozenset({"llm", "agent", "chain"})
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
-_SPAN_PROTOBUF, _SPAN_JSON = Encoding.SPAN_PROTOBUF, Encoding.SPAN_JSON
 _by_start = attrgetter("start", "id")
-_read_origin = lru_cache(maxsize=256)(msgspec.json.Decoder(Origin).decode)
-_read_record = msgspec.json.Decoder(Trace).decode
 
 
-class _UnitSpans(msgspec.Struct, gc=False):
+class UnitSpans(Struct, gc=False):
     """What one unit is read from: a whole trace, or one span."""
 
     spans: list[DialectSpan]
@@ -44,18 +41,32 @@ class _UnitSpans(msgspec.Struct, gc=False):
     enclosing: list[DialectSpan]  # the LLM work on that line, without the call itself
     calls: list[ModelCall]
     main: list[ModelCall]  # those of the conversation with the user; the last one answered
+    doubt: str | None = None  # why that one may not have
+    input_source: DialectSpan | None = None
+    output_source: DialectSpan | None = None
 
 
-def read_trace(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS) -> Trace:
+def read_trace(
+    fragments: Sequence[Fragment], details: frozenset[str] = DETAILS, mapping: SpanMapping | None = None
+) -> Trace:
     """The fragments may come in any order. Of DETAILS, only the fields named are filled."""
+    return read_with_spans(fragments, details, mapping)[0]
+
+
+def read_with_spans(
+    fragments: Sequence[Fragment], details: frozenset[str], mapping: SpanMapping | None
+) -> tuple[Trace, UnitSpans | None]:
+    """The trace, and the spans that it was read from if it holds LLM work."""
     spans = parse_spans(fragments)
     if isinstance(spans, Trace):
-        return spans
+        return spans, None
     if not spans:  # log records alone: their spans are late, or were sampled away
-        return Trace(trace_id=fragments[0].trace_id)
+        return Trace(trace_id=fragments[0].trace_id), None
     ordered = sorted(spans.values(), key=_by_start)
+    if mapping:
+        mapping.mark_tools(ordered)
     calls = find_calls(spans)
-    main = main_calls(calls, spans)
+    main, doubt = main_calls(calls, spans)
     focus = main[-1].spans[0] if main else _outermost_work(ordered, spans)
     line = [*ancestors(focus, spans), focus]
     root = line[0]
@@ -68,22 +79,32 @@ def read_trace(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS)
     trace.service = root.origin.service
     trace.session_id, trace.user_id = _identities(ordered)
     enclosing = [span for span in line if span.kind and (span is not focus or not main)]
-    # A tool or retriever whose caller is absent is a piece of someone else's trace.
-    is_work = focus.kind in _ANSWERING_KINDS or (focus.kind in ("tool", "retriever") and not root.parent_id)
-    if is_work and (main or not focus.dialect.is_housekeeping(focus)) and not _is_exempt(ordered):
-        trace.kind = enclosing[0].kind if enclosing else focus.kind
-        _fill_unit(trace, _UnitSpans(ordered, line, enclosing, calls, main), LengthLimit(ordered), details)
+    declared = _declared(ordered, line, mapping)
+    run = None
+    is_exempt = _is_exempt(ordered)
+    if not is_exempt and (declared or _is_work(focus, root)):
+        trace.kind = (enclosing[0].kind if enclosing else focus.kind) or "chain"
+        around = declared + (enclosing if enclosing or main else [focus])
+        run = UnitSpans(ordered, line, around, calls, main, doubt)
+        _fill_unit(trace, run, LengthLimit(ordered), details, Unread(mapping))
+    elif not is_exempt and focus.kind is None:
+        Unread(mapping).unknown_work(trace, ordered)
     if "attributes" in details:
-        trace.attributes = read_attributes(ordered)
-    return trace
+        trace.attributes = read_attributes(ordered, mapping.content_keys if mapping else ())
+    return trace, run
 
 
-def read_spans(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS) -> list[Trace]:
+def read_spans(
+    fragments: Sequence[Fragment], details: frozenset[str] = DETAILS, mapping: SpanMapping | None = None
+) -> list[Trace]:
     """Each span as a unit of its own, in the order they started. A call recorded twice is given once."""
     spans = parse_spans(fragments)
     if isinstance(spans, Trace):
         return [spans]
     ordered = sorted(spans.values(), key=_by_start)
+    if mapping:
+        mapping.mark_tools(ordered)
+    unread = Unread(mapping)
     identities = _identities(sorted(ordered, key=lambda span: bool(span.parent_id)))
     calls = {call.spans[0].id: call for call in find_calls(spans)}
     tools = {span.id for span in tool_spans(ordered)}
@@ -98,62 +119,21 @@ def read_spans(fragments: Sequence[Fragment], details: frozenset[str] = DETAILS)
         unit = _describe(fragments[0].trace_id, span, [span])
         unit.span_id, unit.service = span.id.hex(), span.origin.service
         unit.session_id, unit.user_id = identities
-        if span.kind and not exempt:
-            unit.kind = span.kind
+        declared = mapping.declared([span]) if mapping and span.kind != "tool" else []
+        if (span.kind or declared) and not exempt:
+            unit.kind = span.kind or "chain"
             if span.kind == "tool":
                 _fill_tool(unit, span, limit, details)
             elif call:
-                _fill_unit(unit, _UnitSpans(records, [span], [], [call], [call]), limit, details)
+                _fill_unit(unit, UnitSpans(records, [span], declared, [call], [call]), limit, details, unread)
             else:
-                _fill_unit(unit, _UnitSpans(records, [span], [span], [], []), limit, details)
+                _fill_unit(
+                    unit, UnitSpans(records, [span], [*declared, span], [], []), limit, details, unread
+                )
         if "attributes" in details:
-            unit.attributes = read_attributes(records)
+            unit.attributes = read_attributes(records, mapping.content_keys if mapping else ())
         units.append(unit)
     return units
-
-
-def parse_spans(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Trace:
-    """The spans by id, each with its log records; or the first plain record, if there is one."""
-    spans: dict[bytes, DialectSpan] = {}
-    logs: dict[bytes, Fragment] = {}
-    for fragment in fragments:
-        encoding = fragment.encoding
-        if encoding == _SPAN_PROTOBUF:
-            raw = otlp_protobuf.parse_indexed_span(fragment.data)
-            attributes = raw.attributes
-        elif encoding == _SPAN_JSON:
-            raw = otlp_json.parse_span(fragment.data)
-            attributes = {pair.key: pair.value for pair in raw.attributes}
-        elif encoding == Encoding.RECORD:
-            return _read_record(fragment.data)
-        else:
-            if encoding != Encoding.REJECTED:
-                logs[fragment.id] = fragment
-            continue
-        dialect = dialect_of(attributes, raw)
-        origin = _read_origin(fragment.origin)
-        start, end = raw.start_time_unix_nano, raw.end_time_unix_nano
-        span = DialectSpan(
-            fragment.id, fragment.parent_id, raw, attributes, origin, start, end, None, (), dialect
-        )
-        span.kind = dialect.kind(span)
-        spans.setdefault(fragment.id, span)
-    if logs:
-        _attach_logs(spans, list(logs.values()))
-    return spans
-
-
-def _attach_logs(spans: dict[bytes, DialectSpan], logs: list[Fragment]) -> None:
-    events: defaultdict[bytes, list[Any]] = defaultdict(list)
-    for log in logs:
-        if log.parent_id in spans:
-            codec = otlp_json if log.encoding == Encoding.LOG_JSON else otlp_protobuf
-            events[log.parent_id].append(codec.parse("Log", log.data)[0])
-    for span_id, found in events.items():
-        span = spans[span_id]
-        span.logs = tuple(sorted(found, key=lambda log: log.time_unix_nano or log.observed_time_unix_nano))
-        if span.dialect is PLAIN:
-            span.dialect, span.kind = GENAI, "llm"
 
 
 def _outermost_work(ordered: list[DialectSpan], spans: dict[bytes, DialectSpan]) -> DialectSpan:
@@ -164,6 +144,25 @@ def _outermost_work(ordered: list[DialectSpan], spans: dict[bytes, DialectSpan])
         return span.kind not in _ANSWERING_KINDS, span.kind is None, bool(parent and parent.kind)
 
     return min(ordered, key=rank)
+
+
+def _is_work(focus: DialectSpan, root: DialectSpan) -> bool:
+    # A tool or retriever whose caller is absent is a piece of someone else's trace.
+    answers = focus.kind in _ANSWERING_KINDS or (focus.kind in ("tool", "retriever") and not root.parent_id)
+    return answers and not focus.dialect.is_housekeeping(focus)
+
+
+def _declared(
+    spans: list[DialectSpan], line: list[DialectSpan], mapping: SpanMapping | None
+) -> list[DialectSpan]:
+    """Stand-ins for the spans that the configuration, or the application, names as holding input or output."""
+    found = mapping.declared(spans) if mapping else []
+    for span in spans:
+        if span.dialect is LANGFUSE or span is line[0] or span is line[-1]:
+            attributes = span.attributes
+            if "langfuse.trace.input" in attributes or "langfuse.trace.output" in attributes:
+                found.append(replace(span, dialect=LANGFUSE_TRACE, kind="chain", others=()))
+    return found
 
 
 def _is_exempt(spans: list[DialectSpan]) -> bool:
@@ -205,15 +204,11 @@ def _identities(spans: list[DialectSpan]) -> tuple[str | None, str | None]:
     return str(session).strip('"') if session else None, str(user).strip('"') if user else None
 
 
-def _fill_unit(trace: Trace, run: _UnitSpans, limit: LengthLimit, details: frozenset[str]) -> None:
+def _fill_unit(
+    trace: Trace, run: UnitSpans, limit: LengthLimit, details: frozenset[str], unread: Unread
+) -> None:
     call = run.main[-1] if run.main else None
-    failed_outright = trace.error
-    for span in run.line:
-        if not trace.error and span.failed:
-            trace.error, trace.error_message = True, span.error_message
-    fill_input(trace, run.enclosing, run.main, limit)
-    if fill_output(trace, run.enclosing, call, limit) and not failed_outright:
-        trace.error, trace.error_message = False, None  # the application recovered
+    _fill_exchange(trace, run, limit, unread)
     # Without model calls, an agent's span may still name its model and sum up its tokens.
     calls = run.calls or [ModelCall(run.line[-1:])]
     if "model" in details:
@@ -230,9 +225,45 @@ def _fill_unit(trace: Trace, run: _UnitSpans, limit: LengthLimit, details: froze
         if "messages" in details:
             fill_messages(trace, run.main, run.enclosing, transcripts, for_replay=details == DETAILS)
         if "tool_calls" in details:
-            fill_tool_calls(trace, tool_spans(run.spans), run.calls, transcripts)
+            fill_tool_calls(trace, run.spans, run.calls, transcripts)
+            unread.tools(trace, run.spans)
         if "documents" in details:
             fill_documents(trace, [span for span in run.spans if span.kind == "retriever"], limit)
+    if trace.gaps:
+        unread.explain_gaps(trace, run.spans)
+
+
+def _fill_exchange(trace: Trace, run: UnitSpans, limit: LengthLimit, unread: Unread) -> None:
+    """The input, the output, and whether the run failed."""
+    call = run.main[-1] if run.main else None
+    failed_outright = trace.error
+    for span in run.line:
+        if not trace.error and span is not run.spans[0] and span.failed:
+            trace.error, trace.error_message = True, span.error_message
+    run.input_source = fill_input(trace, run.enclosing, run.main, limit)
+    source, is_own = fill_output(trace, run.enclosing, call, limit)
+    run.output_source = source
+    # What a check returned is not the application's answer, whatever its span says.
+    if is_own and not (run.doubt == ONLY_CHECKED and is_verdict(str(trace.output))):
+        if not failed_outright:
+            trace.error, trace.error_message = False, None  # the application recovered
+        if source.parent_id and not source.dialect.declares:
+            _doubt_inner_answer(trace, run, source, unread)
+    elif trace.output is not None:
+        _doubt_inner_answer(trace, run, source, unread)
+    elif not trace.error and run.line[-1].threw:
+        trace.error, trace.error_message = True, run.line[-1].error_message
+        trace.gaps.pop("output", None)
+
+
+def _doubt_inner_answer(trace: Trace, run: UnitSpans, source: DialectSpan, unread: Unread) -> None:
+    """An answer that came from inside the run may have a rival that the source knows nothing of."""
+    spoke_for_all = source.kind != "llm" and len(run.main) > 1 and source.start <= run.main[-2].spans[0].start
+    if run.doubt and not spoke_for_all:
+        trace.gaps["output"] = run.doubt
+        if run.input_source and run.input_source.start >= source.start:
+            trace.gaps.setdefault("input", run.doubt)
+    unread.other_answers(trace, run.spans, source.end)
 
 
 def _fill_tool(unit: Trace, span: DialectSpan, limit: LengthLimit, details: frozenset[str]) -> None:

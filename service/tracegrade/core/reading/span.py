@@ -12,6 +12,22 @@ from tracegrade.core.traces.embedded_json import maybe_json, parse_json
 from tracegrade.core.traces.gaps import TRUNCATED
 
 _FAILED = frozenset({2, "2", "STATUS_CODE_ERROR", "ERROR"})
+_SUCCEEDED = frozenset({1, "1", "STATUS_CODE_OK", "OK"})
+# Emitters that leave the status unset mark a failure with one of these values.
+_FAILURE_MARKS: dict[str, tuple[Any, ...]] = {
+    "langfuse.observation.level": ("ERROR",),
+    "level": ("ERROR", "error"),
+    "error": (True, "true"),
+    "otel.status_code": ("ERROR",),
+    "genkit:state": ("error",),
+    **dict.fromkeys(("gen_ai.tool.status", "tool.status", "tool.result_status"), ("error", "failed")),
+    **dict.fromkeys(
+        ("lk.function_tool.is_error", "tool.is_error", "mcp.tool.result.is_error"), (True, "true")
+    ),
+    **dict.fromkeys(("tool.success", "mcp.tool.success"), (False, "false")),
+}
+_FAILURE_KEYS = frozenset({*_FAILURE_MARKS, "error.type"})
+_MESSAGE_KEYS = ("langfuse.observation.status_message", "error.message", "error.type")
 _MAX_COUNT = 2**31
 _JSON_START = re.compile(r'[\[{\s]*+"')
 
@@ -50,6 +66,7 @@ class Span(Struct, gc=False, eq=False):
     end: int
     kind: str | None  # llm, tool, retriever and so on; None for a span that is not LLM work
     logs: tuple[Any, ...]  # OTLP log records, oldest first
+    failure: str | None  # why it failed, where that is known from elsewhere
 
     def text(self, key: str) -> str | None:
         """A string attribute, unless it is absent or empty."""
@@ -114,12 +131,26 @@ class Span(Struct, gc=False, eq=False):
 
     @property
     def failed(self) -> bool:
-        return self.raw.status.code in _FAILED
+        code = self.raw.status.code
+        if code in _FAILED or self.failure:
+            return True
+        for key in _FAILURE_KEYS.intersection(self.attributes):
+            if key != "error.type":
+                if self.value(key) in _FAILURE_MARKS[key]:
+                    return True
+            elif code not in _SUCCEEDED and (self.label((key,)) or "none").lower() != "none":
+                return True
+        return False
+
+    @property
+    def threw(self) -> bool:
+        """An exception may have been handled, so it shows a failure only where nothing came of the span."""
+        return any(event.name == "exception" for event in self.raw.events[:])
 
     @property
     def error_message(self) -> str | None:
         thrown = (event.attributes.get("exception.message") for event in self.events("exception"))
-        message = next(thrown, None) or self.raw.status.message or self.label(("error.message", "error.type"))
+        message = next(thrown, None) or self.raw.status.message or self.failure or self.label(_MESSAGE_KEYS)
         return str(message) if message else None
 
 

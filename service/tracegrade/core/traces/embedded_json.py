@@ -9,7 +9,14 @@ import msgspec
 from tracegrade.core.traces.limits import MAX_NESTING, too_deep
 
 _decode = msgspec.json.Decoder().decode
-_REPR = re.compile(r"[A-Z]\w+\(\s*\w+=|<[A-Z]\w+\(|<[\w.<> ]{1,200} at 0x")
+_REPR = re.compile(
+    r"""\[?[A-Z]\w+[(\[{]\s*\w+=  # a class with its fields, in Python, Kotlin or Java
+    | <[A-Z]\w+\( | <[\w.<>\ ]{1,200}\ at\ 0x | \[object\ [A-Z]\w+\]$ | [a-z][\w.$]+\.[A-Z][\w$]+@[0-9a-f]+$
+    | [\[(]?\{'[^'\n]{1,100}':\  # a dict
+    | [a-z_]+=(?:['"\[{<]|None\b|True\b|False\b|[A-Z]\w+\(|[\d.]+\ [a-z_]+=)  # str() of a pydantic model
+    """,
+    re.VERBOSE,
+)
 
 
 def parse_json(text: str) -> Any:
@@ -42,7 +49,7 @@ def bounded(value: Any) -> Any:
 
 
 def is_repr(text: str) -> bool:
-    """Whether this is how Python prints an object, which is what some instrumentors record of one."""
+    """Whether this is how a program prints an object, which is what some instrumentors record of one."""
     return _REPR.match(text) is not None
 
 

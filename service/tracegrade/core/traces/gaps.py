@@ -7,6 +7,18 @@ NOT_RECORDED = "not recorded: the instrumentation left it out, as some do when s
 NO_QUESTION = "not recorded: the prompt continues a conversation whose user message is not in this trace"
 FAILED_EARLY = "not recorded: the run failed, and its instrumentation kept no content"
 CAPTURE_OFF = "content capture is off: "  # followed by the setting that turns it on
+LEFT_OUT = "not recorded: the instrumentation recorded other content, but not this"
+PRINTED = "not recorded: the span holds a printed object in place of the text"
+ONLY_CHECKED = "not recorded: the only model calls are checks, and no span holds the answer"
+# These two are followed by the names of attributes.
+UNREAD = "unread: say under `spans` in the configuration what these hold: "
+UNREAD_TOOL = (
+    "unread: something looks like a tool call; say under `spans` in the configuration what these hold: "
+)
+AMBIGUOUS = (
+    "ambiguous: two texts could be the answer; record it on your outermost span, "
+    "or name it under `spans` in the configuration"
+)
 
 _ENDINGS = tuple(".!?\"')]}`*>。！？\n")
 

@@ -1,6 +1,6 @@
 """Chat messages in any provider's or framework's shape, as one list of turns.
 
-Reads OpenAI (chat and Responses), Anthropic, Gemini, Bedrock, Vercel AI, LangChain and GenAI `parts`.
+Reads OpenAI (chat and Responses), Anthropic, Gemini, Bedrock, Vercel AI, LangChain, Genkit and GenAI `parts`.
 """
 
 from collections import defaultdict, deque
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from tracegrade.core.traces.embedded_json import as_text, bounded, maybe_json
 from tracegrade.core.traces.model import Message, ToolCall
+from tracegrade.core.traces.tool_results import tool_result
 
 _ROLES = {
     "human": "user",
@@ -23,23 +24,29 @@ _ROLES = {
     "tool-call": "assistant",
     "tool-response": "tool",
 }
+_KNOWN_ROLES = frozenset({"user", "assistant", "system", "tool"})
 _TYPED_ROLES = frozenset({"human", "ai", "system", "tool", "AIMessageChunk"})  # LangChain's `type`
 _TEXT_PARTS = frozenset({"", "text", "input_text", "output_text", "refusal"})
-# Tools that the provider runs itself. OpenAI names these by their type alone.
-_HOSTED_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
+# OpenAI names its built-in tools by their type alone.
+_UNNAMED_CALLS = (
+    *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
+    *("computer_call", "local_shell_call", "shell_call", "apply_patch_call"),
+)
 _CALL_PARTS = frozenset(
     {"tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call"}
-    | {"server_tool_use", "server_tool_call", "mcp_tool_use", "mcp_call", *_HOSTED_CALLS}
+    | {"server_tool_use", "server_tool_call", "mcp_tool_use", "mcp_call", *_UNNAMED_CALLS}
+    | {"toolCall", "toolUse", "functionCall"}
 )
 _RESULT_PARTS = frozenset(
     {"tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"}
 )
 _MEDIA_PARTS = ("image", "audio", "video", "file", "document", "blob", "uri", "inline")
-# Gemini and Bedrock name a part by its only key.
-_KEYED_CALLS = ("toolUse", "function_call", "functionCall")
-_KEYED_RESULTS = ("toolResult", "function_response", "functionResponse")
-_ERROR_FLAGS = ("is_error", "isError", "error")
-_ID_KEYS = ("tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "call_id", "id")
+# Gemini, Bedrock and Genkit name a part by its only key.
+_KEYED_CALLS = ("toolUse", "function_call", "functionCall", "toolRequest", "toolCall", "tool_call")
+_KEYED_RESULTS = ("toolResult", "function_response", "functionResponse", "toolResponse")
+_LISTED_CALLS = ("tool_calls", "function_call", "toolCalls", "function_calls")
+_ERROR_FLAGS = ("is_error", "isError", "error", "tool_call_error")
+_ID_KEYS = ("tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "call_id", "id", "ref")
 
 
 class ToolRequest(Struct, gc=False):
@@ -78,8 +85,10 @@ def read_conversation(messages: Any, system: Any = None) -> Conversation:
 def message_list(value: Any) -> list[Any] | None:
     """The messages in a request, a response, a list or a single message. None if it holds none."""
     if isinstance(value, list):
-        if len(value) == 1 and isinstance(value[0], list):  # LangChain's batch of one
-            value = value[0]
+        if value and type(value[0]) is list:
+            if all(map(_is_pair, value)):
+                return [{"role": role, "content": content} for role, content in value]
+            value = value[0] if len(value) == 1 else value  # LangChain's batch of one
         return value if any(_is_message(item) for item in value) else None
     if not isinstance(value, dict):
         return None
@@ -167,27 +176,9 @@ def to_messages(turns: list[Turn]) -> list[Message]:
     ]
 
 
-def tool_result(value: Any) -> tuple[Any, bool]:
-    """What a tool returned, without its framework's wrapping, and whether the wrapping says it failed."""
-    failed = False
-    if isinstance(value, dict):
-        data = value.get("data") or value.get("kwargs") or value
-        if isinstance(data, dict) and "tool_call_id" in data and "content" in data:  # LangChain
-            value, failed = data["content"], data.get("status") == "error"
-        elif value.keys() == {"type", "value"}:  # Vercel
-            value, failed = value["value"], str(value["type"]).startswith("error")
-        elif value.keys() == {"result"} or (value.keys() == {"error"} and value["error"]):  # Gemini
-            value, failed = next(iter(value.values())), "error" in value
-        elif "raw_output" in value and "tool_name" in value:  # LlamaIndex
-            failed = value.get("is_error") is True
-            value = value.get("blocks") or value.get("content") or value["raw_output"]
-    if isinstance(value, list) and value and all(_is_text_block(block) for block in value):
-        value = "\n".join(block["text"] for block in value)
-    return bounded(value), failed
-
-
-def _is_text_block(block: Any) -> bool:
-    return isinstance(block, dict) and isinstance(block.get("text"), str) and block.keys() <= {"type", "text"}
+def _is_pair(value: Any) -> bool:
+    """LangChain takes a message as `(role, content)`."""
+    return type(value) is list and len(value) == 2 and value[0] in ("human", "ai", *_KNOWN_ROLES)
 
 
 def _is_message(value: Any) -> bool:
@@ -195,7 +186,7 @@ def _is_message(value: Any) -> bool:
         return False
     if "role" in value:
         return not value.keys().isdisjoint(
-            ("content", "parts", "tool_calls", "function_call", "finish_reason")
+            ("content", "parts", "tool_calls", "function_call", "finish_reason", "toolCalls")
         )
     kind = value.get("type")
     if not isinstance(kind, str):
@@ -223,10 +214,15 @@ def _add_turns(turns: list[Turn], message: Any, default_role: str) -> None:
             message, role = {"content": [message]}, "assistant"
         elif role not in _TYPED_ROLES:
             role = default_role
-    role = str(role).lower()
-    role = _ROLES.get(role, role)
+    if role not in ("user", "assistant"):
+        if _is_requested(role, turns):  # Langfuse's JavaScript handler gives a result its tool's name as role
+            message, role = message | {"name": role}, "tool"
+        role = str(role).lower()
+        role = _ROLES.get(role, role)
 
     content = _first(message, ("content", "parts", "contents", "refusal"))
+    if role == "tool" and _is_definition(content) and "tool_call_id" not in message:
+        return
     before = len(turns)
     requests: list[ToolRequest]
     if content is None or isinstance(content, str):
@@ -237,13 +233,42 @@ def _add_turns(turns: list[Turn], message: Any, default_role: str) -> None:
     else:
         text, requests = _read_parts(turns, content, role)
     # Frameworks repeat a call in the content and in `tool_calls`.
-    listed = message.get("tool_calls") or message.get("function_call")
-    if listed:
-        requests = [_request(call) for call in _items(listed) if isinstance(call, dict)]
+    if len(message) > 2 or content is None:
+        requests = _listed_requests(message) or requests
     if role == "tool" and len(turns) == before:
         turns.append(_answer(message, content if text is None else text))
     elif text is not None or requests or (len(turns) == before and not (content and role == "assistant")):
         turns.append(Turn(role, text, tuple(requests)))
+
+
+def _is_requested(name: Any, turns: list[Turn]) -> bool:
+    """Whether the model's latest turn asked for a tool of this name."""
+    if name in ("tool", "system"):
+        return False
+    asking = next((turn for turn in turns[:-65:-1] if turn.role != "tool"), None)
+    return asking is not None and any(request.call.name == name for request in asking.requests)
+
+
+def _is_definition(content: Any) -> bool:
+    """Langfuse's Python handler lists the tools on offer as messages."""
+    if not isinstance(content, dict):
+        return False
+    if content.get("type") == "function":
+        return "function" in content or "name" in content
+    return "name" in content and (
+        "input_schema" in content or content.keys() >= {"description", "parameters"}
+    )
+
+
+def _listed_requests(message: dict[str, Any]) -> list[ToolRequest]:
+    """LangChain leaves the provider's own list under `additional_kwargs`, and may have no other."""
+    for holder in (message, message.get("additional_kwargs")):
+        if isinstance(holder, dict):
+            for key in _LISTED_CALLS:
+                if listed := holder.get(key):
+                    calls = map(maybe_json, _items(maybe_json(listed)))
+                    return [_request(call if isinstance(call, dict) else {}) for call in calls]
+    return []
 
 
 def _class_role(message: dict[str, Any]) -> str:
@@ -280,9 +305,11 @@ def _read_parts(turns: list[Turn], content: Any, role: str) -> tuple[str | None,
         elif isinstance(call := _first(part, _KEYED_CALLS), dict):
             requests.append(_request(call))
         elif isinstance(result := _first(part, _KEYED_RESULTS), dict):
-            turns.append(_answer(result, _first(result, ("response", "content"))))
+            turns.append(_answer(result, _first(result, ("response", "content", "output"))))
         elif part is content and not kind:  # a structured answer
             texts.append(as_text(part))
+        elif kind.endswith(("call", "Call", "tool_use", "invocation", "tool_request")):
+            requests.append(_request(part))  # if it has no name, the reader says that it could not read it
         else:
             media = media or next((name for name in _MEDIA_PARTS if name in (kind or str(list(part)))), None)
     if not texts:
@@ -294,8 +321,10 @@ def _read_parts(turns: list[Turn], content: Any, role: str) -> tuple[str | None,
 def _request(part: dict[str, Any]) -> ToolRequest:
     function = part.get("function")
     named = function if isinstance(function, dict) else part
-    arguments = bounded(maybe_json(_first(named, ("arguments", "input", "args"))))
-    name = named.get("name") or named.get("toolName") or (part.get("type") in _HOSTED_CALLS and part["type"])
+    arguments = bounded(maybe_json(_first(named, ("arguments", "input", "args", "parameters"))))
+    name = named.get("name") or _first(named, ("toolName", "tool_name", "function_name"))
+    if not name and part.get("type") in _UNNAMED_CALLS:
+        name = part["type"]
     return ToolRequest(_id(part), ToolCall(as_text(name or ""), arguments))
 
 

@@ -2,30 +2,43 @@
 
 from typing import Any
 
-from tracegrade.core.reading.span import CutShort, Span, as_count
+from tracegrade.core.reading.dialects.usage import Tokens, whole_counts
+from tracegrade.core.reading.span import CutShort, Span
 from tracegrade.core.traces.embedded_json import as_text, maybe_json
 from tracegrade.core.traces.gaps import DROPPED
 from tracegrade.core.traces.messages import message_list, parse_turns
 from tracegrade.core.traces.model import Document
 
-Tokens = tuple[int | None, int | None]
 Keys = tuple[str, ...]
+
+ANSWER_TOOLS = ("final_answer", "final_result")  # through which an agent hands over its answer
 
 
 class Dialect:
     """Also reads spans that are not LLM work. Methods that read content may raise CutShort."""
 
     capture_setting = "turn on content capture in the instrumentation"
-    # Whether an enclosing span holds what the application took and returned, not a digest of its model calls.
-    records_application = True
+    sums_up_calls = False  # whether an enclosing span may hold the messages of the calls under it
+    declares = False  # whether its input and output are the whole trace's, exactly as they stand
+    traces_every_tool = False  # whether a run without tool spans called no tool
+    reports_on_parent = False  # whether `report` has anything to do
+    has_running_usage = False  # whether a call's token counts include the earlier calls of its tool loop
 
     input_keys: Keys = ()
     output_keys: Keys = ()
     response_model_keys: Keys = ("gen_ai.response.model",)
     request_model_keys: Keys = ("gen_ai.request.model",)
     response_id_keys: Keys = ("gen_ai.response.id",)
-    input_token_keys: Keys = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
-    output_token_keys: Keys = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
+    input_token_keys: Keys = (
+        "gen_ai.usage.input_tokens",
+        "gen_ai.usage.prompt_tokens",
+        "gen_ai.response.prompt_tokens",
+    )
+    output_token_keys: Keys = (
+        "gen_ai.usage.output_tokens",
+        "gen_ai.usage.completion_tokens",
+        "gen_ai.response.completion_tokens",
+    )
     tool_name_keys: Keys = ("gen_ai.tool.name",)
     tool_id_keys: Keys = ("gen_ai.tool.call.id",)
     session_keys: Keys = ("session.id", "traceloop.association.properties.session_id", "langfuse.session.id")
@@ -38,11 +51,26 @@ class Dialect:
     # Prefixes of attributes that hold content, beside the input and output keys.
     content_prefixes: Keys = ()
 
+    def own_keys(self) -> Keys:
+        """The attributes that show that this dialect wrote on a span."""
+        return self.input_keys + self.output_keys + self.response_model_keys + self.input_token_keys
+
     def kind(self, span: Span) -> str | None:
         return None
 
+    def speaks_for_application(self, span: Span) -> bool:
+        """Whether an enclosing span holds what the application took and returned, not a digest of its calls."""
+        return True
+
+    def report(self, span: Span, parent: "DialectSpan") -> None:
+        """Tell a span's parent what only its child recorded."""
+
+    def asks_for_tool(self, span: Span) -> bool:
+        """True if it is plain, without reading the reply, that the model asked for a tool."""
+        return False
+
     def is_housekeeping(self, span: Span) -> bool:
-        """Whether the span, in a trace without a model call, is only its framework's own routine."""
+        """Whether the span is only its framework's own routine."""
         return False
 
     def input(self, span: Span) -> Any:
@@ -70,7 +98,7 @@ class Dialect:
         return span.label(self.request_model_keys)
 
     def tokens(self, span: Span) -> Tokens:
-        return span.count(self.input_token_keys), span.count(self.output_token_keys)
+        return whole_counts(span, span.count(self.input_token_keys), span.count(self.output_token_keys))
 
     def documents(self, span: Span) -> list[Document]:
         return as_documents(self.output(span))
@@ -91,6 +119,9 @@ class DialectSpan(Span, gc=False, eq=False):
     """A span together with the dialect that can read its content."""
 
     dialect: Dialect
+    others: tuple[Dialect, ...] | None = (
+        None  # more dialects on the same span, once they have been looked for
+    )
 
 
 def as_messages(value: Any, role: str) -> list[Any]:
@@ -130,13 +161,7 @@ def _document(item: Any) -> Document:
     content = next(
         (fields[key] for key in ("content", "page_content", "pageContent", "text") if key in fields), item
     )
+    if isinstance(content, list) and content and all(isinstance(p, dict) and "text" in p for p in content):
+        content = "\n".join(as_text(part["text"]) for part in content)
     name = fields.get("id")
     return Document(None if name is None else as_text(name), as_text(content))
-
-
-def usage_tokens(usage: Any) -> Tokens:
-    """Tokens in a provider's usage object."""
-    if not isinstance(usage, dict):
-        return None, None
-    taken = as_count(usage.get("prompt_tokens", usage.get("input_tokens")))
-    return taken, as_count(usage.get("completion_tokens", usage.get("output_tokens")))

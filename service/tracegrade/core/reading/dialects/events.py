@@ -7,6 +7,7 @@ from tracegrade.core.traces.embedded_json import maybe_json
 from tracegrade.core.traces.messages import first_choice, with_system
 
 INPUT, OUTPUT, SYSTEM = "gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions"
+LISTED_EVENTS = "events"  # pydantic-ai first wrote them as JSON, in one attribute
 _CHOICE = "gen_ai.choice"
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
@@ -19,7 +20,7 @@ def carries_content(log: Any) -> bool:
 def event_prompt(span: Span) -> list[Any]:
     messages: list[Any] = []
     system = None
-    for event in map(log_event, span.logs) if span.logs else span.events("gen_ai."):
+    for event in map(log_event, span.logs) if span.logs else _events(span, "gen_ai."):
         system = system or event.attributes.get(SYSTEM)
         if role := _ROLES.get(event.name):
             messages.append(_message(_fields(event), role))
@@ -31,13 +32,21 @@ def event_prompt(span: Span) -> list[Any]:
 
 def event_reply(span: Span) -> list[Any]:
     logs = (log_event(log) for log in span.logs if log_name(log) not in _ROLES)
-    for event in logs if span.logs else span.events("gen_ai.c"):
+    for event in logs if span.logs else _events(span, "gen_ai.c"):
         if event.name == _CHOICE:
             return [_message(first_choice([_fields(event)]), "assistant")]
         if listed := event.attributes.get(OUTPUT) or event.attributes.get("gen_ai.completion"):
             listed = structured(listed)
             return listed if isinstance(listed, list) else [listed]
     return []
+
+
+def _events(span: Span, prefix: str) -> list[SpanEvent]:
+    if LISTED_EVENTS not in span.attributes:
+        return span.events(prefix)
+    listed = span.json(LISTED_EVENTS)
+    events = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    return [SpanEvent(str(each.get("event.name")), {}, each) for each in events] or span.events(prefix)
 
 
 def _fields(event: SpanEvent) -> dict[str, Any]:

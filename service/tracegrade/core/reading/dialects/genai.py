@@ -1,27 +1,42 @@
 """The OpenTelemetry GenAI conventions.
 
-Written by OpenLLMetry, OpenLIT, LiteLLM, pydantic-ai, Strands, Vercel AI 7, openai-v2 and the Anthropic SDK.
+Written by OpenLLMetry, OpenLIT, LiteLLM, pydantic-ai, Strands, Vercel AI 7, Semantic Kernel, openai-v2 and the
+Anthropic SDK.
 """
 
 from typing import Any
 
-from tracegrade.core.reading.dialects.base import Dialect, Keys, Tokens, as_documents, as_messages, one_choice
-from tracegrade.core.reading.dialects.events import INPUT, OUTPUT, SYSTEM, event_prompt, event_reply
+from tracegrade.core.reading.dialects.base import Dialect, Keys, as_documents, as_messages, one_choice
+from tracegrade.core.reading.dialects.events import (
+    INPUT,
+    LISTED_EVENTS,
+    OUTPUT,
+    SYSTEM,
+    event_prompt,
+    event_reply,
+)
+from tracegrade.core.reading.dialects.kinds import PERHAPS_LLM, UNSTATED, operation_kind
 from tracegrade.core.reading.span import Span
 from tracegrade.core.traces.embedded_json import maybe_json
 from tracegrade.core.traces.messages import parse_turns, with_system
 from tracegrade.core.traces.model import Document
 
 MARKER = "gen_ai.operation.name"
-_KINDS: dict[str, str | None] = {
-    **dict.fromkeys(("chat", "text_completion", "generate_content", "completion", "acompletion"), "llm"),
-    **dict.fromkeys(("create_agent", "vectordb", "image", "audio"), None),
-    **dict.fromkeys(("retrieval", "retrieve"), "retriever"),
-    **dict.fromkeys(("embeddings", "embedding", "aembedding"), "embedding"),
-    "invoke_agent": "agent",
-    "execute_tool": "tool",
-    "rerank": "reranker",
-}
+AGENT_MARKERS = ("final_result", "all_messages_events")  # pydantic-ai, before it named the operation
+_SIGNS_OF_A_CALL = frozenset(
+    {
+        INPUT,
+        OUTPUT,
+        "gen_ai.prompt",
+        "gen_ai.completion",
+        "gen_ai.prompt.0.content",
+        "gen_ai.completion.0.role",
+    }
+    | {"llm.request.type", "gen_ai.response.id", "llm.token_count.prompt", "langfuse.observation.output"}
+    | {*Dialect.input_token_keys, *Dialect.output_token_keys, LISTED_EVENTS}
+)
+_SIGNS_OF_STORAGE = frozenset({"db.system", "db.system.name", "messaging.system"})
+_MODEL_KEYS = ("gen_ai.request.model", "gen_ai.response.model")
 _OTEL_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 # By the start of the instrumentation scope's name.
 _CAPTURE_SETTINGS = {
@@ -32,6 +47,9 @@ _CAPTURE_SETTINGS = {
     "strands": "add the content attributes to gen_ai_unredacted_attributes in OTEL_SEMCONV_STABILITY_OPT_IN",
     "openlit": "pass capture_message_content=True to openlit.init",
     "litellm": "set litellm.turn_off_message_logging to False",
+    "semantic_kernel": "set SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true and "
+    "export logs too",
+    "org.springframework": "add an ObservationFilter that writes gen_ai.prompt and gen_ai.completion",
     "pydantic-ai": "pass include_content=True to InstrumentationSettings",
     "gen_ai": "set recordInputs and recordOutputs in the AI SDK's telemetry options",
 }
@@ -39,7 +57,7 @@ _CAPTURE_SETTINGS = {
 
 class GenAI(Dialect):
     capture_setting = f"set {_OTEL_SETTING}=span_only"
-    records_application = False
+    sums_up_calls = True
     session_keys: Keys = (*Dialect.session_keys, "ai.settings.context.sessionId")
     user_keys: Keys = (*Dialect.user_keys, "ai.settings.context.userId", "gen_ai.request.user", "llm.user")
     input_keys: Keys = ("gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.retrieval.query.text")
@@ -58,17 +76,36 @@ class GenAI(Dialect):
     )
 
     def kind(self, span: Span) -> str | None:
-        if operation := span.text(MARKER):
-            return _KINDS.get(operation, "chain")
-        if "gen_ai.tool.name" in span.attributes and "gen_ai.request.model" not in span.attributes:
+        attributes = span.attributes
+        operation = span.text(MARKER)
+        kind = operation_kind(operation) if operation else UNSTATED
+        if kind == "llm" and INPUT not in attributes and not _SIGNS_OF_STORAGE.isdisjoint(attributes):
+            return None
+        if kind != UNSTATED:
+            return kind
+        names_model = span.label(_MODEL_KEYS) is not None
+        if "gen_ai.tool.name" in attributes and (
+            not names_model or "gen_ai.tool.call.arguments" in attributes
+        ):
             return "tool"
-        return "llm"
+        if not _SIGNS_OF_STORAGE.isdisjoint(attributes):
+            return None
+        if not _SIGNS_OF_A_CALL.isdisjoint(attributes) or span.events("gen_ai."):
+            return "llm" if names_model or not operation else "chain"
+        if any(key in attributes for key in AGENT_MARKERS):
+            return "agent"
+        return PERHAPS_LLM if names_model else operation and "chain"
+
+    def speaks_for_application(self, span: Span) -> bool:
+        attributes = span.attributes
+        return OUTPUT in attributes or "gen_ai.completion" in attributes
 
     def input(self, span: Span) -> Any:
         value = super().input(span)
         if value is not None:
             return value
-        return _tool_payload(self.prompt(span)) if span.kind == "tool" else self.prompt(span) or None
+        messages = self.prompt(span)
+        return _tool_payload(messages) if span.kind == "tool" else messages or None
 
     def output(self, span: Span) -> Any:
         value = maybe_json(span.value(*self.output_keys), '{["')
@@ -78,20 +115,12 @@ class GenAI(Dialect):
 
     def prompt(self, span: Span) -> list[Any]:
         if messages := as_messages(span.json(INPUT, "pydantic_ai.all_messages"), "user"):
-            return with_system(messages, maybe_json(span.value(SYSTEM)))
+            return with_system(messages, maybe_json(span.value(SYSTEM), '{["'))
         return event_prompt(span)
 
     def reply(self, span: Span) -> list[Any]:
         messages = as_messages(span.json(OUTPUT), "assistant") or event_reply(span)
         return one_choice(messages) if span.kind == "llm" else messages
-
-    def tokens(self, span: Span) -> Tokens:
-        taken, given = span.count(self.input_token_keys), span.count(self.output_token_keys)
-        if taken is not None and span.origin.scope == "openlit.instrumentation.anthropic":
-            # Unlike the conventions, OpenLIT leaves cached tokens out of the input.
-            for use in ("read", "creation"):
-                taken += span.count((f"gen_ai.usage.cache_{use}.input_tokens",)) or 0
-        return taken, given
 
     def documents(self, span: Span) -> list[Document]:
         return as_documents(span.json("gen_ai.retrieval.documents"))

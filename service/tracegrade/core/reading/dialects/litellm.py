@@ -7,7 +7,8 @@ import json
 import re
 from typing import Any
 
-from tracegrade.core.reading.dialects.base import Dialect, Tokens, as_messages, usage_tokens
+from tracegrade.core.reading.dialects.base import Dialect, as_messages
+from tracegrade.core.reading.dialects.usage import Tokens, usage_tokens
 from tracegrade.core.reading.span import CutShort, Span, structured
 
 SPAN_NAME = "raw_gen_ai_request"

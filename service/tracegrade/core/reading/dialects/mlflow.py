@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tracegrade.core.reading.dialects.base import Dialect, Tokens, usage_tokens
+from tracegrade.core.reading.dialects.base import Dialect
+from tracegrade.core.reading.dialects.usage import Tokens, usage_tokens
 from tracegrade.core.reading.span import Span
 from tracegrade.core.traces.embedded_json import maybe_json
 

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from tracegrade.core.reading.dialects.base import Dialect, as_documents
+from tracegrade.core.reading.dialects.base import ANSWER_TOOLS, Dialect, as_documents
+from tracegrade.core.reading.dialects.kinds import UNSTATED
 from tracegrade.core.reading.span import Span
 from tracegrade.core.traces.embedded_json import is_repr, maybe_json
 from tracegrade.core.traces.messages import message_list
@@ -11,6 +12,7 @@ from tracegrade.core.traces.model import Document
 
 MARKER = "openinference.span.kind"
 FIRST_MESSAGE = "llm.input_messages.0.message.role"
+_FIRST_REQUEST = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"
 _LANGCHAIN = "openinference.instrumentation.langchain"
 _LLAMA_INDEX = "openinference.instrumentation.llama_index"
 # LlamaIndex marks every method of a model class as a call, also those that only prepare or wrap one.
@@ -28,7 +30,7 @@ class OpenInference(Dialect):
     input_token_keys = ("llm.token_count.prompt",)
     output_token_keys = ("llm.token_count.completion",)
     tool_name_keys = ("tool.name",)
-    tool_id_keys = ("tool.id", "tool_call.id")
+    tool_id_keys = ("tool.id", "tool_call.id", "tool.call_id")
     session_keys = ("session.id",)
     user_keys = ("user.id",)
     content_prefixes = (
@@ -46,8 +48,13 @@ class OpenInference(Dialect):
                 and _LLAMA_INDEX_HELPER.match(span.raw.name)
             ):
                 return "chain"
-            return "chain" if kind == "UNKNOWN" else kind.lower()
-        return "llm" if FIRST_MESSAGE in span.attributes else "chain"
+            return UNSTATED if kind == "UNKNOWN" else kind.lower()
+        if FIRST_MESSAGE in span.attributes:
+            return "llm"
+        return "tool" if "tool.name" in span.attributes else UNSTATED
+
+    def asks_for_tool(self, span: Span) -> bool:
+        return span.text(_FIRST_REQUEST) not in (None, *ANSWER_TOOLS)
 
     def is_housekeeping(self, span: Span) -> bool:
         # LlamaIndex traces each of its methods, down to splitting text and saving memory.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracegrade.core.reading.dialects.base import as_messages, one_choice
+from tracegrade.core.reading.dialects.base import Keys, as_messages, one_choice
 from tracegrade.core.reading.dialects.genai import GenAI
 from tracegrade.core.reading.span import Span
 from tracegrade.core.traces.embedded_json import maybe_json
@@ -14,8 +14,8 @@ _BLOCKS = ("text", "tool_use", "tool_result", "image", "image_url", "input_text"
 
 class OpenLLMetry(GenAI):
     capture_setting = "set TRACELOOP_TRACE_CONTENT=true"
-    input_keys = ("gen_ai.prompt", *GenAI.input_keys)
-    output_keys = ("gen_ai.completion", *GenAI.output_keys)
+    input_keys: Keys = ("gen_ai.prompt", *GenAI.input_keys)
+    output_keys: Keys = ("gen_ai.completion", *GenAI.output_keys)
     # Not gen_ai.prompt.name, which is worth filtering on.
     content_prefixes = (
         *(f"gen_ai.prompt.{n}" for n in range(10)),
@@ -45,7 +45,7 @@ def _messages(span: Span, key: str, role: str) -> list[dict[str, Any]]:
         content = maybe_json(message.get("content", message.get("user")), "[")
         if isinstance(content, str) or _are_blocks(content):
             message["content"] = content
-    whole = messages or as_messages(maybe_json(span.value(key)), role)
+    whole = messages or as_messages(maybe_json(span.value(key)) or None, role)
     return [message for message in whole if isinstance(message, dict)]
 
 

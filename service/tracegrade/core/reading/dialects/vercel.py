@@ -10,7 +10,7 @@ MARKER = "ai.operationId"
 
 class Vercel(Dialect):
     capture_setting = "set recordInputs and recordOutputs in experimental_telemetry"
-    records_application = False
+    sums_up_calls = True
     input_keys = ("ai.prompt.messages", "ai.prompt", "ai.toolCall.args", "ai.toolCall.input")
     output_keys = ("ai.toolCall.result", "ai.toolCall.output")
     response_model_keys = ("ai.response.model",)
@@ -33,6 +33,9 @@ class Vercel(Dialect):
         if operation.startswith("ai.embed"):
             return "embedding"
         return "tool" if operation == "ai.toolCall" else "chain"
+
+    def speaks_for_application(self, span: Span) -> bool:
+        return False
 
     def input(self, span: Span) -> Any:
         return span.json(*self.input_keys)

@@ -2,17 +2,20 @@
 
 from collections import defaultdict, deque
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from tracegrade.core.reading.dialects.base import DialectSpan, Tokens
+from tracegrade.core.reading.dialects import other_dialects, read
+from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.dialects.usage import Tokens
 from tracegrade.core.reading.span import CutShort
+from tracegrade.core.traces.messages import Turn, parse_turns
+
+Side = Literal["prompt", "reply"]
 
 _by_end = attrgetter("end", "id")
 _MAX_HOPS = 3  # plain spans, such as a retry or an HTTP request, between two records of one call
-# A model call under one of these works for it, and does not answer the user.
-_HELPER_KINDS = frozenset({"tool", "retriever", "reranker", "guardrail", "evaluator"})
 
 
 class ModelCall(Struct, gc=False, eq=False):
@@ -20,20 +23,31 @@ class ModelCall(Struct, gc=False, eq=False):
 
     # Outermost first. The outermost usually has the most content, and the innermost the provider's token counts.
     spans: list[DialectSpan]
-    _prompt: tuple[list[Any], DialectSpan] | None = None  # cached: it is long, and several fields read it
+    continues: "ModelCall | None" = None  # the call before, if this one's token counts include that one's
+    # Cached, since several fields read them.
+    _prompt: tuple[list[Any], DialectSpan] | None = None
+    _reply: tuple[list[Any], DialectSpan] | None = None
+    _reply_turns: list[Turn] | None = None
 
-    def messages(self, side: str) -> tuple[list[Any], DialectSpan]:
-        """The `prompt` or the `reply`, and the span that holds it. Raises CutShort."""
+    def messages(self, side: Side) -> tuple[list[Any], DialectSpan]:
+        """The prompt or the reply, and the span that holds it. Raises CutShort."""
         if side == "reply":
-            return self._read(side)
+            self._reply = self._reply or self._read(side)
+            return self._reply
         self._prompt = self._prompt or self._read(side)
         return self._prompt
 
-    def _read(self, side: str) -> tuple[list[Any], DialectSpan]:
+    def reply_turns(self) -> list[Turn]:
+        """Raises CutShort."""
+        if self._reply_turns is None:
+            self._reply_turns = parse_turns(self.messages("reply")[0], "assistant")
+        return self._reply_turns
+
+    def _read(self, side: Side) -> tuple[list[Any], DialectSpan]:
         cut = None
         for span in self.spans:
             try:
-                if messages := getattr(span.dialect, side)(span):
+                if messages := read(span, side):
                     return messages, span
             except CutShort as error:
                 cut = error.reason
@@ -42,11 +56,20 @@ class ModelCall(Struct, gc=False, eq=False):
         return [], self.spans[0]
 
     def tokens(self) -> Tokens:
+        taken, given = self._recorded_tokens()
+        if self.continues and taken and given:
+            taken_before, given_before = self.continues._recorded_tokens()
+            # A prompt only grows within a tool loop, so a running sum at least stays above the last.
+            if taken_before and given_before and taken > taken_before and given > given_before:
+                return taken - taken_before, given - given_before
+        return taken, given
+
+    def _recorded_tokens(self) -> Tokens:
         for span in reversed(self.spans):
-            tokens = span.dialect.tokens(span)
-            if tokens != (None, None):
+            if (tokens := span.dialect.tokens(span)) != (None, None):
                 return tokens
-        return None, None
+        others = (other.tokens(span) for span in reversed(self.spans) for other in other_dialects(span))
+        return next((tokens for tokens in others if tokens != (None, None)), (None, None))
 
     def model(self) -> str | None:
         for span in self.spans:
@@ -55,7 +78,10 @@ class ModelCall(Struct, gc=False, eq=False):
         for span in self.spans:
             if model := span.dialect.requested_model(span):
                 return model
-        return None
+        others = ((other, span) for span in self.spans for other in other_dialects(span))
+        return next(
+            filter(None, (other.model(span) or other.requested_model(span) for other, span in others)), None
+        )
 
 
 def find_calls(spans: dict[bytes, DialectSpan]) -> list[ModelCall]:
@@ -79,7 +105,20 @@ def find_calls(spans: dict[bytes, DialectSpan]) -> list[ModelCall]:
                 stack.append(outer)
             calls.append(ModelCall(stack[::-1]))
             scopes.add(stack[-1].origin.scope)
+    if len(calls) > 1:
+        _link_running_usage(calls)
     return _merge_duplicates(calls) if len(scopes) > 1 else calls
+
+
+def _link_running_usage(calls: list[ModelCall]) -> None:
+    """Within one tool loop, Spring AI adds each call's usage to that of the call before."""
+    asking: dict[bytes, ModelCall] = {}  # by parent
+    for call in calls:
+        span = call.spans[-1]
+        if span.dialect.has_running_usage:
+            call.continues = asking.pop(span.parent_id, None)
+            if "tool" in str(span.value("gen_ai.response.finish_reasons")).lower():
+                asking[span.parent_id] = call
 
 
 def _enclosing_record(span: DialectSpan, spans: dict[bytes, DialectSpan]) -> DialectSpan | None:
@@ -133,21 +172,3 @@ def ancestors(span: DialectSpan, spans: dict[bytes, DialectSpan]) -> list[Dialec
         line.append(parent)
         parent = spans.get(parent.parent_id)
     return line[::-1]
-
-
-def main_calls(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> list[ModelCall]:
-    """The calls that were not made on behalf of a tool or a guardrail, or else all. The last one answered."""
-    aside: dict[bytes, bool] = {}  # span id -> whether it is under a tool, a guardrail or the like
-    main = []
-    for call in calls:
-        path = []
-        span = spans.get(call.spans[0].parent_id)
-        while span and span.kind not in _HELPER_KINDS and span.id not in aside:
-            aside[span.id] = False
-            path.append(span.id)
-            span = spans.get(span.parent_id)
-        if span and aside.get(span.id, True):
-            aside.update(dict.fromkeys(path, True))
-        else:
-            main.append(call)
-    return main or calls

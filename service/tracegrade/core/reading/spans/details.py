@@ -1,11 +1,12 @@
 """The costly fields of a trace: messages, documents and attributes."""
 
+from collections.abc import Collection
 from typing import Any
 
-from tracegrade.core.reading.dialects import is_content
+from tracegrade.core.reading.dialects import is_content, read
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort, plain
-from tracegrade.core.reading.spans.calls import ModelCall
+from tracegrade.core.reading.spans.calls import ModelCall, Side
 from tracegrade.core.reading.spans.definitions import offered_tools
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder, why_missing
 from tracegrade.core.traces.embedded_json import bounded
@@ -26,18 +27,18 @@ class Transcripts:
         self.limit = limit
         self._parsed: dict[tuple[bytes, str], tuple[list[Turn], str | None]] = {}
 
-    def read(self, call: ModelCall, side: str) -> tuple[list[Turn], str | None]:
+    def read(self, call: ModelCall, side: Side) -> tuple[list[Turn], str | None]:
         key = call.spans[0].id, side
         if key not in self._parsed:
             self._parsed[key] = self._parse(call, side)
         return self._parsed[key]
 
-    def _parse(self, call: ModelCall, side: str) -> tuple[list[Turn], str | None]:
+    def _parse(self, call: ModelCall, side: Side) -> tuple[list[Turn], str | None]:
         try:
             messages, span = call.messages(side)
         except CutShort as cut:
             return [], cut.reason
-        turns = parse_turns(messages, "user" if side == "prompt" else "assistant")
+        turns = parse_turns(messages) if side == "prompt" else call.reply_turns()
         texts = [turn.text for turn in turns if turn.text is not None]
         if any(map(is_placeholder, texts)):
             return [turn for turn in turns if not is_placeholder(turn.text)], capture_off(span)
@@ -59,12 +60,14 @@ def fill_messages(
     """The conversation of the call that answered, or else as an agent's span sums it up."""
     prompt, prompt_gap = _history(calls, transcripts)
     reply, reply_gap = transcripts.read(calls[-1], "reply") if calls else ([], None)
-    agents = [span for span in enclosing if not span.dialect.records_application]
+    agents = [span for span in enclosing if span.dialect.sums_up_calls]
     if agents and not prompt and (whole := transcripts.read(ModelCall(agents), "prompt"))[0]:
         prompt, prompt_gap = whole[0], whole[1] or (prompt_gap if prompt_gap != FAILED_EARLY else None)
         if prompt[-1].role == "assistant":  # it already ends with the answer
             reply, reply_gap = prompt[-1:], None
             prompt = prompt[:-1]
+        elif not reply:
+            reply = transcripts.read(ModelCall(agents), "reply")[0]
     trace.messages = to_messages(prompt + [turn for turn in reply if turn.text is not None or turn.requests])
     if for_replay:
         tools, ids = offered_tools(calls, enclosing), call_ids(prompt)
@@ -93,7 +96,7 @@ def fill_documents(trace: Trace, retrievers: list[DialectSpan], limit: LengthLim
     seen: set[tuple[str | None, str]] = set()
     for span in retrievers:
         try:
-            documents = span.dialect.documents(span)
+            documents = read(span, "documents")
         except CutShort as cut:
             trace.gaps["documents"] = cut.reason
             continue
@@ -108,7 +111,7 @@ def fill_documents(trace: Trace, retrievers: list[DialectSpan], limit: LengthLim
         seen.update((each.id, each.content) for each in documents)
 
 
-def read_attributes(spans: list[DialectSpan]) -> dict[str, Any]:
+def read_attributes(spans: list[DialectSpan], content_keys: Collection[str] = ()) -> dict[str, Any]:
     """Where spans disagree, the first wins, and any span wins over a resource."""
     found: dict[str, Any] = {}
     for span in spans:
@@ -117,6 +120,8 @@ def read_attributes(spans: list[DialectSpan]) -> dict[str, Any]:
             if key not in found and not is_content(key):
                 value = attributes[key]
                 found[key] = bounded(dialect.attribute(key, value.string_value or plain(value)))
+    for key in content_keys:
+        found.pop(key, None)
     for origin in {id(span.origin): span.origin for span in spans}.values():
         found = origin.attributes | found
     return dict(sorted(found.items()))

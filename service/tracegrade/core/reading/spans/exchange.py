@@ -4,20 +4,18 @@ An application's own span knows best: it has the question before any prompt temp
 post-processing. Failing that, they are the last user message and the reply of the call that answered.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
+from tracegrade.core.reading.dialects import Content, read
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder, why_missing
-from tracegrade.core.traces.embedded_json import bounded, is_repr, maybe_json
-from tracegrade.core.traces.gaps import FAILED_EARLY, NO_QUESTION, NOT_RECORDED, TRUNCATED
+from tracegrade.core.reading.spans.returned import answer_in, disagrees, own_answer, question_in, texts_in
+from tracegrade.core.traces.embedded_json import bounded, is_repr
+from tracegrade.core.traces.gaps import AMBIGUOUS, FAILED_EARLY, NO_QUESTION, NOT_RECORDED, PRINTED, TRUNCATED
 from tracegrade.core.traces.messages import is_question, last_user_text, message_list, parse_turns
 from tracegrade.core.traces.model import Trace
-
-_QUESTION_KEYS = ("question", "query", "user_input", "user_message", "message", "input", "prompt")
-_ANSWER_KEYS = ("answer", "final_output", "output", "response", "reply", "generation")
 
 # A value, the span it came from, and whether it is plainly the question or the answer.
 _Found = tuple[Any, DialectSpan, bool]
@@ -25,15 +23,15 @@ _Found = tuple[Any, DialectSpan, bool]
 
 def fill_input(
     trace: Trace, enclosing: list[DialectSpan], calls: list[ModelCall], limit: LengthLimit
-) -> None:
-    """`enclosing` is the LLM work around the last of the calls, the outermost first."""
+) -> DialectSpan:
+    """`enclosing` is the LLM work around the last of the calls, the outermost first. Returns the source."""
     call = calls[-1] if calls else None
     given, source, certain = _outermost(trace, "input", enclosing, call, application=True)
     if call and not certain:
         try:
             asked, span = _asked(trace, calls)
             if asked is not None and not _was_built_from(asked, given):
-                given, source = asked, span
+                given, source = _first_step(calls, given, source) or (asked, span)
         except CutShort as cut:
             trace.gaps["input"] = cut.reason
     if given is None:
@@ -41,40 +39,78 @@ def fill_input(
     trace.input = _noting_gaps(trace, "input", given, source, limit)
     if trace.input is None:
         trace.gaps.setdefault("input", FAILED_EARLY if trace.error else why_missing(source))
+    return source
 
 
 def fill_output(
     trace: Trace, enclosing: list[DialectSpan], call: ModelCall | None, limit: LengthLimit
-) -> bool:
-    """Returns whether the application itself recorded an answer."""
+) -> tuple[DialectSpan, bool]:
+    """Returns the source, and whether the application itself plainly recorded this as its answer."""
     given, source, certain = _outermost(trace, "output", enclosing, call, application=True)
-    replied = False
+    replied = doubtful = False
     if call and not certain:
         try:
             messages, span = call.messages("reply")
-            turns = parse_turns(messages, "assistant")
+            turns = call.reply_turns()
             texts = [turn.text for turn in turns if turn.text is not None and turn.role == "assistant"]
             # With content captured, a reply without text is a tool call or an empty answer.
             replied = bool(texts) or (bool(messages) and _captures_content(call))
-            if any(texts):
-                given, source = _prefer_answer(given, source, "".join(texts), span)
-            elif given is None and replied and not any(turn.requests for turn in turns):
-                given, source = "", span
+            if not any(texts):
+                if given is None and replied and not any(turn.requests for turn in turns):
+                    given, source = "", span
+            elif given is None or _is_open_stream(given, source, span):
+                given, source = "".join(texts), span
+            elif (own := own_answer(given, said := "".join(texts))) is not None:
+                given, certain = own, True
+            elif not is_repr(said) or said == given:
+                doubtful = disagrees(given, said, trace.input)
+                given, source = said, span
         except CutShort as cut:
             trace.gaps["output"] = cut.reason
     if given is None and not trace.error:
         given, source, _ = _outermost(trace, "output", enclosing, call, application=False)
     trace.output = _noting_gaps(trace, "output", given, source, limit)
-    if trace.output is None and not replied and not trace.error:
+    if doubtful:
+        trace.gaps["output"] = AMBIGUOUS
+    elif not certain and source.kind != "llm" and type(given) is str and is_repr(given):
+        trace.gaps["output"] = PRINTED
+    elif trace.output is None and not replied and not trace.error:
         left_out = _captures_content(call) if call else trace.input is not None
         missing = NOT_RECORDED if left_out and not source.dialect.lost(source) else why_missing(source)
         trace.gaps.setdefault("output", missing)
-    return certain and bool(trace.output)
+    return source, certain and bool(trace.output)
+
+
+def returned_by(enclosing: list[DialectSpan]) -> Any:
+    """What the outermost of these spans that has an output returned."""
+    if not enclosing:
+        return None
+    scratch = Trace(trace_id="")
+    returned = _outermost(scratch, "output", enclosing, None, application=True)[0]
+    return (
+        _outermost(scratch, "output", enclosing, None, application=False)[0] if returned is None else returned
+    )
+
+
+def _is_open_stream(returned: Any, source: DialectSpan, call_span: DialectSpan) -> bool:
+    """What was returned before the model had finished is still empty."""
+    return isinstance(returned, dict) and source.end < call_span.end and "" in returned.values()
 
 
 def _was_built_from(asked: str, given: Any) -> bool:
     """Then a function's argument is the question. A printed request object cannot be searched for it."""
     return bool(given) and ((isinstance(given, str) and given in asked) or is_repr(asked))
+
+
+def _first_step(calls: list[ModelCall], given: Any, source: DialectSpan) -> tuple[Any, DialectSpan] | None:
+    """The question, where what the application took went into its first call but not into its last."""
+    texts = [] if isinstance(given, str) and is_repr(given) else list(texts_in(given, 1))
+    if texts and len(calls) > 1:
+        asked, span = _asked(Trace(trace_id=""), calls[:1])
+        if asked and (used := [text for text in texts if text in asked]):
+            return (used[0], source) if len(used) == 1 else (asked, span)
+    is_sentence = isinstance(given, str) and bool(texts) and given.count(" ") >= 2
+    return (given, source) if is_sentence else None
 
 
 def _captures_content(call: ModelCall) -> bool:
@@ -86,23 +122,25 @@ def _captures_content(call: ModelCall) -> bool:
 
 
 def _outermost(
-    trace: Trace, side: str, enclosing: list[DialectSpan], call: ModelCall | None, application: bool
+    trace: Trace, side: Content, enclosing: list[DialectSpan], call: ModelCall | None, application: bool
 ) -> _Found:
     """Looks among the application's own spans, or among those that only sum up its model calls."""
     for span in enclosing:
         dialect = span.dialect
-        if dialect.records_application is not application:
+        if dialect.speaks_for_application(span) is not application:
             continue
         try:
-            value = dialect.input(span) if side == "input" else dialect.output(span)
+            value = read(span, side)
         except CutShort as cut:
             trace.gaps[side] = cut.reason
             break
         if value is None or is_placeholder(value):
             continue
         if type(value) is str:
-            return value, span, not is_repr(value)
-        value, certain = _question(value) if side == "input" else _answer(value)
+            return value, span, dialect.declares or not is_repr(value)
+        if dialect.declares and not message_list(value):
+            return value, span, True
+        value, certain = question_in(value) if side == "input" else answer_in(value)
         if value is not None:
             return value, span, certain
         break
@@ -122,66 +160,6 @@ def _asked(trace: Trace, calls: list[ModelCall]) -> tuple[str | None, DialectSpa
             return None, span
     trace.gaps["input"] = span.dialect.lost(span) or NO_QUESTION
     return None, span
-
-
-def _question(value: Any) -> tuple[Any, bool]:
-    if isinstance(value, dict) and value.keys() == {"args", "kwargs"}:
-        args, named = value["args"], value["kwargs"]
-        if isinstance(args, list) and isinstance(named, dict):
-            value = {str(index): each for index, each in enumerate(args)} | named
-    if not isinstance(value, dict):
-        messages = message_list(value)
-        return (last_user_text(messages), True) if messages else (value or None, False)
-    for candidate in (value, *value.values()):
-        if messages := message_list(candidate):
-            return last_user_text(messages), candidate is value
-    for key in _QUESTION_KEYS:
-        if isinstance(value.get(key), str):
-            return value[key], not is_repr(value[key])
-    given = [
-        each for each in value.values() if each is not None and type(each) is not bool
-    ]  # flags are options
-    return _inner_question(given, 2) or (given[0] if len(given) == 1 else value or None), False
-
-
-def _inner_question(values: Iterable[Any], depth: int) -> str | None:
-    """A pipeline's input is keyed by component: `{"retriever": {"query": ...}}`."""
-    for value in values:
-        if isinstance(value, dict):
-            found = value.get("question") or value.get("query")
-            found = found or (depth > 1 and _inner_question(value.values(), depth - 1))
-            if isinstance(found, str):
-                return found
-    return None
-
-
-def _answer(value: Any) -> tuple[Any, bool]:
-    if messages := message_list(value):
-        turns = parse_turns(messages[-1:], "assistant")
-        if turns and turns[-1].role == "assistant" and turns[-1].text:
-            return turns[-1].text, True
-        return None, False
-    return value, False
-
-
-def _prefer_answer(
-    returned: Any, source: DialectSpan, said: str, call_span: DialectSpan
-) -> tuple[Any, DialectSpan]:
-    """Between a structure that the application returned and the text that its model wrote."""
-    # What was returned before the model had finished is a stream, still empty.
-    if isinstance(returned, dict) and (source.end >= call_span.end or "" not in returned.values()):
-        parsed = maybe_json(said)
-        written = parsed if isinstance(parsed, dict) else {}
-        for key in _ANSWER_KEYS:
-            # A structured reply is kept whole, unless it is another step's, such as a check of the answer.
-            if isinstance(returned.get(key), str) and returned[key] not in written.values():
-                return returned[key], source
-        only = next(iter(returned.values())) if len(returned) == 1 and not written else None
-        if isinstance(only, str) and only and only in said:  # parsed out of the reply
-            return only, source
-    if returned is not None and is_repr(said):
-        return returned, source
-    return said, call_span
 
 
 def _noting_gaps(trace: Trace, side: str, value: Any, source: DialectSpan, limit: LengthLimit) -> Any:

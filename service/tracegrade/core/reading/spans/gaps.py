@@ -8,7 +8,9 @@ from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort, structured
 from tracegrade.core.traces.gaps import CAPTURE_OFF, ends_abruptly
 
-_PLACEHOLDERS = frozenset({"__REDACTED__", "[REDACTED]", "<elided>", "redacted-by-litellm"})
+_PLACEHOLDERS = frozenset(
+    {"__REDACTED__", "[REDACTED]", "<elided>", "redacted-by-litellm", "<REDACTED>", "<redacted>"}
+)
 _USUAL_LIMITS = frozenset({2**power for power in range(7, 17)} | {4095})
 _SHORTEST_LIMIT = 32
 

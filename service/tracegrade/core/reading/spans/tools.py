@@ -5,16 +5,19 @@ from typing import Any
 
 import msgspec
 
+from tracegrade.core.reading.dialects import read
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.details import Transcripts
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder
 from tracegrade.core.traces.embedded_json import bounded, maybe_json
-from tracegrade.core.traces.gaps import CAPTURE_OFF, DROPPED, TRUNCATED
-from tracegrade.core.traces.messages import ToolRequest, Turn, attach_results, is_question, tool_result
+from tracegrade.core.traces.gaps import CAPTURE_OFF, DROPPED, LEFT_OUT, NOT_RECORDED, TRUNCATED
+from tracegrade.core.traces.messages import ToolRequest, Turn, attach_results, is_question
 from tracegrade.core.traces.model import ToolCall, Trace
+from tracegrade.core.traces.tool_results import tool_result
 
+_NAME_KEYS = ("gen_ai.tool.name", "tool.name", "tool_name", "spring.ai.tool.definition.name")
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -29,10 +32,16 @@ def tool_spans(spans: list[DialectSpan]) -> list[DialectSpan]:
 
 
 def fill_tool_calls(
-    trace: Trace, tools: list[DialectSpan], calls: list[ModelCall], transcripts: Transcripts
+    trace: Trace, spans: list[DialectSpan], calls: list[ModelCall], transcripts: Transcripts
 ) -> None:
     """What models asked for, joined with what tool spans say happened."""
-    requested = _requests(trace, calls, transcripts)
+    tools = tool_spans(spans)
+    # Where tools have spans and content is captured, calls without content hide no tool.
+    spans_suffice = bool(calls) and calls[-1].spans[0].dialect.traces_every_tool
+    spans_suffice = (spans_suffice or bool(tools)) and trace.input is not None
+    requested = _requests(trace, calls, transcripts, spans_suffice)
+    if requested and not tools:
+        _note_failures(requested, spans)
     by_key: defaultdict[object, deque[ToolCall]] = defaultdict(deque)
     if tools:
         for _, request in requested:
@@ -63,6 +72,16 @@ def fill_tool_calls(
     trace.tool_calls = [call for _, call in timeline]
 
 
+def _note_failures(requested: list[tuple[int, ToolRequest]], spans: list[DialectSpan]) -> None:
+    """Some handlers give a tool an ordinary span, known only by having the tool's name."""
+    waiting: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
+    for _, request in requested:
+        waiting[request.call.name].append(request.call)
+    for span in spans:
+        if span.kind in (None, "chain") and (calls := waiting.get(span.raw.name)):
+            calls.popleft().error |= span.failed
+
+
 def _keys(request: ToolRequest) -> list[object]:
     """Ways to recognise a call, the surest first."""
     name = request.call.name
@@ -71,7 +90,7 @@ def _keys(request: ToolRequest) -> list[object]:
 
 
 def _requests(
-    trace: Trace, calls: list[ModelCall], transcripts: Transcripts
+    trace: Trace, calls: list[ModelCall], transcripts: Transcripts, spans_suffice: bool
 ) -> list[tuple[int, ToolRequest]]:
     """Each request with its time. Requests come from replies, and their results from later prompts."""
     known = _ToolRequests()
@@ -94,9 +113,23 @@ def _requests(
         prompt, gap = transcripts.read(calls[index], "prompt")
         known.read_prompt(prompt, calls[index].spans[-1])
         # Dropped attributes are the prompt's oldest messages, which hold no result of this run. Other gaps may.
+        if spans_suffice and not prompt and gap and gap.startswith(CAPTURE_OFF):
+            continue
         if gap and gap != DROPPED and (known.entries or before is None or gap.startswith(CAPTURE_OFF)):
             trace.gaps["tool_calls"] = gap
+    # No later prompt shows what the last call asked for.
+    if replies and replies[-1] is None and not spans_suffice and trace.gaps.get("output") == NOT_RECORDED:
+        trace.gaps.setdefault("tool_calls", NOT_RECORDED)
+    elif not (known.entries or spans_suffice) and any(_ended_on_tool(call) for call in calls):
+        trace.gaps.setdefault("tool_calls", LEFT_OUT)
     return known.entries
+
+
+def _ended_on_tool(call: ModelCall) -> bool:
+    reason = call.spans[0].value(
+        "gen_ai.response.finish_reasons", "gen_ai.response.finish_reason", "llm.finish_reason"
+    )
+    return reason is not None and "tool" in str(reason).lower()
 
 
 class _ToolRequests:
@@ -156,8 +189,8 @@ def read_tool(trace: Trace, span: DialectSpan, limit: LengthLimit) -> ToolReques
     dialect = span.dialect
     call = ToolCall(_name(span), error=span.failed)
     try:
-        call.arguments = bounded(_arguments(dialect.input(span)))
-        call.result, failed = tool_result(dialect.output(span))
+        call.arguments = bounded(_arguments(read(span, "input")))
+        call.result, failed = tool_result(read(span, "output"))
         call.error |= failed
     except CutShort as cut:
         trace.gaps["tool_calls"] = cut.reason
@@ -166,13 +199,17 @@ def read_tool(trace: Trace, span: DialectSpan, limit: LengthLimit) -> ToolReques
         trace.gaps["tool_calls"] = capture_off(span)
     elif limit.cuts_any((call.arguments, call.result), span):
         trace.gaps["tool_calls"] = TRUNCATED
-    if call.error and call.result is None:
-        call.result = span.error_message
+    if call.result is None and (call.error or span.threw):
+        call.error, call.result = True, span.error_message
     return ToolRequest(span.label(dialect.tool_id_keys), call)
 
 
 def _name(span: DialectSpan) -> str:
-    name: str = span.label(span.dialect.tool_name_keys) or span.raw.name.removeprefix("execute_tool ")
+    name: str = (
+        span.label(span.dialect.tool_name_keys)
+        or span.label(_NAME_KEYS)
+        or span.raw.name.removeprefix("execute_tool ")
+    )
     return name
 
 

@@ -1,0 +1,196 @@
+"""Finds what no dialect read, so that a grader says `unknown` where the reader cannot know."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Literal
+
+from tracegrade.core.reading.dialects import PLAIN, is_content
+from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.dialects.kinds import words
+from tracegrade.core.reading.spans.gaps import is_placeholder
+from tracegrade.core.reading.spans.mapping import SpanMapping
+from tracegrade.core.traces.embedded_json import as_text
+from tracegrade.core.traces.gaps import CAPTURE_OFF, LEFT_OUT, NOT_RECORDED, UNREAD, UNREAD_TOOL
+from tracegrade.core.traces.model import ToolCall, Trace
+
+Role = Literal["answer", "content", "tool name", "tool", "metadata", "other"]
+
+_MOST_KEYS = 4
+_NAMELESS, _BY_NAME = "a tool request without a name", "a span that is named like one"
+_SHOWN_KEY = re.compile(r"[A-Za-z_][\w.:/-]{0,79}", re.ASCII)
+_ANSWER_WORDS = frozenset({"answer", "output", "reply", "response", "completion"})
+_CONTENT_WORDS = frozenset(
+    {"input", "inputs", "outputs", "prompt", "prompts", "completions", "question", "message", "messages"}
+    | {"content", "contents", "text", "request", "query", "result", "transcript", "utterance", "history"}
+    | {"body", "payload", "choices", "in", "out"}
+)
+_FILLER_WORDS = frozenset({"value", "json", "raw", "data", "str"})
+_TOOL_PARTS = frozenset({"arguments", "args", "input", "result", "output", "call", "calls"})
+_MODEL_WORDS = frozenset(
+    {"llm", "ai", "genai", "prompt", "completion", "assistant", "answer", "tokens", "model"}
+)
+# Conventions for other things than LLM work, and descriptions of a call.
+_OTHER_NAMESPACES = frozenset(
+    {
+        "db",
+        "url",
+        "code",
+        "exception",
+        "error",
+        "faas",
+        "device",
+        "messaging",
+        "rpc",
+        "graphql",
+        "otel",
+        "logfire",
+    }
+)
+_METADATA_WORDS = frozenset(
+    {"description", "schema", "definition", "definitions", "metadata", "header", "headers", "parameters"}
+    | {"error", "status", "stacktrace", "tools", "choice", "template", "metrics", "agent", "agents", "tasks"}
+)
+_TOOL_SPAN_NAME = re.compile(
+    r"(?:(?:execute|run|running|call|invoke)[ _.]tool|tool[ _.]?(?:call|use|run|execution)|tools/call|tool(?=[.: ]))"
+    r"(?:[ .:]+([\w.-]+))?$",
+    re.IGNORECASE,
+)
+
+
+@lru_cache(maxsize=4096)
+def _role(key: str) -> Role:
+    """What an attribute's name suggests that it holds."""
+    named = [word for word in words(key) if word not in _FILLER_WORDS]
+    if not named or named[0] in _OTHER_NAMESPACES:
+        return "metadata"
+    last = named[-1]
+    if "tool" in named or "toolcall" in named or named[-3:-1] == ["function", "call"]:
+        if last == "name" and "choice" not in named:
+            return "tool name"
+        return "tool" if last in _TOOL_PARTS or last == "tool" else "metadata"
+    if not _METADATA_WORDS.isdisjoint(named[1:] if named[0] == "agent" else named):
+        return "metadata"
+    if last in _ANSWER_WORDS or (last in ("text", "content") and not _ANSWER_WORDS.isdisjoint(named)):
+        return "answer"
+    return "content" if last in _CONTENT_WORDS else "other"
+
+
+@lru_cache(maxsize=4096)
+def _speaks_of_a_model(key: str) -> bool:
+    named = words(key)
+    return not _MODEL_WORDS.isdisjoint(named) and named[0] not in _OTHER_NAMESPACES
+
+
+class Unread:
+    """Asked only about spans that were not understood, or once something has turned out to be missing."""
+
+    __slots__ = ("_mapping",)
+
+    def __init__(self, mapping: SpanMapping | None) -> None:
+        self._mapping = mapping
+
+    def unknown_work(self, trace: Trace, spans: list[DialectSpan]) -> None:
+        """Marks a trace in which no dialect saw LLM work, but whose attributes speak of some."""
+        for span in spans:
+            is_suspect = span.dialect is PLAIN and any(map(_speaks_of_a_model, span.attributes))
+            if is_suspect and any(self._content_keys(span, prose=False)):
+                keys = [key for each in spans for key in self._content_keys(each, prose=False)]
+                trace.kind = "chain"
+                trace.gaps = dict.fromkeys(
+                    ("input", "output", "messages", "tool_calls"), _naming(UNREAD, keys)
+                )
+                return
+
+    def other_answers(self, trace: Trace, spans: Iterable[DialectSpan], since: int) -> None:
+        """Marks an output that is a model's reply, if a span that ended later holds some other answer."""
+        keys = []
+        for span in spans:
+            if span.kind is None and span.end >= since:
+                for key in span.attributes:
+                    if _role(key) == "answer" and self._is_unread(key):
+                        text = span.text(key) or ""
+                        if " " in text and not _repeats(text, as_text(trace.output)):
+                            keys.append(key)
+        if keys:
+            trace.gaps.setdefault("output", _naming(UNREAD, keys))
+
+    def tools(self, trace: Trace, spans: list[DialectSpan]) -> None:
+        """Marks the tool calls if some other span looks like one. A name that it gives is listed."""
+        known = {call.name for call in trace.tool_calls}
+        within_tools = {span.id for span in spans if span.kind == "tool"}
+        keys = [_NAMELESS] if "" in known else []
+        for span in spans:
+            if span.parent_id in within_tools:
+                within_tools.add(span.id)
+            elif span.kind is None or span.kind == "chain":
+                found = [key for key in span.attributes if _role(key) in ("tool", "tool name")]
+                found = [key for key in found if self._is_unread(key)]
+                by_name = _TOOL_SPAN_NAME.match(span.raw.name)
+                if not (found or by_name):
+                    continue
+                name = span.label(sorted(key for key in found if _role(key) == "tool name"))
+                name = name or (by_name[1] if by_name else None)
+                if name in known or (known and not name) or (not found and self._ignores(span.raw.name)):
+                    continue
+                keys += found or [_BY_NAME]
+                if name:
+                    trace.tool_calls.append(ToolCall(name, error=span.failed))
+        if keys:
+            trace.gaps["tool_calls"] = _naming(UNREAD_TOOL, keys)
+
+    def explain_gaps(self, trace: Trace, spans: list[DialectSpan]) -> None:
+        """Content capture is not off where there is content."""
+        missing = [
+            name for name, why in trace.gaps.items() if why == NOT_RECORDED or why.startswith(CAPTURE_OFF)
+        ]
+        if not missing:
+            return
+        keys = [key for span in spans if span.kind != "tool" for key in self._content_keys(span, prose=True)]
+        exchange_is_whole = trace.input is not None and trace.output is not None
+        for name in missing:
+            if keys and not exchange_is_whole:
+                trace.gaps[name] = _naming(UNREAD, keys)
+            elif exchange_is_whole and trace.gaps[name] != NOT_RECORDED and not _hides_content(spans):
+                trace.gaps[name] = _naming(UNREAD, keys) if keys else LEFT_OUT
+
+    def _content_keys(self, span: DialectSpan, prose: bool) -> Iterator[str]:
+        """Attributes and events named like content, or with `prose` any that hold a sentence."""
+        for key in span.attributes:
+            if self._is_unread(key) and _is_text(key, span.value(key), prose):
+                yield key
+        for event in span.raw.events[:]:
+            if event.name != "exception" and not event.name.startswith("gen_ai."):
+                for pair in event.attributes[:]:
+                    if self._is_unread(pair.key) and _is_text(pair.key, pair.value.string_value, prose):
+                        yield pair.key
+
+    def _is_unread(self, key: str) -> bool:
+        return not is_content(key) and not self._ignores(key)
+
+    def _ignores(self, key: str) -> bool:
+        return self._mapping is not None and self._mapping.accounts_for(key)
+
+
+def _is_text(key: str, value: object, prose: bool) -> bool:
+    role = _role(key)
+    if role in ("answer", "content"):
+        return bool(value) and isinstance(value, str | list | dict) and not is_placeholder(value)
+    return prose and role == "other" and isinstance(value, str) and value.count(" ", 0, 200) >= 3
+
+
+def _repeats(text: str, output: str) -> bool:
+    """Whether the text is the output, perhaps inside JSON or cut short."""
+    return output.strip() in text or text.strip(".… ") in output or as_text([output])[2:-2] in text
+
+
+def _hides_content(spans: list[DialectSpan]) -> bool:
+    return any(is_placeholder(span.text(key)) for span in spans for key in span.attributes)
+
+
+def _naming(reason: str, keys: list[str]) -> str:
+    """A key's digits may be an index or an id, and one that is no plain name may be content itself."""
+    shown = {
+        re.sub(r"\d+", "N", key) for key in keys if _SHOWN_KEY.fullmatch(key) or key in (_NAMELESS, _BY_NAME)
+    }
+    return reason + (", ".join(sorted(shown)[:_MOST_KEYS]) or "attributes with unusual names")
