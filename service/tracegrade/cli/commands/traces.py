@@ -24,19 +24,20 @@ app = typer.Typer()
 def inspect(
     files: FilesArgument,
     spans: Annotated[bool, typer.Option("--spans", help="Show each span, as span scope sees it.")] = False,
+    why: Annotated[
+        bool, typer.Option("--why", help="Add the span and attributes behind each field.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
     config: ConfigOption = None,
 ) -> None:
     """Show traces as graders see them, as JSON Lines. Needs no database."""
-    from tracegrade.core.reading.reader import read_spans
     from tracegrade.features.configuration import load_config
-    from tracegrade.features.intake.replay import as_trace, assemble_files
+    from tracegrade.features.intake.inspection import inspect_files
 
     skipped, shown = Skipped(), 0
-    for assembly in assemble_files(files, load_config(config), skipped.add):
-        for trace in read_spans(list(assembly.fragments.values())) if spans else [as_trace(assembly)]:
-            print_json(trace)
-            shown += 1
+    for unit in inspect_files(files, load_config(config), skipped.add, spans=spans, why=why):
+        print_json(unit)
+        shown += 1
     skipped.finish(used=shown)
 
 

@@ -14,6 +14,7 @@ from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.config.pipeline import AssemblyConfig, RetentionConfig
 from tracegrade.core.grading.specs import GraderSpec
 from tracegrade.core.reading.records.mapping import RecordMapping
+from tracegrade.core.reading.spans.mapping import SpanMapping
 from tracegrade.core.redaction.redactor import RedactionRules
 from tracegrade.core.schema import Name, Section
 
@@ -21,6 +22,7 @@ from tracegrade.core.schema import Name, Section
 class Config(Section):
     kafka: KafkaConfig = KafkaConfig()
     mapping: RecordMapping | None = None
+    spans: SpanMapping | None = None
     assembly: AssemblyConfig = AssemblyConfig()
     retention: RetentionConfig = RetentionConfig()
     redaction: RedactionRules = RedactionRules()

@@ -9,6 +9,7 @@ from tracegrade.core.pipeline.assembly import Assembly
 from tracegrade.core.pipeline.effects import Sample
 from tracegrade.core.pipeline.sampling import draw
 from tracegrade.core.reading.reader import read_spans, read_trace
+from tracegrade.core.reading.spans.mapping import SpanMapping
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import DETAILS, Trace
 
@@ -24,6 +25,7 @@ class ParsedTrace:
         "_details",
         "_draw",
         "_fragments",
+        "_mapping",
         "_redactor",
         "_spans",
         "_whole",
@@ -37,22 +39,25 @@ class ParsedTrace:
     # To Python graders, by grader version and span id. Set only by a pipeline that has such graders.
     calls: dict[tuple[str, str | None], Future[Verdict]]
 
-    def __init__(self, assembly: Assembly, details: frozenset[str], redactor: Redactor) -> None:
+    def __init__(
+        self, assembly: Assembly, details: frozenset[str], redactor: Redactor, mapping: SpanMapping | None
+    ) -> None:
         self._fragments = list(assembly.fragments.values())
         self._details = details
+        self._mapping = mapping
         self._redactor = redactor
         self._spans: list[Trace] | None = None
         self._draw: float | None = None
         self._whole: Trace | None = None
         self._whole_spans: dict[object, Trace] | None = None
         self.time = assembly.time
-        self.trace = read_trace(self._fragments, details)
+        self.trace = read_trace(self._fragments, details, mapping)
         self.samples: dict[str, Sample] = {}
 
     @property
     def spans(self) -> list[Trace]:
         if self._spans is None:
-            self._spans = read_spans(self._fragments, self._details)
+            self._spans = read_spans(self._fragments, self._details, self._mapping)
         return self._spans
 
     def cluster(self, span_id: str | None) -> int | None:
@@ -90,8 +95,13 @@ class ParsedTrace:
         """The trace, or one of its spans, with every detail. It is not redacted."""
         if span_id is None:
             if self._whole is None:
-                self._whole = self.trace if self._details == DETAILS else read_trace(self._fragments)
+                self._whole = (
+                    self.trace
+                    if self._details == DETAILS
+                    else read_trace(self._fragments, DETAILS, self._mapping)
+                )
             return self._whole
         if self._whole_spans is None:
-            self._whole_spans = {span.span_id: span for span in read_spans(self._fragments)}
+            spans = read_spans(self._fragments, DETAILS, self._mapping)
+            self._whole_spans = {span.span_id: span for span in spans}
         return self._whole_spans[span_id]

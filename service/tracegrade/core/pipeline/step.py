@@ -98,7 +98,7 @@ class Pipeline:
     def _begin(self, assembly: Assembly, stored: Container[str]) -> ParsedTrace | None:
         """Monitors that share a grader share its call."""
         try:
-            parsed = ParsedTrace(assembly, self._details, self._redactor)
+            parsed = ParsedTrace(assembly, self._details, self._redactor, self.config.spans)
             parsed.calls = {}
             for monitor in () if assembly.closed in INCOMPLETE else self.monitors:
                 for grader, unit, span_id in monitor.calls_needed(parsed):
@@ -112,7 +112,7 @@ class Pipeline:
 
     def _evaluate(self, assembly: Assembly, parsed: ParsedTrace | None = None) -> TraceOutcome:
         try:
-            parsed = parsed or ParsedTrace(assembly, self._details, self._redactor)
+            parsed = parsed or ParsedTrace(assembly, self._details, self._redactor, self.config.spans)
             if self._own_time_until and parsed.trace.time:
                 assembly.time = parsed.time = min(max(parsed.trace.time.timestamp(), 0), self._own_time_until)
             outcome = TraceOutcome(assembly, parsed)

@@ -34,15 +34,15 @@ def assemble_files(paths: Iterable[Path], config: Config, on_rejection: OnReject
     yield from assembler.finish()
 
 
-def as_trace(assembly: Assembly) -> Trace:
-    trace = read_trace(list(assembly.fragments.values()))
+def as_trace(assembly: Assembly, config: Config) -> Trace:
+    trace = read_trace(list(assembly.fragments.values()), mapping=config.spans)
     if assembly.closed in INCOMPLETE:
         trace.gaps = dict.fromkeys(("input", "output"), f"the trace is incomplete: {assembly.closed}")
     return trace
 
 
 def read_traces(paths: Iterable[Path], config: Config, on_rejection: OnRejection = refuse) -> Iterator[Trace]:
-    return map(as_trace, assemble_files(paths, config, on_rejection))
+    return (as_trace(assembly, config) for assembly in assemble_files(paths, config, on_rejection))
 
 
 def replay(
@@ -67,7 +67,7 @@ def replay(
             new.append(outcome)
             turns += outcome.turns
             if any(turn.draw < turn.probability for turn in outcome.turns):
-                kept[trace_id] = redactor.trace(as_trace(outcome.assembly))
+                kept[trace_id] = redactor.trace(as_trace(outcome.assembly, config))
         effects = Effects.of(new)
         effects.undated = sum(each.parsed is not None and not each.parsed.trace.time for each in new)
         yield effects

@@ -17,7 +17,8 @@ def read_units(
     """Traces and spans without LLM work are left out. A session is not split at its idle gaps."""
     if scope == "span":
         for assembly in assemble_files(paths, config, on_rejection):
-            yield from (span for span in read_spans(list(assembly.fragments.values())) if span.kind)
+            spans = read_spans(list(assembly.fragments.values()), mapping=config.spans)
+            yield from (span for span in spans if span.kind)
         return
     sessions = defaultdict(list)
     for trace in read_traces(paths, config, on_rejection):

@@ -91,8 +91,8 @@ class SpanMapping(Section):
             has_content = any(place.is_on(span) for place in (*self.tool_arguments, *self.tool_result))
             if named or (span.kind == "tool" and has_content):
                 span.kind = "tool"
-                span.dialect = _ConfiguredTool(self, named, span.dialect)
-            if span.kind not in ("llm", "agent") and self.tool_error:
+                span.dialect = ConfiguredTool(self, named, span.dialect)
+            if span.kind == "tool" and self.tool_error:
                 errors = (place.error(span) for place in self.tool_error if _is_readable(place, span))
                 span.failure = next(filter(None, errors), span.failure)
 
@@ -135,7 +135,7 @@ class Configured(Dialect):
         return _first([self._place], span) if self._side == "output" else None
 
 
-class _ConfiguredTool(Dialect):
+class ConfiguredTool(Dialect):
     def __init__(self, mapping: SpanMapping, named: Place | None, own: Dialect) -> None:
         self._mapping, self._own = mapping, own
         self.tool_name_keys = (named.attribute,) if named else own.tool_name_keys

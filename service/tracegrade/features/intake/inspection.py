@@ -1,0 +1,33 @@
+"""Shows what graders would see in files."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from tracegrade.core.config.model import Config
+from tracegrade.core.errors import BadInput
+from tracegrade.core.reading.reader import read_spans
+from tracegrade.core.reading.sources import Source, field_sources
+from tracegrade.core.traces.model import Trace
+from tracegrade.features.intake.replay import OnRejection, as_trace, assemble_files
+
+
+class ExplainedTrace(Trace, kw_only=True):
+    why: dict[str, list[Source]]
+
+
+def inspect_files(
+    paths: Iterable[Path], config: Config, on_rejection: OnRejection, *, spans: bool, why: bool
+) -> Iterator[Trace]:
+    if spans and why:
+        raise BadInput("--why explains whole traces; with --spans, each field is from the span that is shown")
+    for assembly in assemble_files(paths, config, on_rejection):
+        fragments = list(assembly.fragments.values())
+        if spans:
+            yield from read_spans(fragments, mapping=config.spans)
+        elif why:
+            trace = as_trace(assembly, config)
+            yield ExplainedTrace(**asdict(trace), why=field_sources(fragments, config.spans))
+        else:
+            yield as_trace(assembly, config)
