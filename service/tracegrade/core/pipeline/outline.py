@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.otlp import json_encoding, protobuf_encoding
+from tracegrade.core.reading.parsing import parse_spans
 from tracegrade.core.reading.reader import read_spans
 from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import ModelCall
-from tracegrade.core.reading.spans.parsing import parse_spans
 from tracegrade.core.traces.filters import Filter
 from tracegrade.core.traces.messages import parse_turns
 from tracegrade.core.traces.model import Encoding, Fragment, Trace

@@ -8,8 +8,9 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tracegrade.core.reading.dialects import LANGFUSE, LANGFUSE_TRACE
+from tracegrade.core.reading.dialects import LANGFUSE_TRACE
 from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.parsing import parse_spans
 from tracegrade.core.reading.spans.answering import is_verdict, main_calls
 from tracegrade.core.reading.spans.calls import ModelCall, ancestors, find_calls
 from tracegrade.core.reading.spans.details import (
@@ -21,7 +22,6 @@ from tracegrade.core.reading.spans.details import (
 from tracegrade.core.reading.spans.exchange import fill_input, fill_output
 from tracegrade.core.reading.spans.gaps import LengthLimit, why_missing
 from tracegrade.core.reading.spans.mapping import SpanMapping
-from tracegrade.core.reading.spans.parsing import parse_spans
 from tracegrade.core.reading.spans.tools import fill_tool_calls, read_tool, tool_spans
 from tracegrade.core.reading.spans.unread import Unread
 from tracegrade.core.traces.gaps import ONLY_CHECKED
@@ -72,14 +72,15 @@ def read_with_spans(
     root = line[0]
     if root.parent_id:
         root = next((span for span in ordered if not span.parent_id), root)
-    ordered.remove(root)
-    ordered.insert(0, root)
+    if root is not ordered[0]:
+        ordered.remove(root)
+        ordered.insert(0, root)
 
     trace = _describe(fragments[0].trace_id, root, ordered)
     trace.service = root.origin.service
     trace.session_id, trace.user_id = _identities(ordered)
     enclosing = [span for span in line if span.kind and (span is not focus or not main)]
-    declared = _declared(ordered, line, mapping)
+    declared = _declared(ordered, mapping)
     run = None
     is_exempt = _is_exempt(ordered)
     if not is_exempt and (declared or _is_work(focus, root)):
@@ -152,22 +153,22 @@ def _is_work(focus: DialectSpan, root: DialectSpan) -> bool:
     return answers and not focus.dialect.is_housekeeping(focus)
 
 
-def _declared(
-    spans: list[DialectSpan], line: list[DialectSpan], mapping: SpanMapping | None
-) -> list[DialectSpan]:
+def _declared(spans: list[DialectSpan], mapping: SpanMapping | None) -> list[DialectSpan]:
     """Stand-ins for the spans that the configuration, or the application, names as holding input or output."""
     found = mapping.declared(spans) if mapping else []
     for span in spans:
-        if span.dialect is LANGFUSE or span is line[0] or span is line[-1]:
-            attributes = span.attributes
-            if "langfuse.trace.input" in attributes or "langfuse.trace.output" in attributes:
-                found.append(replace(span, dialect=LANGFUSE_TRACE, kind="chain", others=()))
+        attributes = span.attributes
+        if "langfuse.trace.input" in attributes or "langfuse.trace.output" in attributes:
+            found.append(replace(span, dialect=LANGFUSE_TRACE, kind="chain", others=()))
     return found
 
 
 def _is_exempt(spans: list[DialectSpan]) -> bool:
     """Whether this is one of tracegrade's own judge calls, or a call that is graded in another trace."""
-    return any(span.origin.scope == OWN_SCOPE or span.origin.is_duplicate for span in spans)
+    for span in spans:  # noqa: SIM110 - a generator costs more, on every trace
+        if span.origin.scope == OWN_SCOPE or span.origin.is_duplicate:
+            return True
+    return False
 
 
 def _describe(trace_id: str, root: DialectSpan, spans: list[DialectSpan]) -> Trace:
@@ -189,13 +190,18 @@ def _describe(trace_id: str, root: DialectSpan, spans: list[DialectSpan]) -> Tra
 def _identities(spans: list[DialectSpan]) -> tuple[str | None, str | None]:
     session = user = conversation = None
     for span in spans:
-        session = session or span.label(span.dialect.session_keys)
-        user = user or span.label(span.dialect.user_keys)
+        attributes = span.attributes
+        for key in () if session else span.dialect.session_keys:
+            if key in attributes and (session := span.label((key,))):
+                break
+        for key in () if user else span.dialect.user_keys:
+            if key in attributes and (user := span.label((key,))):
+                break
         if session and user:
             break
         # Some libraries make up a conversation id, so the application's own session id goes first.
-        if "gen_ai.conversation.id" in span.attributes:
-            conversation = conversation or span.label(("gen_ai.conversation.id",))
+        if not (session or conversation) and "gen_ai.conversation.id" in attributes:
+            conversation = span.label(("gen_ai.conversation.id",))
     if spans and not (session and user):
         resource = spans[0].origin.attributes
         session = session or conversation or resource.get("session.id")
@@ -237,8 +243,9 @@ def _fill_exchange(trace: Trace, run: UnitSpans, limit: LengthLimit, unread: Unr
     """The input, the output, and whether the run failed."""
     call = run.main[-1] if run.main else None
     failed_outright = trace.error
+    root = run.spans[0]
     for span in run.line:
-        if not trace.error and span is not run.spans[0] and span.failed:
+        if span is not root and not trace.error and span.failed:
             trace.error, trace.error_message = True, span.error_message
     run.input_source = fill_input(trace, run.enclosing, run.main, limit)
     source, is_own = fill_output(trace, run.enclosing, call, limit)
@@ -258,8 +265,9 @@ def _fill_exchange(trace: Trace, run: UnitSpans, limit: LengthLimit, unread: Unr
 
 def _doubt_inner_answer(trace: Trace, run: UnitSpans, source: DialectSpan, unread: Unread) -> None:
     """An answer that came from inside the run may have a rival that the source knows nothing of."""
-    spoke_for_all = source.kind != "llm" and len(run.main) > 1 and source.start <= run.main[-2].spans[0].start
-    if run.doubt and not spoke_for_all:
+    if run.doubt and not (
+        source.kind != "llm" and len(run.main) > 1 and source.start <= run.main[-2].spans[0].start
+    ):
         trace.gaps["output"] = run.doubt
         if run.input_source and run.input_source.start >= source.start:
             trace.gaps.setdefault("input", run.doubt)

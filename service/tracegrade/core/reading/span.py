@@ -2,8 +2,8 @@
 
 import base64
 import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from msgspec import Struct
@@ -26,9 +26,8 @@ _FAILURE_MARKS: dict[str, tuple[Any, ...]] = {
     ),
     **dict.fromkeys(("tool.success", "mcp.tool.success"), (False, "false")),
 }
-_FAILURE_KEYS = frozenset({*_FAILURE_MARKS, "error.type"})
 _MESSAGE_KEYS = ("langfuse.observation.status_message", "error.message", "error.type")
-_MAX_COUNT = 2**31
+MAX_COUNT = 2**31
 _JSON_START = re.compile(r'[\[{\s]*+"')
 
 
@@ -98,7 +97,7 @@ class Span(Struct, gc=False, eq=False):
             if key in attributes:
                 value = attributes[key]
                 number: int | None = value.int_value
-                return number if number and 0 < number < _MAX_COUNT else as_count(plain(value))
+                return number if number and 0 < number < MAX_COUNT else as_count(plain(value))
         return None
 
     def json(self, *keys: str) -> Any:
@@ -109,8 +108,9 @@ class Span(Struct, gc=False, eq=False):
         """The list that was flattened into `prefix.0.a.b`, `prefix.1.a.b`... Inner lists keep int keys."""
         attributes = self.attributes
         items: dict[Any, Any] = {}
+        paths = _paths_under(prefix)
         for key in attributes:
-            if key.startswith(prefix) and (path := _path(key, prefix)):
+            if path := paths(key):
                 node = items
                 for step in path[0]:
                     child = node.get(step)
@@ -123,9 +123,11 @@ class Span(Struct, gc=False, eq=False):
 
     def events(self, prefix: str) -> list[SpanEvent]:
         """The span's own events whose names start with `prefix`."""
+        if not (events := self.raw.events):
+            return []
         return [
             SpanEvent(event.name, plain_pairs(event.attributes))
-            for event in self.raw.events[:]
+            for event in events[:]
             if event.name.startswith(prefix)
         ]
 
@@ -134,13 +136,13 @@ class Span(Struct, gc=False, eq=False):
         code = self.raw.status.code
         if code in _FAILED or self.failure:
             return True
-        for key in _FAILURE_KEYS.intersection(self.attributes):
-            if key != "error.type":
-                if self.value(key) in _FAILURE_MARKS[key]:
-                    return True
-            elif code not in _SUCCEEDED and (self.label((key,)) or "none").lower() != "none":
+        attributes = self.attributes
+        for key in _FAILURE_MARKS:
+            if key in attributes and self.value(key) in _FAILURE_MARKS[key]:
                 return True
-        return False
+        if "error.type" not in attributes or code in _SUCCEEDED:
+            return False
+        return (self.label(("error.type",)) or "none").lower() != "none"
 
     @property
     def threw(self) -> bool:
@@ -194,15 +196,24 @@ def structured(value: Any) -> Any:
 
 def as_count(value: Any) -> int | None:
     number = maybe_json(value, "0123456789")
-    return int(number) if type(number) in (int, float) and 0 <= number < _MAX_COUNT else None
+    return int(number) if type(number) in (int, float) and 0 <= number < MAX_COUNT else None
 
 
 # Levels of a flattened key that only repeat the name of their list.
 _WRAPPERS = frozenset({"message", "message_content", "tool_call", "document"})
 
 
-@lru_cache(maxsize=4096)
-def _path(key: str, prefix: str) -> tuple[tuple[int | str, ...], int | str] | None:
+_Path = tuple[tuple[int | str, ...], int | str]
+
+
+@cache
+def _paths_under(prefix: str) -> Callable[[str], _Path | None]:
+    return lru_cache(maxsize=4096)(partial(_path, prefix))
+
+
+def _path(prefix: str, key: str) -> _Path | None:
+    if not key.startswith(prefix):
+        return None
     names = [name for name in key[len(prefix) :].split(".", 10) if name not in _WRAPPERS]
     # Only the list itself and those right inside its items are indexed.
     steps = [

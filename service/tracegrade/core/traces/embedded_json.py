@@ -43,7 +43,7 @@ def maybe_json(value: Any, openers: str = "{[") -> Any:
 
 def bounded(value: Any) -> Any:
     """A value that is safe to hand to code that recurses."""
-    if isinstance(value, dict | list) and too_deep(value):
+    if isinstance(value, (dict, list)) and too_deep(value):
         return f"[nested deeper than {MAX_NESTING} levels]"
     return value
 
@@ -54,5 +54,7 @@ def is_repr(text: str) -> bool:
 
 
 def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     value = bounded(value)
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -29,14 +29,13 @@ def gunzip(payload: bytes, limit: int = MAX_DECOMPRESSED_BYTES) -> bytes:
     return data
 
 
-def too_deep(value: object) -> bool:
+def too_deep(value: object, allowed: int = MAX_NESTING) -> bool:
     """Whether a JSON value nests past MAX_NESTING."""
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return False
-        level = [
-            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
-        ]
-    return True
+    if not isinstance(value, (dict, list)):
+        return False
+    if not allowed:
+        return True
+    for child in value.values() if isinstance(value, dict) else value:
+        if type(child) is not str and too_deep(child, allowed - 1):
+            return True
+    return False

@@ -24,7 +24,7 @@ _ROLES = {
     "tool-call": "assistant",
     "tool-response": "tool",
 }
-_KNOWN_ROLES = frozenset({"user", "assistant", "system", "tool"})
+_SPOKEN_ROLES = ("user", "assistant", "system")
 _TYPED_ROLES = frozenset({"human", "ai", "system", "tool", "AIMessageChunk"})  # LangChain's `type`
 _TEXT_PARTS = frozenset({"", "text", "input_text", "output_text", "refusal"})
 # OpenAI names its built-in tools by their type alone.
@@ -45,6 +45,7 @@ _MEDIA_PARTS = ("image", "audio", "video", "file", "document", "blob", "uri", "i
 _KEYED_CALLS = ("toolUse", "function_call", "functionCall", "toolRequest", "toolCall", "tool_call")
 _KEYED_RESULTS = ("toolResult", "function_response", "functionResponse", "toolResponse")
 _LISTED_CALLS = ("tool_calls", "function_call", "toolCalls", "function_calls")
+_LISTING_KEYS = frozenset({*_LISTED_CALLS, "additional_kwargs"})
 _ERROR_FLAGS = ("is_error", "isError", "error", "tool_call_error")
 _ID_KEYS = ("tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "call_id", "id", "ref")
 
@@ -89,7 +90,7 @@ def message_list(value: Any) -> list[Any] | None:
             if all(map(_is_pair, value)):
                 return [{"role": role, "content": content} for role, content in value]
             value = value[0] if len(value) == 1 else value  # LangChain's batch of one
-        return value if any(_is_message(item) for item in value) else None
+        return value if any(map(_is_message, value)) else None
     if not isinstance(value, dict):
         return None
     if _is_message(value):
@@ -122,7 +123,12 @@ def first_choice(choices: list[Any]) -> dict[str, Any]:
 
 def with_system(messages: list[Any], system: Any) -> list[Any]:
     """Put a system prompt that was given apart in front, unless it is already there."""
-    if not system or any(turn.role == "system" for turn in parse_turns(messages[:1])):
+    if not system:
+        return messages
+    role = messages[0].get("role") if messages and type(messages[0]) is dict else None
+    if role == "system" or (
+        role != "user" and any(turn.role == "system" for turn in parse_turns(messages[:1]))
+    ):
         return messages
     return [{"role": "system", "content": system}, *messages]
 
@@ -137,7 +143,7 @@ def parse_turns(messages: Iterable[Any], default_role: str = "user") -> list[Tur
 def last_user_text(messages: list[Any]) -> str | None:
     """Parses from the end, since a long history costs much and says nothing about this."""
     for message in reversed(messages):
-        if type(message) is dict and message.get("role") in ("assistant", "tool"):
+        if type(message) is dict and message.get("role") in ("assistant", "tool", "model", "system"):
             continue
         turns: list[Turn] = []
         _add_turns(turns, message, "user")
@@ -178,7 +184,7 @@ def to_messages(turns: list[Turn]) -> list[Message]:
 
 def _is_pair(value: Any) -> bool:
     """LangChain takes a message as `(role, content)`."""
-    return type(value) is list and len(value) == 2 and value[0] in ("human", "ai", *_KNOWN_ROLES)
+    return type(value) is list and len(value) == 2 and value[0] in ("human", "ai", *_SPOKEN_ROLES)
 
 
 def _is_message(value: Any) -> bool:
@@ -204,6 +210,9 @@ def _add_turns(turns: list[Turn], message: Any, default_role: str) -> None:
             turns.append(Turn(default_role, message))
         return
     role = message.get("role")
+    if len(message) == 2 and role in _SPOKEN_ROLES and (said := _only_text(message)) is not None:
+        turns.append(Turn(role, said))
+        return
     inner = message.get("kwargs") or message.get("data")
     if isinstance(inner, dict):  # LangChain
         role = inner.get("role") or inner.get("type") or _class_role(message)
@@ -233,12 +242,21 @@ def _add_turns(turns: list[Turn], message: Any, default_role: str) -> None:
     else:
         text, requests = _read_parts(turns, content, role)
     # Frameworks repeat a call in the content and in `tool_calls`.
-    if len(message) > 2 or content is None:
+    if not _LISTING_KEYS.isdisjoint(message):
         requests = _listed_requests(message) or requests
     if role == "tool" and len(turns) == before:
         turns.append(_answer(message, content if text is None else text))
     elif text is not None or requests or (len(turns) == before and not (content and role == "assistant")):
         turns.append(Turn(role, text, tuple(requests)))
+
+
+def _only_text(message: dict[str, Any]) -> str | None:
+    """The text of the usual message, which has nothing else to read."""
+    content = message.get("content")
+    parts = message.get("parts")
+    if type(parts) is list and len(parts) == 1 and type(part := parts[0]) is dict and len(part) == 2:
+        content = part.get("content") if part.get("type") == "text" else None
+    return content if type(content) is str else None
 
 
 def _is_requested(name: Any, turns: list[Turn]) -> bool:

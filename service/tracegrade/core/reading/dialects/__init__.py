@@ -137,7 +137,7 @@ def stated_elsewhere(span: DialectSpan) -> str:
 def read(span: DialectSpan, content: Content) -> Any:
     """From the span's own dialect, or else from another that wrote on it. Raises CutShort."""
     value = getattr(span.dialect, content)(span)
-    if value is None or value == []:
+    if not value and (value is None or value == []):
         for other in other_dialects(span):
             if (found := getattr(other, content)(span)) not in (None, []):
                 return found

@@ -16,6 +16,7 @@ _NO_INSTRUCTION = re.compile(r'You are an agent\. Your internal name is "\w+"\.'
 
 
 class GoogleADK(GenAI):
+    reply_keys = (_RESPONSE, *GenAI.reply_keys)
     input_keys = ("gcp.vertex.agent.tool_call_args", *GenAI.input_keys)
     output_keys = ("gcp.vertex.agent.tool_response", *GenAI.output_keys)
     content_prefixes = (REQUEST, _RESPONSE, "gcp.vertex.agent.data")

@@ -12,6 +12,11 @@ from tracegrade.core.traces.model import Document
 Keys = tuple[str, ...]
 
 ANSWER_TOOLS = ("final_answer", "final_result")  # through which an agent hands over its answer
+# In a reply's JSON. The same within a text would have its quotes escaped.
+_SIGNS_OF_A_REQUEST = (
+    *('"tool_call"', '"tool_use"', '"toolCallId"', '"tool_calls": [{', '"tool_calls":[{'),
+    *('"function_call": {', '"function_call":{', '"functionCall":{', '"toolRequest":{'),
+)
 
 
 class Dialect:
@@ -19,6 +24,7 @@ class Dialect:
 
     capture_setting = "turn on content capture in the instrumentation"
     sums_up_calls = False  # whether an enclosing span may hold the messages of the calls under it
+    decodes_attributes = False  # whether `attribute` has anything to do
     declares = False  # whether its input and output are the whole trace's, exactly as they stand
     traces_every_tool = False  # whether a run without tool spans called no tool
     reports_on_parent = False  # whether `report` has anything to do
@@ -26,6 +32,7 @@ class Dialect:
 
     input_keys: Keys = ()
     output_keys: Keys = ()
+    reply_keys: Keys = ()  # where a model's reply is, if not under the output keys
     response_model_keys: Keys = ("gen_ai.response.model",)
     request_model_keys: Keys = ("gen_ai.request.model",)
     response_id_keys: Keys = ("gen_ai.response.id",)
@@ -67,7 +74,10 @@ class Dialect:
 
     def asks_for_tool(self, span: Span) -> bool:
         """True if it is plain, without reading the reply, that the model asked for a tool."""
-        return False
+        reply = span.value(*self.reply_keys, *self.output_keys)
+        if type(reply) is not str or not any(sign in reply for sign in _SIGNS_OF_A_REQUEST):
+            return False
+        return '"final_' not in reply  # one of ANSWER_TOOLS
 
     def is_housekeeping(self, span: Span) -> bool:
         """Whether the span is only its framework's own routine."""
@@ -126,7 +136,7 @@ class DialectSpan(Span, gc=False, eq=False):
 
 def as_messages(value: Any, role: str) -> list[Any]:
     """A model's request or response as messages. Anything else that was recorded is one message."""
-    if value is None or value in ({}, []):
+    if not value and (value is None or value in ({}, [])):
         return []
     if isinstance(value, str) and value.startswith(('{"', "[{")) and '"role"' in value:
         raise CutShort

@@ -35,7 +35,6 @@ _SIGNS_OF_A_CALL = frozenset(
     | {"llm.request.type", "gen_ai.response.id", "llm.token_count.prompt", "langfuse.observation.output"}
     | {*Dialect.input_token_keys, *Dialect.output_token_keys, LISTED_EVENTS}
 )
-_SIGNS_OF_STORAGE = frozenset({"db.system", "db.system.name", "messaging.system"})
 _MODEL_KEYS = ("gen_ai.request.model", "gen_ai.response.model")
 _OTEL_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 # By the start of the instrumentation scope's name.
@@ -58,6 +57,7 @@ _CAPTURE_SETTINGS = {
 class GenAI(Dialect):
     capture_setting = f"set {_OTEL_SETTING}=span_only"
     sums_up_calls = True
+    reply_keys: Keys = (OUTPUT,)
     session_keys: Keys = (*Dialect.session_keys, "ai.settings.context.sessionId")
     user_keys: Keys = (*Dialect.user_keys, "ai.settings.context.userId", "gen_ai.request.user", "llm.user")
     input_keys: Keys = ("gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.retrieval.query.text")
@@ -79,17 +79,17 @@ class GenAI(Dialect):
         attributes = span.attributes
         operation = span.text(MARKER)
         kind = operation_kind(operation) if operation else UNSTATED
-        if kind == "llm" and INPUT not in attributes and not _SIGNS_OF_STORAGE.isdisjoint(attributes):
-            return None
-        if kind != UNSTATED:
+        if kind != "llm" and kind != UNSTATED:
+            return kind
+        if "db.system" in attributes or "db.system.name" in attributes:
+            return kind if kind == "llm" and INPUT in attributes else None
+        if kind == "llm":
             return kind
         names_model = span.label(_MODEL_KEYS) is not None
         if "gen_ai.tool.name" in attributes and (
             not names_model or "gen_ai.tool.call.arguments" in attributes
         ):
             return "tool"
-        if not _SIGNS_OF_STORAGE.isdisjoint(attributes):
-            return None
         if not _SIGNS_OF_A_CALL.isdisjoint(attributes) or span.events("gen_ai."):
             return "llm" if names_model or not operation else "chain"
         if any(key in attributes for key in AGENT_MARKERS):

@@ -16,6 +16,7 @@ _KINDS = {"chat_model": "llm"} | {
 
 class MLflow(Dialect):
     capture_setting = "remove the span processor that clears MLflow's inputs and outputs"
+    decodes_attributes = True
     input_keys = ("mlflow.spanInputs",)
     output_keys = ("mlflow.spanOutputs",)
     response_model_keys = ("mlflow.llm.model", "model")

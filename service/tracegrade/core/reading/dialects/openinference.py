@@ -13,6 +13,9 @@ from tracegrade.core.traces.model import Document
 MARKER = "openinference.span.kind"
 FIRST_MESSAGE = "llm.input_messages.0.message.role"
 _FIRST_REQUEST = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"
+_KINDS = {kind.upper(): kind for kind in ("llm", "chain", "agent", "tool", "retriever")} | {
+    "UNKNOWN": UNSTATED
+}
 _LANGCHAIN = "openinference.instrumentation.langchain"
 _LLAMA_INDEX = "openinference.instrumentation.llama_index"
 # LlamaIndex marks every method of a model class as a call, also those that only prepare or wrap one.
@@ -23,6 +26,7 @@ _LANGCHAIN_MODEL = re.compile(r'"model_name": ?"([^"]+)"')
 
 class OpenInference(Dialect):
     capture_setting = "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and their variants"
+    decodes_attributes = True
     input_keys = ("input.value",)
     output_keys = ("output.value",)
     response_model_keys = ("llm.response.model_name", "llm.model_name")
@@ -41,14 +45,15 @@ class OpenInference(Dialect):
     )
 
     def kind(self, span: Span) -> str:
-        if kind := span.text(MARKER):
+        attributes = span.attributes
+        if MARKER in attributes and (kind := attributes[MARKER].string_value):
             if (
-                span.origin.scope == _LLAMA_INDEX
-                and kind == "LLM"
+                kind == "LLM"
+                and span.origin.scope == _LLAMA_INDEX
                 and _LLAMA_INDEX_HELPER.match(span.raw.name)
             ):
                 return "chain"
-            return UNSTATED if kind == "UNKNOWN" else kind.lower()
+            return _KINDS.get(kind) or kind.lower()
         if FIRST_MESSAGE in span.attributes:
             return "llm"
         return "tool" if "tool.name" in span.attributes else UNSTATED
@@ -112,7 +117,10 @@ class OpenInference(Dialect):
 
 
 def _by_mime_type(span: Span, key: str, mime_key: str) -> Any:
-    value = span.value(key)
+    attributes = span.attributes
+    if key not in attributes:
+        return None
+    value = attributes[key].string_value or span.value(key)
     if type(value) is str and value.startswith(("{", "[", '"')):
         mime_type = span.text(mime_key)
         if mime_type == "application/json":

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracegrade.core.reading.dialects.base import Keys, as_messages, one_choice
+from tracegrade.core.reading.dialects.base import ANSWER_TOOLS, Keys, as_messages, one_choice
 from tracegrade.core.reading.dialects.genai import GenAI
 from tracegrade.core.reading.span import Span
 from tracegrade.core.traces.embedded_json import maybe_json
@@ -25,6 +25,10 @@ class OpenLLMetry(GenAI):
 
     def kind(self, span: Span) -> str | None:
         return _KINDS.get(span.text(MARKER) or "") or super().kind(span)
+
+    def asks_for_tool(self, span: Span) -> bool:
+        name = span.text("gen_ai.completion.0.tool_calls.0.name")
+        return name not in ANSWER_TOOLS if name else super().asks_for_tool(span)
 
     def prompt(self, span: Span) -> list[Any]:
         return _messages(span, "gen_ai.prompt", "user") or super().prompt(span)

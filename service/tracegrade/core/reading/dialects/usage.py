@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracegrade.core.reading.span import Span, as_count
+from tracegrade.core.reading.span import MAX_COUNT, Span, as_count
 
 Tokens = tuple[int | None, int | None]
 
@@ -38,18 +38,35 @@ _PARTS = {
         "thinking",
     ),
 }
+_INPUT_NAMES = ("prompt_tokens", "input_tokens", "inputTokens", "promptTokens", "prompt_token_count")
+_OUTPUT_NAMES = (
+    "completion_tokens",
+    "output_tokens",
+    "outputTokens",
+    "completionTokens",
+    "candidates_token_count",
+)
 _MODEL_KEYS = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name", "ai.model.id")
 
 
 def whole_counts(span: Span, taken: int | None, given: int | None) -> Tokens:
     """A span's input and output counts, with what its other attributes show that they leave out."""
-    if taken is None or not (keys := _PARTS.keys() & span.attributes):
+    if taken is None:
+        return None, given
+    attributes = span.attributes
+    parts = {}
+    for key in _PARTS:
+        if key in attributes:
+            value = attributes[key]
+            count = value.int_value or (as_count(value.string_value) if value.string_value else 0) or 0
+            parts[_PARTS[key]] = count if 0 < count < MAX_COUNT else 0
+    total = parts.pop("total", 0)
+    if not parts and total <= taken + (given or 0):
         return taken, given
-    parts = {_PARTS[key]: span.count((key,)) or 0 for key in sorted(keys)}
     cached = parts.get("read", 0) + parts.get("written", 0)
     if span.origin.scope in _CACHE_APART:
         taken, cached = taken + cached, 0
-    total, thinking = parts.get("total", 0), parts.get("thinking", 0)
+    thinking = parts.get("thinking", 0)
     if total > taken + (given or 0) and not thinking and "gemini" in (span.label(_MODEL_KEYS) or ""):
         thinking = total - taken - (given or 0)
     return _completed(taken, given, total, cached, thinking)
@@ -59,21 +76,25 @@ def usage_tokens(usage: Any) -> Tokens:
     """Tokens in a provider's or a framework's usage object."""
     if not isinstance(usage, dict):
         return None, None
-
-    def count(*keys: str) -> int | None:
-        return next((as_count(usage[key]) for key in keys if key in usage), None)
-
-    taken = count("prompt_tokens", "input_tokens", "inputTokens", "promptTokens", "prompt_token_count")
-    given = count(
-        "completion_tokens", "output_tokens", "outputTokens", "completionTokens", "candidates_token_count"
-    )
+    taken, given = _count(usage, _INPUT_NAMES), _count(usage, _OUTPUT_NAMES)
     if taken is None:
         return None, given
-    cached = (count("cache_read_input_tokens") or 0) + (count("cache_creation_input_tokens") or 0)
-    total = count("total_tokens", "totalTokens", "total_token_count")
+    cached = (_count(usage, ("cache_read_input_tokens",)) or 0) + (
+        _count(usage, ("cache_creation_input_tokens",)) or 0
+    )
+    total = _count(usage, ("total_tokens", "totalTokens", "total_token_count"))
     if total is None and "input_tokens" in usage:  # Anthropic's own
         return taken + cached, given
-    return _completed(taken, given, total or 0, cached, count("thoughtsTokens", "thoughts_token_count") or 0)
+    return _completed(
+        taken, given, total or 0, cached, _count(usage, ("thoughtsTokens", "thoughts_token_count")) or 0
+    )
+
+
+def _count(usage: dict[str, Any], names: tuple[str, ...]) -> int | None:
+    for name in names:
+        if name in usage:
+            return as_count(usage[name])
+    return None
 
 
 def _completed(taken: int, given: int | None, total: int, cached: int, thinking: int) -> Tokens:

@@ -11,6 +11,7 @@ MARKER = "ai.operationId"
 class Vercel(Dialect):
     capture_setting = "set recordInputs and recordOutputs in experimental_telemetry"
     sums_up_calls = True
+    reply_keys = ("ai.response.toolCalls",)
     input_keys = ("ai.prompt.messages", "ai.prompt", "ai.toolCall.args", "ai.toolCall.input")
     output_keys = ("ai.toolCall.result", "ai.toolCall.output")
     response_model_keys = ("ai.response.model",)

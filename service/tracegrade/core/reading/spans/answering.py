@@ -53,6 +53,8 @@ class _Step(Struct, gc=False):
 
 def main_calls(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> tuple[list[ModelCall], str | None]:
     """The calls of the conversation with the user, of which the last answered; and any reason to doubt that."""
+    if len(calls) == 1 and not calls[0].spans[0].parent_id:
+        return calls, None
     main = _outside_helpers(calls, spans)
     if not main and calls:
         last = _step(calls[-1], spans)
@@ -63,7 +65,10 @@ def main_calls(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> tuple
     if len(main) < 2:
         return main, None
     before = main[-2].spans[0]
-    if before.dialect.asks_for_tool(before) or _step(main[-2], spans).goes_on:
+    if before.dialect.asks_for_tool(before):
+        return main, None
+    previous = _step(main[-2], spans)
+    if previous.goes_on or not previous.said:
         return main, None
     steps = [_step(call, spans) for call in main[-_MOST_ASIDES - 1 :]]
     chosen, doubt = _returned_step(steps, spans), None
@@ -82,9 +87,14 @@ def _outside_helpers(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) ->
         lead = call.spans[0]
         if lead.dialect.is_housekeeping(lead) or _names_a_check(lead.raw.name):
             continue
+        if aside.get(lead.parent_id) is False:
+            main.append(call)
+            continue
         path = []
         span = spans.get(lead.parent_id)
-        while span and span.id not in aside and span.kind not in _HELPER_KINDS and not _is_check(span):
+        while span and span.id not in aside and span.kind not in _HELPER_KINDS:
+            if span.parent_id and _names_a_check(span.raw.name):
+                break
             aside[span.id] = False
             path.append(span.id)
             span = spans.get(span.parent_id)

@@ -87,7 +87,11 @@ class ModelCall(Struct, gc=False, eq=False):
 def find_calls(spans: dict[bytes, DialectSpan]) -> list[ModelCall]:
     """In the order they ended."""
     records = [span for span in spans.values() if span.kind == "llm"]
+    if len(records) < 2:
+        return [ModelCall(records)] if records else []
     records.sort(key=_by_end)
+    if _are_side_by_side(records, spans):
+        return [ModelCall([span]) for span in records]
     # Span id -> the LLM span around it. A wrapper around several calls, such as retries, belongs to the last.
     wrappers: dict[bytes, DialectSpan] = {}
     wrapped: set[bytes] = set()
@@ -105,9 +109,19 @@ def find_calls(spans: dict[bytes, DialectSpan]) -> list[ModelCall]:
                 stack.append(outer)
             calls.append(ModelCall(stack[::-1]))
             scopes.add(stack[-1].origin.scope)
-    if len(calls) > 1:
-        _link_running_usage(calls)
+    _link_running_usage(calls)
     return _merge_duplicates(calls) if len(scopes) > 1 else calls
+
+
+def _are_side_by_side(records: list[DialectSpan], spans: dict[bytes, DialectSpan]) -> bool:
+    """The usual case: one library recorded them all, none inside another, each with its own token counts."""
+    scope = records[0].origin.scope
+    for span in records:
+        parent = spans.get(span.parent_id)
+        may_be_nested = parent and (parent.kind == "llm" or (parent.kind is None and parent.parent_id))
+        if may_be_nested or span.origin.scope != scope or span.dialect.has_running_usage:
+            return False
+    return True
 
 
 def _link_running_usage(calls: list[ModelCall]) -> None:

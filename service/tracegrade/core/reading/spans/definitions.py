@@ -9,20 +9,45 @@ from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.traces.replay import tool_definitions
 
 _WHOLE_LISTS = ("gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools")
-_FLATTENED_LISTS = ("llm.tools.", "llm.request.functions.")
+_FLATTENED_LISTS = (
+    ("llm.tools.", "llm.tools.0.tool.json_schema"),
+    ("llm.request.functions.", "llm.request.functions.0.name"),
+)
 
 
 def offered_tools(calls: list[ModelCall], enclosing: list[DialectSpan]) -> list[dict[str, Any]]:
     """Of every call, since agents change their tools between steps; failing that, of the agent's span."""
-    found = tool_definitions([tool for call in calls for span in call.spans for tool in _listed(span)])
-    return found or tool_definitions([tool for span in enclosing for tool in _listed(span)])
+    return _offered([span for call in calls for span in call.spans]) or _offered(enclosing)
+
+
+def _offered(spans: list[DialectSpan]) -> list[dict[str, Any]]:
+    """Most calls of a run list the same tools, and each list is parsed once."""
+    seen: set[str] = set()
+    listed = []
+    for span in spans:
+        if whole := span.label(_WHOLE_LISTS):
+            if whole in seen:
+                continue
+            seen.add(whole)
+        for tool in _listed(span):
+            if not isinstance(tool, str):
+                listed.append(tool)
+            elif tool not in seen:
+                seen.add(tool)
+                listed.append(tool)
+    return tool_definitions(listed) if listed else []
 
 
 def _listed(span: DialectSpan) -> list[Any]:
     with suppress(CutShort):
         if isinstance(listed := span.json(*_WHOLE_LISTS), list):
             return listed
-    flattened = [item for prefix in _FLATTENED_LISTS for item in span.indexed(prefix)]
+    prefixes = [
+        prefix
+        for prefix, first in _FLATTENED_LISTS
+        if first in span.attributes or span.raw.dropped_attributes_count
+    ]
+    flattened = [item for prefix in prefixes for item in span.indexed(prefix)]
     return [
         item["tool"].get("json_schema") if isinstance(item.get("tool"), dict) else item for item in flattened
     ]

@@ -119,7 +119,10 @@ def read_attributes(spans: list[DialectSpan], content_keys: Collection[str] = ()
         for key in attributes:
             if key not in found and not is_content(key):
                 value = attributes[key]
-                found[key] = bounded(dialect.attribute(key, value.string_value or plain(value)))
+                read_value = value.string_value or value.int_value or plain(value)
+                if dialect.decodes_attributes:
+                    read_value = dialect.attribute(key, read_value)
+                found[key] = read_value if type(read_value) in (str, int) else bounded(read_value)
     for key in content_keys:
         found.pop(key, None)
     for origin in {id(span.origin): span.origin for span in spans}.values():

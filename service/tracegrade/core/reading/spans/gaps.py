@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 from tracegrade.core.reading.dialects.base import DialectSpan
@@ -12,6 +13,7 @@ _PLACEHOLDERS = frozenset(
     {"__REDACTED__", "[REDACTED]", "<elided>", "redacted-by-litellm", "<REDACTED>", "<redacted>"}
 )
 _USUAL_LIMITS = frozenset({2**power for power in range(7, 17)} | {4095})
+_PROMPT_KEYS = ("gen_ai.input.messages", "input.value", "langfuse.observation.input", "mlflow.spanInputs")
 _SHORTEST_LIMIT = 32
 
 
@@ -49,12 +51,21 @@ class LengthLimit:
         if length < _SHORTEST_LIMIT or (length % 10 and length % 25 and length % 16 and (length + 1) % 128):
             return False
         service = span.origin.service
+        if self._has_longer_input(length, service):
+            return False
         if service not in self._limits:
             self._limits[service] = _LongestValues(_texts(self._spans, service))
         return self._limits[service].is_limit(length)
 
+    def _has_longer_input(self, length: int, service: str | None) -> bool:
+        """A prompt is usually longer, which saves looking at everything else."""
+        for span in self._spans[:-5:-1]:
+            if span.kind == "llm" and span.origin.service == service:
+                return len(span.label(_PROMPT_KEYS) or "") > length
+        return False
+
     def cuts_any(self, texts: Iterable[Any], span: DialectSpan) -> bool:
-        return any(self.cuts(text, span) for text in texts)
+        return any(map(self.cuts, texts, repeat(span)))
 
 
 class _LongestValues:
@@ -66,11 +77,15 @@ class _LongestValues:
         self._longest: set[str] = set()
 
     def is_limit(self, length: int) -> bool:
-        while self._length <= length and (text := next(self._texts, None)) is not None:
-            if len(text) > self._length:
-                self._length, self._longest = len(text), set()
-            if len(text) == self._length:
-                self._longest.add(text)
+        if self._length <= length:
+            for text in self._texts:
+                size = len(text)
+                if size > self._length:
+                    self._length, self._longest = size, {text}
+                    if size > length:
+                        break
+                elif size == self._length:
+                    self._longest.add(text)
         return self._length == length and self._longest_are_cut
 
     @cached_property
@@ -86,7 +101,8 @@ def _texts(spans: list[DialectSpan], service: str | None) -> Iterator[str]:
     for span in spans:
         if span.origin.service == service:
             attributes = span.attributes
-            yield from (attributes[key].string_value or "" for key in attributes)
+            for key in attributes:
+                yield attributes[key].string_value or ""
             for event in span.raw.events[:]:
                 yield from (pair.value.string_value or "" for pair in event.attributes[:])
 

@@ -51,6 +51,26 @@ _METADATA_WORDS = frozenset(
     {"description", "schema", "definition", "definitions", "metadata", "header", "headers", "parameters"}
     | {"error", "status", "stacktrace", "tools", "choice", "template", "metrics", "agent", "agents", "tasks"}
 )
+_SETTINGS = (
+    *(
+        "gen_ai.request.",
+        "gen_ai.response.",
+        "gen_ai.usage.",
+        "gen_ai.operation.",
+        "gen_ai.provider.",
+        "gen_ai.system",
+    ),
+    *(
+        "gen_ai.conversation.",
+        "llm.token_count.",
+        "server.",
+        "http.",
+        "user_agent.",
+        "openai.",
+        "anthropic.",
+        "gcp.",
+    ),
+)
 _TOOL_SPAN_NAME = re.compile(
     r"(?:(?:execute|run|running|call|invoke)[ _.]tool|tool[ _.]?(?:call|use|run|execution)|tools/call|tool(?=[.: ]))"
     r"(?:[ .:]+([\w.-]+))?$",
@@ -74,6 +94,19 @@ def _role(key: str) -> Role:
     if last in _ANSWER_WORDS or (last in ("text", "content") and not _ANSWER_WORDS.isdisjoint(named)):
         return "answer"
     return "content" if last in _CONTENT_WORDS else "other"
+
+
+@lru_cache(maxsize=4096)
+def _may_hold_text(key: str) -> bool:
+    role = _role(key)
+    return not is_content(key) and (
+        role in ("answer", "content") or (role == "other" and not key.startswith(_SETTINGS))
+    )
+
+
+@lru_cache(maxsize=4096)
+def _is_tool_key(key: str) -> bool:
+    return _role(key) in ("tool", "tool name")
 
 
 @lru_cache(maxsize=4096)
@@ -124,8 +157,7 @@ class Unread:
             if span.parent_id in within_tools:
                 within_tools.add(span.id)
             elif span.kind is None or span.kind == "chain":
-                found = [key for key in span.attributes if _role(key) in ("tool", "tool name")]
-                found = [key for key in found if self._is_unread(key)]
+                found = [key for key in filter(_is_tool_key, span.attributes) if self._is_unread(key)]
                 by_name = _TOOL_SPAN_NAME.match(span.raw.name)
                 if not (found or by_name):
                     continue
@@ -156,10 +188,10 @@ class Unread:
 
     def _content_keys(self, span: DialectSpan, prose: bool) -> Iterator[str]:
         """Attributes and events named like content, or with `prose` any that hold a sentence."""
-        for key in span.attributes:
-            if self._is_unread(key) and _is_text(key, span.value(key), prose):
+        for key in filter(_may_hold_text, span.attributes):
+            if not self._ignores(key) and _is_text(key, span.value(key), prose):
                 yield key
-        for event in span.raw.events[:]:
+        for event in span.raw.events or ():
             if event.name != "exception" and not event.name.startswith("gen_ai."):
                 for pair in event.attributes[:]:
                     if self._is_unread(pair.key) and _is_text(pair.key, pair.value.string_value, prose):

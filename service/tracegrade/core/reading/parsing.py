@@ -25,6 +25,7 @@ def parse_spans(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Tra
     spans: dict[bytes, DialectSpan] = {}
     logs: dict[bytes, Fragment] = {}
     unsettled: list[DialectSpan] = []
+    encoded_origin = None
     for fragment in fragments:
         encoding = fragment.encoding
         if encoding == _SPAN_PROTOBUF:
@@ -39,7 +40,8 @@ def parse_spans(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Tra
             if encoding != Encoding.REJECTED:
                 logs[fragment.id] = fragment
             continue
-        origin = _read_origin(fragment.origin)
+        if fragment.origin is not encoded_origin:
+            encoded_origin, origin = fragment.origin, _read_origin(fragment.origin)
         dialect = dialect_of(attributes, raw, origin.scope)
         start, end = raw.start_time_unix_nano, raw.end_time_unix_nano
         span = DialectSpan(
@@ -48,8 +50,10 @@ def parse_spans(fragments: Sequence[Fragment]) -> dict[bytes, DialectSpan] | Tra
         kind = span.kind = dialect.kind(span)
         if kind is UNSTATED:
             span.kind = stated_elsewhere(span)
-        if spans.setdefault(fragment.id, span) is span and (kind is PERHAPS_LLM or dialect.reports_on_parent):
-            unsettled.append(span)
+        if fragment.id not in spans:
+            spans[fragment.id] = span
+            if kind is PERHAPS_LLM or dialect.reports_on_parent:
+                unsettled.append(span)
     if logs:
         _attach_logs(spans, list(logs.values()))
     if unsettled:
