@@ -50,7 +50,6 @@ async def test_a_restart_in_mid_run_keeps_the_clock_of_a_producer_that_is_hours_
 
     config = kafka_section(topic, keyed=True) + "assembly: {quiet: 3s}" + APOLOGIES
     with Service(config, database_url, kafka) as service:
-        eventually(lambda: service.metric("tracegrade_consumer_lag_records", topic=topic) == 0)
         await send(model_call("run", 2, "Looking."), *agent_spans("before"))
         eventually(lambda: counts(service) == {"no-apology": (1, 0, 0, 0)})
         service.stop()
@@ -59,4 +58,4 @@ async def test_a_restart_in_mid_run_keeps_the_clock_of_a_producer_that_is_hours_
         eventually(lambda: counts(service) == {"no-apology": (2, 0, 0, 0)})
         await send(model_call("run", 3, "sorry"), span("run", 1))
         eventually(lambda: counts(service) == {"no-apology": (2, 1, 0, 0)})
-    assert min(stored.timestamp() for stored, _ in rows_at(database_url, True)) > time.time() - 3600
+    assert min(dated for dated, _ in rows_at(database_url, True)) > time.time() - 3600

@@ -159,7 +159,7 @@ class MemoryStore:
     async def set_start_offsets(self, offsets):
         self._starts |= offsets
 
-    async def start_at_the_clock(self, sources):
+    async def start_at(self, sources):
         for source in sources:
             self._sources.setdefault(source, SourceProgress(self._rekey_time))
             self._reported_at.setdefault(source, -math.inf)

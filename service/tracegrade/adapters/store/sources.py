@@ -86,12 +86,13 @@ async def set_start_offsets(tx: Executor, offsets: Mapping[str, int]) -> None:
     await insert_rows(tx, "start_offsets", columns, offsets.items(), tail)
 
 
-async def start_at_the_clock(tx: Executor, sources: Sequence[str]) -> None:
-    """These partitions are newer than the clock, so older timestamps in them are a producer's error, not history."""
+async def start_at(tx: Executor, sources: Sequence[str], time: float | None = None) -> None:
+    """Nothing reached these partitions before `time`, by default the clock's. Older timestamps are not history."""
     await tx.execute(
         """INSERT INTO watermarks (source, time)
-           SELECT unnest($1::text[]), time FROM rekey_clock WHERE time > 0 ON CONFLICT DO NOTHING""",
+           SELECT unnest($1::text[]), coalesce($2, time) FROM rekey_clock ORDER BY 1 ON CONFLICT DO NOTHING""",
         sources,
+        time,
     )
 
 

@@ -17,7 +17,7 @@ from tracegrade.features.intake import metrics
 from tracegrade.features.intake.assembling import PartitionAssembler
 from tracegrade.features.intake.group import GroupMember
 from tracegrade.features.intake.rekey import Rekeyer
-from tracegrade.features.intake.topics import TopicWatch
+from tracegrade.features.intake.topics import TopicWatch, date_empty_sources
 from tracegrade.features.loops import Blocked, Every, Interrupted, rest
 from tracegrade.features.runtime import Runtime
 
@@ -39,6 +39,7 @@ class KafkaTransport:
         try:
             await self.broker.start()
             await take_ownership(self._runtime, self.broker)
+            await date_empty_sources(self._runtime, self.broker)
         except BaseException:
             await self.broker.stop()
             raise

@@ -1,10 +1,12 @@
 """Follows the topics as operators change them: partitions added, topics deleted and made again."""
 
 import asyncio
+import contextlib
 import logging
 import time
 
 from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
 from tracegrade.adapters.kafka.offsets import commit_notes, end_offsets, offsets_since
@@ -22,6 +24,7 @@ from tracegrade.features.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
+_ANSWER_SECONDS = 5
 _REFILL_MARGIN = 5  # seconds: a record may bear an earlier timestamp than the time that it was given
 
 
@@ -110,6 +113,20 @@ class TopicWatch:
         return {source_name(*p): offset for p, offset in (await end_offsets(self._broker, present)).items()}
 
 
+async def date_empty_sources(runtime: Runtime, broker: KafkaBroker) -> None:
+    """What comes to a partition that is empty now is live traffic, however old its timestamps are.
+
+    Otherwise a slow producer's first spans would pass for a backlog, and their runs for long over.
+    """
+    now = time.time()
+    with contextlib.suppress(KafkaError, TimeoutError):  # a process that only takes requests may lack access
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            found = (await describe(broker, runtime.config.kafka.source_topics)).topics
+            partitions = [TopicPartition(name, n) for name in found for n in range(found[name].partitions)]
+            ends = await end_offsets(broker, partitions) if partitions else {}
+        await sources.start_at(runtime.db, [source_name(*p) for p, end in ends.items() if not end], now)
+
+
 async def _follow(tx: Executor, known: KnownTopic | None, name: str, layout: Layout) -> Rejection | None:
     """Stores how the topic is now. Returns what was lost, if it has been deleted since it was last seen."""
     now = layout.topics.get(name)
@@ -130,7 +147,7 @@ async def _follow(tx: Executor, known: KnownTopic | None, name: str, layout: Lay
     # From offset 0, so that anything which expires before it is read counts as lost.
     unread = _source_names(name, 0 if remade else known.partitions, now.partitions)
     await sources.set_start_offsets(tx, dict.fromkeys(unread, 0))
-    await sources.start_at_the_clock(tx, unread)
+    await sources.start_at(tx, unread)
     partitions = now.partitions if remade else max(now.partitions, known.partitions)
     await sources.save_topic(tx, KnownTopic(name, now.id, partitions, partitions if remade else known.spread))
     return loss
