@@ -50,7 +50,7 @@ def test_an_alert_leads_to_grouped_failures_a_dataset_and_a_new_baseline(page, w
     expect(page.locator(".series .tg-band")).to_have_count(2)
     page.get_by_role("link", name="Pass rate dropped").click()
     expect(page.locator(".tiles")).to_contain_text(f"{world.incident()['rate_after']:.1%}")
-    expect(page.locator(".tiles")).to_contain_text("bot-large")
+    expect(page.get_by_role("heading", name="Cause")).to_contain_text("model = bot-large")
     assert set(page.locator(".group h3").all_inner_texts()) == {*ANSWERS, HOSTILE}
 
     page.get_by_label("Dataset").fill("from-incident")
