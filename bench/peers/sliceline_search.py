@@ -12,10 +12,13 @@ warnings.simplefilter("ignore")
 found = {}
 for path in Path(sys.argv[1]).glob("*.npz"):
     incident = np.load(path)
+    values, codes = np.unique(incident["attributes"], return_inverse=True)  # it takes only numbers
+    codes = codes.reshape(incident["attributes"].shape)
     for alpha in 0.8, 0.95, 0.99:
         finder = Slicefinder(alpha=alpha, k=1, max_l=2, min_sup=10, verbose=False)
-        finder.fit(incident["attributes"], incident["failed"])
+        finder.fit(codes, incident["failed"])
         top = finder.top_slices_[0] if len(finder.top_slices_) else []
         named = zip(incident["fields"].tolist(), top, strict=False)
-        found.setdefault(alpha, {})[path.stem] = {name: str(value) for name, value in named if value}
+        part = {name: str(values[int(code)]) for name, code in named if code is not None}
+        found.setdefault(alpha, {})[path.stem] = part
 print(json.dumps(found))
