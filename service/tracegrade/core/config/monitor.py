@@ -1,6 +1,5 @@
 """One entry under `monitors`."""
 
-import re
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -8,10 +7,10 @@ from pydantic import Field, field_validator, model_validator
 from tracegrade.core.config.alerting import AlertingKeys
 from tracegrade.core.config.datasets import HarvestConfig
 from tracegrade.core.config.sampling import SamplingConfig
+from tracegrade.core.config.segments import check_segment
 from tracegrade.core.schema import Duration, Name
 from tracegrade.core.traces.filters import FieldPath, Filter
 
-_CONTENT = {"input", "output", "expected", "error_message", "messages", "documents", "user_id", "session_id"}
 MAX_DIMENSIONS = 5
 
 
@@ -37,8 +36,7 @@ class MonitorConfig(AlertingKeys):
     @classmethod
     def _segments_are_not_content(cls, paths: list[FieldPath]) -> list[FieldPath]:
         for path in paths:
-            if (first := re.search(r"\w+", path.source)) and first[0] in _CONTENT:
-                raise ValueError(f"segments become metric labels, so `{first[0]}` cannot be one; try `model`")
+            check_segment(path)
             if paths.count(path) > 1:
                 raise ValueError(f"`{path}` is named twice")
         return paths

@@ -9,16 +9,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tracegrade.core.redaction.detectors import Kind
+from tracegrade.core.redaction.detectors import RedactedKind
 
 StoredSpec = dict[str, Any]  # JSON, to hash, store and show. Code reads the typed specification instead.
 
 FIRST_DETECTED = ["api_key", "email", "iban", "card", "phone"]
 # Raise a kind's number when its detector finds other values, or gives other stand-ins. Unlisted kinds are at 1.
-DETECTOR_REVISIONS: dict[Kind, int] = {}
+DETECTOR_REVISIONS: dict[RedactedKind, int] = {"api_key": 2, "email": 2, "iban": 2, "card": 2, "phone": 2}
 
 
-def detectors_revision(kinds: Iterable[Kind]) -> int:
+def detectors_revision(kinds: Iterable[RedactedKind]) -> int:
     return 1 + sum(DETECTOR_REVISIONS.get(kind, 1) - 1 for kind in set(kinds))
 
 

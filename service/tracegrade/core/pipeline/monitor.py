@@ -104,7 +104,7 @@ class Monitor:
         self, unit: Trace, span_id: str | None, parsed: ParsedTrace, outcome: TraceOutcome
     ) -> None:
         policy, time = self.policy, parsed.time
-        dimensions, cluster = self._dimensions.of(unit, time), parsed.cluster(span_id)
+        dimensions, cluster = self._dimensions.of(unit, time, parsed), parsed.cluster(span_id)
         weight = 1 / parsed.trace.upstream_probability
         drawn = parsed.keep_draw(span_id)
         profile = None
@@ -192,7 +192,7 @@ class Monitor:
         else:
             return
         unit_id = parsed.keep(span_id)
-        outcome.verdicts += (self._kept(unit_id, count, keep_chance) for count in counts)
+        outcome.verdicts += (self._kept(unit_id, count, keep_chance, parsed) for count in counts)
 
     def _probability(
         self, unit: Trace, failed: Collection[str], dimensions: Dimensions, time: float
@@ -211,9 +211,10 @@ class Monitor:
         """Without them, the ledger's entries are alike and are stored once."""
         return dimensions if self._config.feedback else ()
 
-    def _kept(self, unit_id: str, count: Count, keep_chance: float) -> KeptVerdict:
+    def _kept(self, unit_id: str, count: Count, keep_chance: float, parsed: ParsedTrace) -> KeptVerdict:
         assert count.verdict is not None
-        verdict = structs.replace(count.verdict, explanation=self._redactor.text(count.verdict.explanation))
+        explanation = self._redactor.text(count.verdict.explanation, parsed.known)
+        verdict = structs.replace(count.verdict, explanation=explanation)
         return KeptVerdict(unit_id, count.attribution, verdict, keep_chance)
 
     def _with_safe_label(self, verdict: Verdict, label: str, unit: Trace) -> Verdict:
@@ -255,7 +256,7 @@ class Monitor:
 
     def _add_turn(self, session_id: str, parsed: ParsedTrace, outcome: TraceOutcome) -> None:
         policy, trace = self.policy, parsed.trace
-        dimensions = self._dimensions.of(trace, parsed.time)
+        dimensions = self._dimensions.of(trace, parsed.time, parsed)
         probability, _ = self._probability(trace, (), dimensions, parsed.time)
         noted = self._for_feedback(dimensions)
         outcome.entries.append(

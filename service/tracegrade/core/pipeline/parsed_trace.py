@@ -10,6 +10,7 @@ from tracegrade.core.pipeline.effects import Sample
 from tracegrade.core.pipeline.sampling import draw
 from tracegrade.core.reading.reader import read_spans, read_trace
 from tracegrade.core.reading.spans.mapping import SpanMapping
+from tracegrade.core.redaction.known import KnownValues
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import DETAILS, Trace
 
@@ -25,6 +26,7 @@ class ParsedTrace:
         "_details",
         "_draw",
         "_fragments",
+        "_known",
         "_mapping",
         "_redactor",
         "_spans",
@@ -47,6 +49,7 @@ class ParsedTrace:
         self._mapping = mapping
         self._redactor = redactor
         self._spans: list[Trace] | None = None
+        self._known: KnownValues | None = None
         self._draw: float | None = None
         self._whole: Trace | None = None
         self._whole_spans: dict[object, Trace] | None = None
@@ -59,6 +62,13 @@ class ParsedTrace:
         if self._spans is None:
             self._spans = read_spans(self._fragments, self._details, self._mapping)
         return self._spans
+
+    @property
+    def known(self) -> KnownValues:
+        """Of the whole trace: one span may name a person whom only another's fields give away."""
+        if self._known is None:
+            self._known = self._redactor.known_in(self.whole(None))
+        return self._known
 
     def cluster(self, span_id: str | None) -> int | None:
         """Verdicts of one user, session or trace are correlated, and the statistics allow for it."""
@@ -79,7 +89,7 @@ class ParsedTrace:
         trace_id = self.trace.trace_id
         unit_id = span_unit_id(trace_id, span_id)
         if unit_id not in self.samples:
-            redacted = self._redactor.trace(self.whole(span_id))
+            redacted = self._redactor.trace(self.whole(span_id), self.known)
             self.samples[unit_id] = Sample(
                 unit_id=unit_id,
                 trace_id=trace_id,

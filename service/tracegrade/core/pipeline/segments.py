@@ -1,13 +1,22 @@
 """Reads a unit's dimensions. Their values become metric labels, so they are few, short and redacted."""
 
+import re
 from collections.abc import Iterable
 
+from tracegrade.core.grading.values import as_text
 from tracegrade.core.pipeline.dimensions import MAX_VALUES, NO_VALUE, OTHER, Dimensions
+from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.filters import FieldPath
 from tracegrade.core.traces.model import Trace
 
+CONTENT = "(content)"  # stands for every value that is not the name of a kind
+
 _MAX_LENGTH = 80
+# Five words, a sentence's end, a second line, JSON, or a sentence in a script with no spaces.
+_PROSE = re.compile(
+    r"(\S+\s+){4}\S|[?!。？！]|\n.|^\s*[{\[]\s*[\"'{]|[\u3040-\u30ff\u3400-\u9fff]{12}|[\u0e00-\u0e7f]{30}"
+)
 _DAY = 86400
 
 
@@ -15,8 +24,9 @@ class DimensionReader:
     def __init__(self, paths: Iterable[FieldPath], redactor: Redactor) -> None:
         self._fields = [_FieldReader(path, redactor) for path in paths]
 
-    def of(self, trace: Trace, time: float) -> Dimensions:
-        return tuple([(field.name, field.value(trace, time)) for field in self._fields])
+    def of(self, trace: Trace, time: float, parsed: ParsedTrace | None = None) -> Dimensions:
+        """`parsed` gives the details that `trace` was read without."""
+        return tuple([(field.name, field.value(trace, time, parsed)) for field in self._fields])
 
 
 class _FieldReader:
@@ -26,18 +36,32 @@ class _FieldReader:
         self._redactor = redactor
         self._names: dict[str, str] = {}
         self._day = 0.0
+        self._is_free_text = path.source.removeprefix("$.") not in ("model", "service", "kind")
 
-    def value(self, trace: Trace, time: float) -> str:
+    def value(self, trace: Trace, time: float, parsed: ParsedTrace | None) -> str:
         value = self._path.value(trace)
         if not isinstance(value, str | int | float) or value == "":
             return NO_VALUE
         text = str(value)
+        if self._is_free_text and (text == trace.input or text == trace.output):
+            return CONTENT
         if text not in self._names:
             if time // _DAY > self._day:  # forget daily, so that a new model finds room
                 self._day, self._names = time // _DAY, {}
+            if self._is_free_text and (len(text) > 4 * _MAX_LENGTH or _PROSE.search(text)):
+                return CONTENT  # not remembered, so that it takes no value's room
             if len(self._names) >= MAX_VALUES:
                 return OTHER
             personal = text in (trace.user_id, trace.session_id)
             name = self._redactor.pseudonym(text) if personal else self._redactor.text(text)
+            if self._is_free_text and not personal and self._is_from_content(name, trace, parsed):
+                name = CONTENT
             self._names[text] = name[:_MAX_LENGTH].replace("\x00", "\ufffd")
         return self._names[text]
+
+    def _is_from_content(self, name: str, trace: Trace, parsed: ParsedTrace | None) -> bool:
+        """A tenant or an intent may well be mentioned, so only three words or more make a quotation."""
+        if len(name.split()) >= 3 and any(name in as_text(said) for said in (trace.input, trace.output)):
+            return True
+        known = parsed.known if parsed else self._redactor.known_in(trace)
+        return self._redactor.text(name, known) != name

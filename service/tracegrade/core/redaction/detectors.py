@@ -1,30 +1,23 @@
-"""What private values look like in text. Patterns are RE2, and a pattern's group is the value itself."""
+"""What private values look like in text."""
 
 import re
-from collections.abc import Callable
 from itertools import takewhile
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from tracegrade.core.redaction.identity import BIRTH_DATE, IP_ADDRESSES, NATIONAL_IDS, PASSPORT
+from tracegrade.core.redaction.shapes import END, GAP, REFERENCE_LABEL, START, PrivateValueDetector
 from tracegrade.core.redaction.substitutes import Substitutes
 from tracegrade.core.traces.patterns import Pattern
 
-Kind = Literal["api_key", "email", "iban", "card", "phone"]
+Kind = Literal[
+    "api_key", "email", "iban", "card", "phone", "national_id", "passport", "birth_date", "ip_address"
+]
+# These have no form of their own, so they are known by their fields, and only redaction looks for them.
+RedactedKind = Literal[Kind, "name", "address"]
 
-
-class PrivateValueDetector(NamedTuple):
-    """`substitute` gets the value and the text just before it, and gives None for a false alarm."""
-
-    pattern: str
-    substitute: Callable[[Substitutes, str, str], str | None]
-    group: int = 1
-
-
-_START = r"(?:^|[^0-9A-Za-z])"
-_END = r"(?:$|[^0-9A-Za-z])"
 # A number does not start after a decimal point.
 _NUMBER_START = r"(?:^\.?|[^0-9A-Za-z.]|[^0-9]\.)"
-_GAP = r"[ \x{a0}\x{2009}\x{202f}\x{2010}-\x{2013}-]"
-_GAP_OR_DOT = rf"(?:{_GAP}|\.)"
+_GAP_OR_DOT = rf"(?:{GAP}|\.)"
 
 # Scripts that put no space between words are left out: an address would swallow the sentence around it.
 _LETTER = r"0-9A-Za-z\x{c0}-\x{24f}\x{370}-\x{52f}"
@@ -33,12 +26,16 @@ _EMAIL = (
     rf"(?:[{_LETTER}-]+\.)+(?:xn--[0-9a-z-]+|[A-Za-z]{{2,}}|[\x{{400}}-\x{{4ff}}]{{2,}}))"
 )
 _IMAGE_NAME = re.compile(r"@\dx\.(png|jpe?g|gif|webp|svg)$")
+_PLACEHOLDER_EMAIL = re.compile(
+    r"(?i)(you|your[._-]?(name|e?mail)|user(name)?|name|e?mail|someone|example)"
+    r"@(example|your[.-]?(domain|company))\.(com|org|net)"
+)
 
 _CARD = (
     rf"{_NUMBER_START}((?:2[2-7]|[3-6]\d)\d\d(?:\d{{9,15}}|{_GAP_OR_DOT}{{1,2}}"
-    rf"(?:\d{{6}}{_GAP_OR_DOT}\d{{4,5}}|(?:\d{{4}}{_GAP_OR_DOT}{{1,2}}){{2}}\d{{1,4}}))){_END}"
+    rf"(?:\d{{6}}{_GAP_OR_DOT}\d{{4,5}}|(?:\d{{4}}{_GAP_OR_DOT}{{1,2}}){{2}}\d{{1,4}}))){END}"
 )
-_LONG_CARD = rf"{_NUMBER_START}([456]\d{{3}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}){_END}"
+_LONG_CARD = rf"{_NUMBER_START}([456]\d{{3}}(?:{GAP}\d{{4}}){{3}}{GAP}\d{{3}}){END}"
 _CARD_LENGTHS = {"2": (16,), "3": (14, 15, 16), "4": (13, 16, 19), "5": (16, 18, 19), "6": (16, 17, 18, 19)}
 
 # Countries by the length of their IBANs. A test compares this with python-stdnum's registry. It is not read from
@@ -64,24 +61,24 @@ IBAN_COUNTRIES = {
     33: "RU",
 }
 _IBAN_BY_COUNTRY = "|".join(
-    rf"(?i:{countries.replace(' ', '|')})\d\d(?:{_GAP}?[0-9A-Za-z]){{{length - 4}}}"
+    rf"(?i:{countries.replace(' ', '|')})\d\d(?:{GAP}?[0-9A-Za-z]){{{length - 4}}}"
     for length, countries in IBAN_COUNTRIES.items()
 )
 _HEX_ID = re.compile(r"[a-f]{2}\d+[a-f-][0-9a-f-]*")
 
 # Patterns, not the phonenumbers library: that scans text some 200 times slower, and finds a national number
 # only when told its country.
-_NORTH_AMERICAN = rf"(?:\(\d{{3}}\){_GAP}?\d{{3}}{_GAP_OR_DOT}?|(?:\d{{3}}{_GAP_OR_DOT}){{2}})\d{{4}}"
+_NORTH_AMERICAN = rf"(?:\(\d{{3}}\){GAP}?\d{{3}}{_GAP_OR_DOT}?|(?:\d{{3}}{_GAP_OR_DOT}){{2}})\d{{4}}"
 _PHONE_END = r"(?:$|[^0-9A-Za-z]|x\d)"
-_DIGIT_GROUPS = rf"(?:(?:{_GAP_OR_DOT}|/|{_GAP}?\(|\){_GAP}?)?\d)"
+_DIGIT_GROUPS = rf"(?:(?:{_GAP_OR_DOT}|/|{GAP}?\(|\){GAP}?)?\d)"
 _PHONE_SHAPES = (
     rf"\+1{_DIGIT_GROUPS}{{10}}",
     rf"\+[2-9]{_DIGIT_GROUPS}{{8,13}}",
     rf"(?:1{_GAP_OR_DOT})?{_NORTH_AMERICAN}",
-    rf"00[1-9]\d{{0,2}}{_GAP}\d{_DIGIT_GROUPS}{{7,10}}",
+    rf"00[1-9]\d{{0,2}}{GAP}\d{_DIGIT_GROUPS}{{7,10}}",
     rf"0[1-9](?:{_GAP_OR_DOT}\d\d){{4}}",
-    rf"\([1-9]\d\) ?\d{{4,5}}{_GAP}\d{{4}}",
-    rf"(?:\(0[1-9]\d{{0,3}}\){_GAP}?|0[1-9]\d{{0,3}}(?:{_GAP}|/))\d{{3,4}}{_GAP}?\d{{3,4}}",
+    rf"\([1-9]\d\) ?\d{{4,5}}{GAP}\d{{4}}",
+    rf"(?:\(0[1-9]\d{{0,3}}\){GAP}?|0[1-9]\d{{0,3}}(?:{GAP}|/))\d{{3,4}}{GAP}?\d{{3,4}}",
 )
 _PHONE = rf"{_NUMBER_START}({'|'.join(_PHONE_SHAPES)}){_PHONE_END}"
 PHONE_LABEL = (
@@ -99,10 +96,6 @@ _DATE_OR_AMOUNT = re.compile(
     r"|20\d\d(0[1-9]|1[0-2])[0-3]\d$"
 )
 _GROUPS_OF_DIGITS = re.compile(r"\b\w\w\d\d \d{4} $")
-_REFERENCE_LABEL = re.compile(
-    r"(?i)((order|invoice|tracking|ticket|booking|ref|reference|sku|serial|isbn)"
-    r"([\W_]|number|no|id|is){0,8}|[0-9a-z]-)$"
-)
 
 _KEY_PREFIX = (
     r"sk-(?:ant-[a-z]+\d\d-|ant-|proj-|svcacct-|or-v1-|lf-)?|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_"
@@ -111,7 +104,7 @@ _KEY_PREFIX = (
 )
 _KEPT_KEY_PREFIX = re.compile(rf"{_KEY_PREFIX}|A[KS]IA|eyJ|")
 _PREFIXED_KEY = (
-    rf"{_START}((?:{_KEY_PREFIX})[\w-]{{16,}}(?:\.[\w-]{{16,}})?|A[KS]IA[0-9A-Z]{{16}}"
+    rf"{START}((?:{_KEY_PREFIX})[\w-]{{16,}}(?:\.[\w-]{{16,}})?|A[KS]IA[0-9A-Z]{{16}}"
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
 )
 KEY_LABEL = (
@@ -130,9 +123,31 @@ _NAMED_KEY = (
 _WEBHOOK = r"(?:hooks\.slack\.com/services/\w+/\w+|discord\.com/api/webhooks/\d+)/([\w-]{16,})"
 _URL_PASSWORD = r"://[^\s:/@\x02]*:([^\s/\x02\"']+)@[0-9A-Za-z]"  # it ends at the last @
 _PRIVATE_KEY = r"PRIVATE KEY-----([0-9A-Za-z+/=\s\\]{32,})"
+_VARIABLE = re.compile(
+    r"\$[A-Z_]+|\$?\{.*\}|<.*>|\[.*\]|%\w+%|(process\.env|os\.environ|settings|config|env)\.[\w.]+"
+)
+_PLACEHOLDER_WORD = re.compile(
+    r"(?i)your|my|here|goes|insert|replace|enter|paste|with|the|me|this|change_?me|api|key|token|secret|pass(word)?"
+    r"|example|placeholder|redacted|x{3,}"
+)
+
+
+def _is_placeholder(secret: str) -> bool:
+    """YOUR_API_KEY, ${TOKEN} or xxxxxxxx: documentation's stand-in for a secret."""
+    words = re.findall(r"[^\W_]+", secret)
+    if _VARIABLE.fullmatch(secret) and not re.search(r"\d", secret):
+        return True
+    if {"your", "here"} & set(map(str.lower, words)):
+        words = [word for word in words if not (word.isdigit() and len(word) < 6)]  # your-key-123
+    telling = [word for word in words if _PLACEHOLDER_WORD.fullmatch(word)]
+    return len(telling) == len(words) or (
+        len(telling) >= 2 and all(w.isalpha() and len(w) < 16 for w in words)
+    )
 
 
 def _email(substitutes: Substitutes, address: str, before: str) -> str | None:
+    if _PLACEHOLDER_EMAIL.fullmatch(address):
+        return address
     return None if _IMAGE_NAME.search(address) else substitutes.email(address)
 
 
@@ -145,11 +160,12 @@ def _card(substitutes: Substitutes, number: str, before: str) -> str | None:
 
 
 def _labelled_phone(substitutes: Substitutes, number: str, before: str) -> str | None:
-    return None if _DATE_OR_AMOUNT.match(number) else substitutes.phone(number)
+    is_placeholder = len(set(re.findall(r"\d", number)[-7:])) == 1 and number[-1] == "0"
+    return None if is_placeholder or _DATE_OR_AMOUNT.match(number) else substitutes.phone(number)
 
 
 def _phone(substitutes: Substitutes, number: str, before: str) -> str | None:
-    if number[0] != "+" and (_digit_count(number) < 10 or _REFERENCE_LABEL.search(before)):
+    if number[0] != "+" and (_digit_count(number) < 10 or REFERENCE_LABEL.search(before)):
         return None
     if number[0] == "0" and _GROUPS_OF_DIGITS.search(before):
         return None  # the end of a longer number
@@ -158,14 +174,16 @@ def _phone(substitutes: Substitutes, number: str, before: str) -> str | None:
 
 def _key(substitutes: Substitutes, key: str, before: str) -> str | None:
     secret = _KEPT_KEY_PREFIX.sub("", key, count=1)
+    if _is_placeholder(secret):
+        return None
     words = re.split(r"[_.-]", secret)
     if all(word.isalpha() and word[1:] == word[1:].lower() and len(word) < 16 for word in words if word):
         return None  # prose or a name in code: "password: required", hf_hub_download_file
     return key.removesuffix(secret) + substitutes.scramble(secret)
 
 
-def _scramble(substitutes: Substitutes, value: str, before: str) -> str:
-    return substitutes.scramble(value)
+def _scramble(substitutes: Substitutes, value: str, before: str) -> str | None:
+    return None if _is_placeholder(value) else substitutes.scramble(value)
 
 
 def _digit_count(number: str) -> int:
@@ -183,7 +201,11 @@ DETECTORS: dict[Kind, tuple[PrivateValueDetector, ...]] = {
         PrivateValueDetector(_WEBHOOK, _scramble),
     ),
     "email": (PrivateValueDetector(_EMAIL, _email),),
-    "iban": (PrivateValueDetector(f"{_START}({_IBAN_BY_COUNTRY}){_END}", _iban),),
+    "iban": (PrivateValueDetector(f"{START}({_IBAN_BY_COUNTRY}){END}", _iban),),
+    "national_id": NATIONAL_IDS,
+    "passport": (PASSPORT,),
+    "birth_date": (BIRTH_DATE,),
+    "ip_address": IP_ADDRESSES,
     "card": (PrivateValueDetector(_CARD, _card), PrivateValueDetector(_LONG_CARD, _card)),
     "phone": (PrivateValueDetector(_PHONE, _phone), PrivateValueDetector(_LABELLED_PHONE, _labelled_phone)),
 }
@@ -209,4 +231,4 @@ def custom_detector(pattern: Pattern) -> PrivateValueDetector:
             secret = value  # the literal text is a name or part of one, not a label
         return value.removesuffix(secret) + substitutes.scramble(secret)
 
-    return PrivateValueDetector(pattern.source, substitute, group)
+    return PrivateValueDetector(pattern.source, substitute, group, as_written=True)

@@ -6,7 +6,8 @@ from functools import cache, lru_cache
 
 import re2
 
-from tracegrade.core.redaction.detectors import DETECTORS, Kind, PrivateValueDetector
+from tracegrade.core.redaction.detectors import DETECTORS, Kind
+from tracegrade.core.redaction.shapes import PrivateValueDetector
 from tracegrade.core.redaction.substitutes import Substitutes
 from tracegrade.core.traces.patterns import OPTIONS, compile_re2
 
@@ -18,6 +19,14 @@ _HIDING_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u(?!00[01]|0022|005[cC]|[dD][89a
 # In JSON text, the n of \n must not join the word after it. Replacements keep the length, so offsets hold.
 _WHITESPACE_ESCAPES = {b"\\n": b"\\\n", b"\\r": b"\\\r", b"\\t": b"\\\t"}
 _CLAIMED = b"\x02"  # a control character that no pattern takes for part of a value
+
+# One character for one. Full-width quotes and backslashes stay, since in JSON text theirs would be syntax.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code - 0xFEE0) not in '"\\'}
+_NARROW |= {0x3000: ord(" "), 0x2212: ord("-")}
+# Arabic, Persian, Devanagari and Thai digits.
+_NARROW |= {zero + digit: ord("0") + digit for zero in (0x660, 0x6F0, 0x966, 0xE50) for digit in range(10)}
+_WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]")
+_LONG_VOWEL_AS_HYPHEN = re.compile(r"(?<=\d)ー(?=\d)")
 
 
 class Scanner:
@@ -38,13 +47,23 @@ class Scanner:
         return self._redact_short(text) if len(text) <= _SHORT else self._redact(text)
 
     def _redact(self, text: str) -> str:
-        escaped = "\\" in text
-        data = (_unescaped(text) if escaped else text).encode()
-        view = _with_real_whitespace(data) if escaped else data
+        plain = unescaped(text)
+        if plain.isascii() or not _WIDE.search(plain):
+            redacted = self._replace(plain, plain)
+        else:
+            redacted = self._replace(plain, plain, as_written=True)
+            redacted = self._replace(redacted, narrowed(redacted), as_written=False)
+        return text if redacted == plain else redacted
+
+    def _replace(self, text: str, seen: str, as_written: bool | None = None) -> str:
+        """`seen` is the text as detectors see it, character for character. `as_written` chooses among them."""
+        data = seen.encode()
+        view = _with_real_whitespace(data) if "\\" in seen else data
         if not (hits := self._all.Match(view)):
             return text
-        pieces: list[bytes] = []
-        position = 0
+        hits = [hit for hit in hits if as_written in (None, self._detectors[hit].as_written)]
+        pieces: list[str] = []
+        position = characters = 0
         for start, end, substituted, _ in sorted(
             self._find(view, hits), key=lambda find: (find[0], -find[1])
         ):
@@ -54,20 +73,24 @@ class Scanner:
             if view[start:end] != data[start:end]:
                 for escape, whitespace in _WHITESPACE_ESCAPES.items():
                     replacement = replacement.replace(whitespace, escape)
-            pieces += (data[position:start], replacement)
-            position = end
-        redacted = b"".join([*pieces, data[position:]])
-        return text if redacted == data else redacted.decode(errors="replace")
+            if replacement == data[start:end]:
+                continue
+            value_at = characters + len(data[position:start].decode(errors="ignore"))
+            pieces += (text[characters:value_at], replacement.decode())
+            position, characters = end, value_at + len(data[start:end].decode(errors="ignore"))
+        return "".join([*pieces, text[characters:]])
 
-    def detectors_with_finds(self, text: str) -> set[PrivateValueDetector]:
-        view = _with_real_whitespace(_unescaped(text).encode())
-        return {self._detectors[index] for *_, index in self._find(view, self._all.Match(view) or [])}
+    def finds(self, text: str) -> Iterator[tuple[PrivateValueDetector, str]]:
+        view = _with_real_whitespace(narrowed(unescaped(text)).encode())
+        if hits := self._all.Match(view):
+            for start, end, _, index in self._find(view, hits):
+                yield self._detectors[index], view[start:end].decode(errors="ignore")
 
     def _find(self, view: bytes, hits: list[int]) -> Iterator[tuple[int, int, str, int]]:
         """Each value's offsets, substitute and detector. What one detector takes is hidden from the rest."""
         unclaimed = bytearray(view)
         for index in sorted(hits):
-            regex, (_, substitute, group) = self._regexes[index], self._detectors[index]
+            regex, (_, substitute, group, _) = self._regexes[index], self._detectors[index]
             position = 0
             while position < len(view) and (match := regex.search(unclaimed, position)):
                 start, end = match.span(group)
@@ -85,7 +108,7 @@ class Scanner:
 
 def kinds_in(text: str, kinds: Iterable[Kind]) -> set[Kind]:
     """Those of the kinds of private value that the text holds."""
-    found = _every_kind().detectors_with_finds(text)
+    found = {detector for detector, _ in _every_kind().finds(text)}
     return {kind for kind in kinds if not found.isdisjoint(DETECTORS[kind])}
 
 
@@ -94,7 +117,16 @@ def _every_kind() -> Scanner:
     return Scanner((detector for group in DETECTORS.values() for detector in group), Substitutes(b""))
 
 
-def _unescaped(text: str) -> str:
+def narrowed(text: str) -> str:
+    """With ASCII in place of full-width forms and other scripts' digits."""
+    if text.isascii() or not _WIDE.search(text):
+        return text
+    return _LONG_VOWEL_AS_HYPHEN.sub("-", text.translate(_NARROW))
+
+
+def unescaped(text: str) -> str:
+    if "\\" not in text:
+        return text
     return _HIDING_ESCAPE.sub(lambda match: chr(int(match[1] or "2f", 16)), text)
 
 

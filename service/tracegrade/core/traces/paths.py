@@ -50,6 +50,7 @@ class JsonPath(Compiled):
         self.field = first if isinstance(first, str) else None
         self.details = DETAILS if self.field is None else DETAILS & {self.field}
         self.singular = not any(map(callable, self._steps))
+        self.keys = [step for step in self._steps if not callable(step)] if self.singular else []
 
     def find(self, root: Any) -> list[Any]:
         """Every match, as plain JSON values."""

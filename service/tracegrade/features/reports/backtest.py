@@ -17,6 +17,7 @@ from tracegrade.core.pipeline.aggregates import Aggregate
 from tracegrade.core.pipeline.dimensions import Dimensions
 from tracegrade.core.pipeline.effects import FEEDBACK, Deltas, Job, ProfiledVerdict, SeriesAttribution
 from tracegrade.core.pipeline.outcome import Effects
+from tracegrade.core.redaction.known import KnownValues
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.budget import BudgetSpent
@@ -52,8 +53,8 @@ class ReplayRedactor(Redactor):
     def cluster(self, identifier: str) -> int:
         return self._grouping.cluster(identifier)
 
-    def trace(self, trace: Trace) -> Trace:
-        return super().trace(trace) if self._samples_are_graded else Trace(trace_id=trace.trace_id)
+    def trace(self, trace: Trace, known: KnownValues | None = None) -> Trace:
+        return super().trace(trace, known) if self._samples_are_graded else Trace(trace_id=trace.trace_id)
 
 
 class _Replayed:
