@@ -340,3 +340,34 @@ def test_a_tool_request_that_cannot_be_read_is_a_gap():
     assert (
         "tool_calls" in read(span(1, chat(Q, "", **{"gen_ai.response.finish_reasons": ["tool_calls"]}))).gaps
     )
+
+
+@pytest.mark.parametrize("first", ["faq", "is it safe to swim", '{"route": "faq"}'])
+def test_a_yes_after_a_router_is_not_taken_for_a_check_of_it(first):
+    assert run(chat(Q, first), chat(f"Be safe. {first}. {Q}", "Yes.")).output == "Yes."
+
+
+def test_a_structured_answer_that_is_checked():
+    answer = '{"opens": 9, "ticket": true}'
+    assert run(chat(Q, answer), chat(f"Is this safe? {answer}", "safe")).output == answer
+    assert run(chat(Q, answer), chat(f"Grade: {answer}", '{"score": 4}')).gaps["output"] == gaps.AMBIGUOUS
+
+
+def test_the_end_of_a_stream_is_not_the_answer():
+    pieces = step("LLM", Q) | {f"llm.output_messages.{n}.message.content": "a ticket." for n in (7, 8)}
+    assert run(pieces).gaps["output"] == gaps.DROPPED
+    trace = run(pieces, root=step("AGENT", Q, repr({"role": "assistant", "text": A})))
+    assert (trace.output, "output" in trace.gaps) == (A, False)
+
+
+def test_a_result_without_an_id_reaches_its_request():
+    asked = {"role": "assistant", "content": "", "tool_calls": [{"id": "1", "function": FUNCTION}]}
+    history = [{"role": "user", "content": Q}, asked, {"role": "find", "content": json.dumps(MCP)}]
+    first = chat(Q, None) | {"gen_ai.output.messages": json.dumps([asked])}
+    trace = run(first, chat(Q, A) | {"gen_ai.input.messages": json.dumps(history)})
+    assert trace.tool_calls == [ToolCall("find", {"id": 7}, json.dumps(MCP), True)]
+
+
+def test_messages_joined_into_one_text():
+    trace = read(span(1, {"gen_ai.prompt": f"system: Be brief.\nuser: {Q}", "gen_ai.completion": A}))
+    assert (trace.input, [message.role for message in trace.messages]) == (Q, ["system", "user", "assistant"])

@@ -10,6 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from bench import workload
 from tests.core.reading.spans import any_value, chat, fragments, load_case, read, span
+from tests.core.reading.test_checked_answers import EMITTERS, GEMINI, load
 from tracegrade.core.reading.otlp.requests import decode_otlp
 from tracegrade.core.reading.reader import read_spans, read_trace
 from tracegrade.core.traces.model import Document, Encoding, Fragment, ToolCall, Trace
@@ -225,7 +226,7 @@ def test_a_loop_of_parents_is_read():
 
 WORDS = (
     "role content parts type text user assistant tool tool_calls function id name args kwargs data messages "
-    "choices message tool_call tool_result result value input output documents human"
+    "choices message tool_call tool_result result value input output documents human items response usage error raw"
 )
 WORD = st.sampled_from(WORDS.split())
 VALUES = st.recursive(
@@ -251,7 +252,7 @@ RECORDED = [
             )
         ),
     ]
-]
+] + [max(load(emitter)[0], key=len) for emitter in (*EMITTERS, GEMINI)]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -1,5 +1,6 @@
 """What the reader asks of a dialect. Most answers are attribute names, by default the GenAI ones."""
 
+import re
 from typing import Any
 
 from tracegrade.core.reading.dialects.usage import Tokens, whole_counts
@@ -12,6 +13,7 @@ from tracegrade.core.traces.model import Document
 Keys = tuple[str, ...]
 
 ANSWER_TOOLS = ("final_answer", "final_result")  # through which an agent hands over its answer
+_SPEAKER = re.compile(r"(?:\A|\n)(system|developer|user|assistant|tool): ")
 # In a reply's JSON. The same within a text would have its quotes escaped.
 _SIGNS_OF_A_REQUEST = (
     *('"tool_call"', '"tool_use"', '"toolCallId"', '"tool_calls": [{', '"tool_calls":[{'),
@@ -142,6 +144,11 @@ def as_messages(value: Any, role: str) -> list[Any]:
         raise CutShort
     if messages := message_list(value):
         return messages
+    if role == "user" and isinstance(value, str) and value.startswith(("system: ", "developer: ", "user: ")):
+        pieces = _SPEAKER.split(value)  # older OpenLIT joins the messages into one text
+        return [
+            {"role": name, "content": text} for name, text in zip(pieces[1::2], pieces[2::2], strict=True)
+        ]
     if role == "user" and isinstance(value, dict):
         value = value.get("prompt") or value.get("input") or value.get("contents") or value
     return [{"role": role, "content": as_text(value)}]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tracegrade.core.reading.dialects.base import as_messages
 from tracegrade.core.reading.span import Span, SpanEvent, log_event, log_name, structured
 from tracegrade.core.traces.embedded_json import maybe_json
 from tracegrade.core.traces.messages import first_choice, with_system
@@ -26,7 +27,7 @@ def event_prompt(span: Span) -> list[Any]:
             messages.append(_message(_fields(event), role))
         elif listed := event.attributes.get(INPUT) or event.attributes.get("gen_ai.prompt"):
             listed = structured(listed)
-            messages += listed if isinstance(listed, list) else [listed]
+            messages += listed if isinstance(listed, list) else as_messages(listed, "user")
     return with_system(messages, structured(system)) if messages else []
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from tracegrade.core.reading.dialects.base import ANSWER_TOOLS, Dialect, as_documents
 from tracegrade.core.reading.dialects.kinds import UNSTATED
-from tracegrade.core.reading.span import Span
+from tracegrade.core.reading.span import CutShort, Span
 from tracegrade.core.traces.embedded_json import is_repr, maybe_json
+from tracegrade.core.traces.gaps import DROPPED
 from tracegrade.core.traces.messages import message_list
 from tracegrade.core.traces.model import Document
 
@@ -84,11 +85,13 @@ class OpenInference(Dialect):
             return messages
         if messages := span.indexed("llm.input_messages."):
             return messages
-        prompts = span.value("llm.prompts")
+        prompts = maybe_json(span.value("llm.prompts"))
         return prompts[:1] if prompts and isinstance(prompts, list) else super().prompt(span)
 
     def reply(self, span: Span) -> list[Any]:
         messages = span.indexed("llm.output_messages.")
+        if len(messages) > 1 and not any(key.startswith("llm.output_messages.0.") for key in span.attributes):
+            raise CutShort(DROPPED)  # a stream with a message for each piece, of which the first are gone
         # In a chat completion they are alternatives; in a Responses API reply, one sequence.
         if len(messages) > 1 and '"choices"' in (span.text("output.value") or ""):
             return messages[:1]

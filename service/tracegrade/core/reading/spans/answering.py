@@ -20,20 +20,23 @@ from tracegrade.core.traces.messages import Turn, is_question, parse_turns
 _HELPER_KINDS = frozenset({"tool", "retriever", "reranker", "guardrail", "evaluator"})
 _CHECK_WORDS = frozenset({"guardrail", "guardrails", "moderation", "moderate"})
 _MOST_ASIDES = 6  # calls after the answer that are looked past
+_LONGEST_VERDICT = 60
 _PROBE = 40  # characters of a reply by which it is recognised in a later prompt
 _CHECK_MODEL = re.compile(
     r"llama.?guard|prompt.?guard|guardian|shieldgemma|safeguard|nemoguard|moderation", re.I
 )
 _ASKS_FOR_A_CHECK = re.compile(
-    r"\b(?:safe|unsafe|safety|moderat\w+|polic(?:y|ies)|toxic\w*|harmful|violat\w+|hallucinat\w+|grounded\w*"
-    r"|grade[rs]?|score|rate|evaluat\w+|judge|check|verify|review|appropriate|compliant|guardrail)\b",
+    r"\b(?:safe|unsafe|safety|moderat\w+|toxic\w*|harmful|violat\w+|hallucinat\w+|grounded\w*|grade[rs]?|score"
+    r"|evaluat\w+|judge|appropriate|compliant|guardrail)\b|\A\W*(?:check|verify|review|rate|validate)\b",
     re.I,
 )
-_VERDICT = re.compile(
-    r"\W*(?:(?:un)?safe|pass(?:ed)?|fail(?:ed)?|yes|no|true|false|ok|(?:in)?valid|(?:in)?correct|approved?"
-    r"|rejected|allow(?:ed)?|block(?:ed)?|flagged|(?:score: ?)?[\d.]+(?: ?/ ?\d+)?)\W*(?:S\d+\W*)*",
-    re.I,
+# Only a check says the first. The second may also be what a user asked for.
+_RULING = r"(?:un)?safe|pass(?:ed)?|fail(?:ed)?|allow(?:ed)?|block(?:ed)?|flagged"
+_SHORT_ANSWER = (
+    r"yes|no|true|false|ok|(?:in)?valid|(?:in)?correct|approved?|rejected|(?:score: ?)?[\d.]+(?: ?/ ?\d+)?"
 )
+_IS_RULING = re.compile(rf"\W*(?:{_RULING})\W*(?:S\d+\W*)*", re.I)
+_VERDICT = re.compile(rf"{_IS_RULING.pattern}|\W*(?:{_SHORT_ANSWER})\W*", re.I)
 
 
 class _Step(Struct, gc=False):
@@ -73,7 +76,7 @@ def main_calls(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> tuple
     steps = [_step(call, spans) for call in main[-_MOST_ASIDES - 1 :]]
     chosen, doubt = _returned_step(steps, spans), None
     if chosen is None:
-        while len(steps) > 1 and _checks_an_earlier_step(steps):
+        while len(steps) > 1 and _is_a_check(steps):
             steps.pop()
         chosen = steps[-1]
         doubt = AMBIGUOUS if len(steps) > 1 and _are_rivals(steps[-2], chosen) else None
@@ -155,31 +158,39 @@ def _returned_step(steps: list[_Step], spans: dict[bytes, DialectSpan]) -> _Step
     return matching[-1] if len({step.said for step in matching}) == 1 else None
 
 
-def _checks_an_earlier_step(steps: list[_Step]) -> bool:
+def _is_a_check(steps: list[_Step]) -> bool:
+    """Whether the last step only passes judgement on one before it."""
     last = steps[-1]
     if _CHECK_MODEL.search(last.call.model() or ""):
         return True
     if not is_verdict(last.said):
         return False
+    is_ruling = len(last.said) < _LONGEST_VERDICT and _IS_RULING.fullmatch(last.said) is not None
+    return any(
+        (is_ruling or is_prose(earlier.said)) and _is_checked_by(earlier, last) for earlier in steps[:-1]
+    )
+
+
+def _is_checked_by(earlier: _Step, last: _Step) -> bool:
     prompt = last.prompt()
-    for earlier in steps[-2::-1]:
-        if earlier.said and not is_verdict(earlier.said) and not _continues(earlier, last, prompt):
-            told = [turn.text or "" for turn in prompt]
-            if any(_quotes(text, earlier.said) for text in told):
-                return any(_ASKS_FOR_A_CHECK.search(text.replace(earlier.said, "")) for text in told)
-    return False
+    told = [turn.text or "" for turn in prompt]
+    if (
+        not earlier.said
+        or _continues(earlier, last, prompt)
+        or not any(_quotes(text, earlier.said) for text in told)
+    ):
+        return False
+    return any(_ASKS_FOR_A_CHECK.search(text.replace(earlier.said, "")) for text in told)
 
 
 def _are_rivals(earlier: _Step, last: _Step) -> bool:
     """Whether the earlier reply may be the answer just as well as the last."""
-    if (
-        earlier.goes_on
-        or last.goes_on
-        or not last.said
-        or earlier.said == last.said
-        or not is_prose(earlier.said)
-    ):
+    if earlier.goes_on or last.goes_on or not last.said or earlier.said == last.said:
         return False
+    if not is_prose(
+        earlier.said
+    ):  # a router's or a rewriter's, unless it is a structured answer that is checked
+        return earlier.said.startswith(("{", "[")) and is_verdict(last.said) and _is_checked_by(earlier, last)
     prompt = last.prompt()
     if _continues(earlier, last, prompt):
         return False
@@ -211,4 +222,6 @@ def is_verdict(said: str) -> bool:
     """A word, a score, or a small JSON object that holds one."""
     parsed = maybe_json(said.removeprefix("```json").strip("`\n "))
     values = list(parsed.values()) if isinstance(parsed, dict) and len(parsed) <= 5 else [said]
-    return any(len(text := as_text(value)) < 60 and _VERDICT.fullmatch(text) for value in values)
+    return any(
+        len(text := as_text(value)) < _LONGEST_VERDICT and _VERDICT.fullmatch(text) for value in values
+    )

@@ -8,6 +8,7 @@ from typing import Any
 
 from tracegrade.core.reading.dialects import Content, read
 from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.printed import from_repr
 from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder, why_missing
@@ -17,6 +18,7 @@ from tracegrade.core.traces.gaps import AMBIGUOUS, FAILED_EARLY, NO_QUESTION, NO
 from tracegrade.core.traces.messages import is_question, last_user_text, message_list, parse_turns
 from tracegrade.core.traces.model import Trace
 
+_PRINTED_MESSAGES = ("{'role': ", "[{'role': ", "{'messages': ")
 # A value, the span it came from, and whether it is plainly the question or the answer.
 _Found = tuple[Any, DialectSpan, bool]
 
@@ -131,6 +133,8 @@ def _outermost(
             continue
         try:
             value = read(span, side)
+            if type(value) is str and value.startswith(_PRINTED_MESSAGES):
+                value = _unprinted(value)
         except CutShort as cut:
             trace.gaps[side] = cut.reason
             break
@@ -145,6 +149,13 @@ def _outermost(
             return value, span, certain
         break
     return None, call.spans[0] if call else enclosing[0], False
+
+
+def _unprinted(text: str) -> Any:
+    try:
+        return from_repr(text)
+    except CutShort:  # it may only hold objects that are no literals
+        return text
 
 
 def _asked(trace: Trace, calls: list[ModelCall]) -> tuple[str | None, DialectSpan]:

@@ -69,6 +69,8 @@ def _inner_question(values: Iterable[Any], depth: int) -> str | None:
 def answer_in(value: Any) -> tuple[Any, bool]:
     """The best guess, and whether it is plainly the answer."""
     if isinstance(value, dict):
+        if value.get("role") == "assistant" and isinstance(value.get("text"), str):
+            return value["text"], True
         for key, sign in _RESULT_OBJECTS:
             if sign in value and isinstance(value.get(key), str):
                 return value[key], True
@@ -125,7 +127,8 @@ def own_answer(returned: Any, said: str) -> str | None:
     if len(fields) == 1 and texts == list(fields.values()) and (texts[0] in said or is_prose(texts[0])):
         return texts[0]
     # Scaffolding, such as a ReAct agent's thoughts, comes before the answer.
-    return next((text for text in texts if said.rstrip().endswith((f": {text}", f"\n{text}"))), None)
+    said = said.rstrip()
+    return next((text for text in texts if said.endswith((f": {text}", f"\n{text}"))), None)
 
 
 def disagrees(returned: Any, said: str, taken: Any) -> bool:

@@ -152,11 +152,14 @@ class _ToolRequests:
         start = next((n for n in reversed(range(len(prompt))) if is_question(prompt[n])), 0)
         attach_results(prompt[start:])
         mentions: defaultdict[object, int] = defaultdict(int)
+        answered = {turn.answers.id for turn in prompt if turn.answers}
         for request in [request for turn in prompt[start:] for request in turn.requests]:
             if request.id not in self._by_key:
                 key = _keys(request)[-2]
                 if not self._resolve(key, request, mentions, span):
                     self.add(span.start, request)
+            elif request.call.result is not None and request.id not in answered:  # its result has no id
+                self._resolve(request.id, request, mentions, span)
         # A user's text can follow a result, so results are sought before the question too.
         for turn in prompt[start:] + prompt[:start][::-1]:
             if turn.answers and turn.answers.id:

@@ -156,14 +156,18 @@ class Unread:
         for span in spans:
             if span.parent_id in within_tools:
                 within_tools.add(span.id)
-            elif span.kind is None or span.kind == "chain":
+            elif span.kind in (None, "chain", "agent"):
                 found = [key for key in filter(_is_tool_key, span.attributes) if self._is_unread(key)]
-                by_name = _TOOL_SPAN_NAME.match(span.raw.name)
+                by_name = _TOOL_SPAN_NAME.match(span.raw.name[:200])
                 if not (found or by_name):
                     continue
                 name = span.label(sorted(key for key in found if _role(key) == "tool name"))
                 name = name or (by_name[1] if by_name else None)
-                if name in known or (known and not name) or (not found and self._ignores(span.raw.name)):
+                if (
+                    name in known
+                    or (not name and (known or span.kind == "agent"))
+                    or (not found and self._ignores(span.raw.name))
+                ):
                     continue
                 keys += found or [_BY_NAME]
                 if name:
