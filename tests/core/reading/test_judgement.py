@@ -214,10 +214,10 @@ def test_the_question_is_not_a_later_steps_prompt(taken):
         ),
         ({"gen_ai.usage.cache_read.input_tokens": 60, "gen_ai.usage.total_tokens": 110}, (100, 10)),
         ({"gen_ai.usage.cache_read.input_tokens": 60, "gen_ai.usage.total_tokens": 170}, (160, 10)),
-        ({"llm.token_count.total": 1110}, (1100, 10)),
+        ({"llm.token_count.prompt": 100, "llm.token_count.total": 1110}, (1100, 10)),
         ({"gen_ai.usage.reasoning_tokens": 4, "gen_ai.usage.total_tokens": 110}, (100, 10)),
         ({"gen_ai.usage.reasoning_tokens": 4, "gen_ai.usage.total_tokens": 114}, (100, 14)),
-        ({"llm.token_count.completion_details.reasoning": 300}, (100, 310)),
+        ({"llm.token_count.prompt": 100, "llm.token_count.completion_details.reasoning": 300}, (100, 310)),
         ({"llm.usage.total_tokens": 410, MODEL: "gemini-pro"}, (100, 310)),
     ],
 )
@@ -371,3 +371,9 @@ def test_a_result_without_an_id_reaches_its_request():
 def test_messages_joined_into_one_text():
     trace = read(span(1, {"gen_ai.prompt": f"system: Be brief.\nuser: {Q}", "gen_ai.completion": A}))
     assert (trace.input, [message.role for message in trace.messages]) == (Q, ["system", "user", "assistant"])
+
+
+def test_pydantic_ais_older_agent_span_is_no_model_call():
+    agent = {"final_result": A, "gen_ai.usage.input_tokens": 20}
+    trace = run(chat(Q, [{"type": "tool_call", "name": "find"}]), chat(Q, A), root=agent)
+    assert (trace.kind, trace.output, trace.input_tokens) == ("agent", A, 20)

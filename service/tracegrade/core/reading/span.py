@@ -13,9 +13,10 @@ from tracegrade.core.traces.gaps import TRUNCATED
 
 _FAILED = frozenset({2, "2", "STATUS_CODE_ERROR", "ERROR"})
 _SUCCEEDED = frozenset({1, "1", "STATUS_CODE_OK", "OK"})
+_LANGFUSE_LEVEL = "langfuse.observation.level"
 # Emitters that leave the status unset mark a failure with one of these values.
 _FAILURE_MARKS: dict[str, tuple[Any, ...]] = {
-    "langfuse.observation.level": ("ERROR",),
+    _LANGFUSE_LEVEL: ("ERROR",),
     "level": ("ERROR", "error"),
     "error": (True, "true"),
     "otel.status_code": ("ERROR",),
@@ -102,7 +103,12 @@ class Span(Struct, gc=False, eq=False):
 
     def json(self, *keys: str) -> Any:
         """An attribute that is structured or always JSON. Raises CutShort."""
-        return structured(self.value(*keys))
+        attributes = self.attributes
+        for key in keys:
+            if key in attributes:
+                value = attributes[key]
+                return structured(value.string_value or plain(value))
+        return None
 
     def indexed(self, prefix: str) -> list[dict[str, Any]]:
         """The list that was flattened into `prefix.0.a.b`, `prefix.1.a.b`... Inner lists keep int keys."""
@@ -137,6 +143,8 @@ class Span(Struct, gc=False, eq=False):
         if code in _FAILED or self.failure:
             return True
         attributes = self.attributes
+        if code in _SUCCEEDED and self.kind != "tool":  # only the application can know better
+            return _LANGFUSE_LEVEL in attributes and self.text(_LANGFUSE_LEVEL) == "ERROR"
         for key in _FAILURE_MARKS:
             if key in attributes and self.value(key) in _FAILURE_MARKS[key]:
                 return True
@@ -147,7 +155,8 @@ class Span(Struct, gc=False, eq=False):
     @property
     def threw(self) -> bool:
         """An exception may have been handled, so it shows a failure only where nothing came of the span."""
-        return any(event.name == "exception" for event in self.raw.events[:])
+        events = self.raw.events
+        return bool(events) and any(event.name == "exception" for event in events[:])
 
     @property
     def error_message(self) -> str | None:

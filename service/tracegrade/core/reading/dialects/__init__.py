@@ -117,13 +117,16 @@ def dialect_of(attributes: Collection[str], span: Any, scope: str) -> Dialect:
 def other_dialects(span: DialectSpan) -> tuple[Dialect, ...]:
     """Those that also wrote on this span. Two libraries may share one, and applications add their own keys."""
     if span.others is None:
-        own = span.dialect.input_keys + span.dialect.output_keys
-        found = {_READERS[key] for key in _READER_KEYS.intersection(span.attributes) if key not in own}
-        if span.logs:
-            found.add(GENAI)
-        found.discard(span.dialect)
-        span.others = tuple(sorted(found, key=_ALL.index))
+        keys = _READER_KEYS.intersection(span.attributes)
+        span.others = _others(span.dialect, keys | {genai.MARKER} if span.logs else keys)
     return span.others
+
+
+@lru_cache(maxsize=1024)
+def _others(own: Dialect, keys: frozenset[str]) -> tuple[Dialect, ...]:
+    """A dialect has already tried its own keys, and those of the one that it extends."""
+    found = {_READERS[key] for key in keys.difference(own.input_keys, own.output_keys)}
+    return tuple(other for other in _ALL if other in found and not isinstance(own, type(other)))
 
 
 def stated_elsewhere(span: DialectSpan) -> str:

@@ -17,6 +17,7 @@ _SPEAKER = re.compile(r"(?:\A|\n)(system|developer|user|assistant|tool): ")
 # In a reply's JSON. The same within a text would have its quotes escaped.
 _SIGNS_OF_A_REQUEST = (
     *('"tool_call"', '"tool_use"', '"toolCallId"', '"tool_calls": [{', '"tool_calls":[{'),
+    "'tool_calls': [{",
     *('"function_call": {', '"function_call":{', '"functionCall":{', '"toolRequest":{'),
 )
 
@@ -77,9 +78,12 @@ class Dialect:
     def asks_for_tool(self, span: Span) -> bool:
         """True if it is plain, without reading the reply, that the model asked for a tool."""
         reply = span.value(*self.reply_keys, *self.output_keys)
-        if type(reply) is not str or not any(sign in reply for sign in _SIGNS_OF_A_REQUEST):
-            return False
-        return '"final_' not in reply  # one of ANSWER_TOOLS
+        if type(reply) is not str:
+            return span.kind == "llm" and ended_on_tool(span)
+        for sign in _SIGNS_OF_A_REQUEST:
+            if sign in reply:
+                return "final_" not in reply  # one of ANSWER_TOOLS
+        return False
 
     def is_housekeeping(self, span: Span) -> bool:
         """Whether the span is only its framework's own routine."""
@@ -134,6 +138,14 @@ class DialectSpan(Span, gc=False, eq=False):
     others: tuple[Dialect, ...] | None = (
         None  # more dialects on the same span, once they have been looked for
     )
+
+
+def ended_on_tool(span: Span) -> bool:
+    """Whether a model call's finish reason is a request for a tool."""
+    reason = span.value(
+        "gen_ai.response.finish_reasons", "gen_ai.response.finish_reason", "llm.finish_reason"
+    )
+    return reason is not None and "tool" in str(reason).lower()
 
 
 def as_messages(value: Any, role: str) -> list[Any]:

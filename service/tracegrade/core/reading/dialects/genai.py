@@ -77,7 +77,7 @@ class GenAI(Dialect):
 
     def kind(self, span: Span) -> str | None:
         attributes = span.attributes
-        operation = span.text(MARKER)
+        operation = attributes[MARKER].string_value if MARKER in attributes else None
         kind = operation_kind(operation) if operation else UNSTATED
         if kind != "llm" and kind != UNSTATED:
             return kind
@@ -85,6 +85,8 @@ class GenAI(Dialect):
             return kind if kind == "llm" and INPUT in attributes else None
         if kind == "llm":
             return kind
+        if any(key in attributes for key in AGENT_MARKERS):
+            return "agent"
         names_model = span.label(_MODEL_KEYS) is not None
         if "gen_ai.tool.name" in attributes and (
             not names_model or "gen_ai.tool.call.arguments" in attributes
@@ -92,13 +94,12 @@ class GenAI(Dialect):
             return "tool"
         if not _SIGNS_OF_A_CALL.isdisjoint(attributes) or span.events("gen_ai."):
             return "llm" if names_model or not operation else "chain"
-        if any(key in attributes for key in AGENT_MARKERS):
-            return "agent"
         return PERHAPS_LLM if names_model else operation and "chain"
 
     def speaks_for_application(self, span: Span) -> bool:
         attributes = span.attributes
-        return OUTPUT in attributes or "gen_ai.completion" in attributes
+        # Text that comes with tool requests may be that of every step, joined.
+        return (OUTPUT in attributes or "gen_ai.completion" in attributes) and not self.asks_for_tool(span)
 
     def input(self, span: Span) -> Any:
         value = super().input(span)

@@ -16,6 +16,7 @@ _FIELDS = ("messages", "choices", "content", "system", "tools", "contents", "can
 
 class LiteLLMRaw(Dialect):
     capture_setting = "set litellm.turn_off_message_logging to False"
+    reply_keys = ("llm.openai.choices", "llm.azure.choices")
     response_id_keys = ("llm.openai.id", "llm.anthropic.id", "llm.azure.id")
     content_prefixes = tuple(
         f"llm.{name}.{field}" for name in ("openai", "anthropic", "azure") for field in _FIELDS

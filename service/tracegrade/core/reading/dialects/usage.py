@@ -38,6 +38,16 @@ _PARTS = {
         "thinking",
     ),
 }
+# The same, by the input count that they stand beside: a span is searched only for those of its own kind.
+_PARTS_BESIDE = {
+    beside: {key: part for key, part in _PARTS.items() if key.startswith(prefixes)}
+    for beside, prefixes in {
+        "gen_ai.usage.input_tokens": ("gen_ai.", "llm.usage.", "cache_"),
+        "gen_ai.usage.prompt_tokens": ("gen_ai.", "llm.usage."),
+        "llm.token_count.prompt": ("llm.",),
+        "ai.operationId": ("ai.",),
+    }.items()
+}
 _INPUT_NAMES = ("prompt_tokens", "input_tokens", "inputTokens", "promptTokens", "prompt_token_count")
 _OUTPUT_NAMES = (
     "completion_tokens",
@@ -55,11 +65,13 @@ def whole_counts(span: Span, taken: int | None, given: int | None) -> Tokens:
         return None, given
     attributes = span.attributes
     parts = {}
-    for key in _PARTS:
-        if key in attributes:
-            value = attributes[key]
-            count = value.int_value or (as_count(value.string_value) if value.string_value else 0) or 0
-            parts[_PARTS[key]] = count if 0 < count < MAX_COUNT else 0
+    for beside in _PARTS_BESIDE:
+        for key in _PARTS_BESIDE[beside] if beside in attributes else ():
+            if key in attributes:
+                value = attributes[key]
+                count = value.int_value or (as_count(value.string_value) if value.string_value else 0) or 0
+                if 0 < count < MAX_COUNT:
+                    parts[_PARTS[key]] = count
     total = parts.pop("total", 0)
     if not parts and total <= taken + (given or 0):
         return taken, given

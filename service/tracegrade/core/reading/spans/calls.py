@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tracegrade.core.reading.dialects import other_dialects, read
-from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.dialects.base import DialectSpan, ended_on_tool
 from tracegrade.core.reading.dialects.usage import Tokens
 from tracegrade.core.reading.span import CutShort
 from tracegrade.core.traces.messages import Turn, parse_turns
@@ -131,7 +131,7 @@ def _link_running_usage(calls: list[ModelCall]) -> None:
         span = call.spans[-1]
         if span.dialect.has_running_usage:
             call.continues = asking.pop(span.parent_id, None)
-            if "tool" in str(span.value("gen_ai.response.finish_reasons")).lower():
+            if ended_on_tool(span):
                 asking[span.parent_id] = call
 
 

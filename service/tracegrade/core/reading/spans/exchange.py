@@ -133,15 +133,18 @@ def _outermost(
             continue
         try:
             value = read(span, side)
-            if type(value) is str and value.startswith(_PRINTED_MESSAGES):
-                value = _unprinted(value)
         except CutShort as cut:
             trace.gaps[side] = cut.reason
             break
-        if value is None or is_placeholder(value):
-            continue
         if type(value) is str:
-            return value, span, dialect.declares or not is_repr(value)
+            if is_placeholder(value):
+                continue
+            if dialect.declares or not is_repr(value):
+                return value, span, True
+            if type(value := _unprinted(value)) is str:
+                return value, span, False
+        elif value is None:
+            continue
         if dialect.declares and not message_list(value):
             return value, span, True
         value, certain = question_in(value) if side == "input" else answer_in(value)
@@ -153,7 +156,7 @@ def _outermost(
 
 def _unprinted(text: str) -> Any:
     try:
-        return from_repr(text)
+        return from_repr(text) if text.startswith(_PRINTED_MESSAGES) else text
     except CutShort:  # it may only hold objects that are no literals
         return text
 

@@ -13,7 +13,13 @@ _PLACEHOLDERS = frozenset(
     {"__REDACTED__", "[REDACTED]", "<elided>", "redacted-by-litellm", "<REDACTED>", "<redacted>"}
 )
 _USUAL_LIMITS = frozenset({2**power for power in range(7, 17)} | {4095})
-_PROMPT_KEYS = ("gen_ai.input.messages", "input.value", "langfuse.observation.input", "mlflow.spanInputs")
+_PROMPT_KEYS = (
+    "gen_ai.input.messages",
+    "input.value",
+    "langfuse.observation.input",
+    "mlflow.spanInputs",
+    *(f"llm.input_messages.{n}.message.content" for n in (0, 1)),
+)
 _SHORTEST_LIMIT = 32
 
 
@@ -61,7 +67,10 @@ class LengthLimit:
         """A prompt is usually longer, which saves looking at everything else."""
         for span in self._spans[:-5:-1]:
             if span.kind == "llm" and span.origin.service == service:
-                return len(span.label(_PROMPT_KEYS) or "") > length
+                attributes = span.attributes
+                for key in _PROMPT_KEYS:
+                    if key in attributes and len(attributes[key].string_value or "") > length:
+                        return True
         return False
 
     def cuts_any(self, texts: Iterable[Any], span: DialectSpan) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from tracegrade.core.reading.dialects import read
-from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.dialects.base import DialectSpan, ended_on_tool
 from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.details import Transcripts
@@ -120,16 +120,9 @@ def _requests(
     # No later prompt shows what the last call asked for.
     if replies and replies[-1] is None and not spans_suffice and trace.gaps.get("output") == NOT_RECORDED:
         trace.gaps.setdefault("tool_calls", NOT_RECORDED)
-    elif not (known.entries or spans_suffice) and any(_ended_on_tool(call) for call in calls):
+    elif not (known.entries or spans_suffice) and any(ended_on_tool(call.spans[0]) for call in calls):
         trace.gaps.setdefault("tool_calls", LEFT_OUT)
     return known.entries
-
-
-def _ended_on_tool(call: ModelCall) -> bool:
-    reason = call.spans[0].value(
-        "gen_ai.response.finish_reasons", "gen_ai.response.finish_reason", "llm.finish_reason"
-    )
-    return reason is not None and "tool" in str(reason).lower()
 
 
 class _ToolRequests:

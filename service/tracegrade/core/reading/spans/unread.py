@@ -51,6 +51,9 @@ _METADATA_WORDS = frozenset(
     {"description", "schema", "definition", "definitions", "metadata", "header", "headers", "parameters"}
     | {"error", "status", "stacktrace", "tools", "choice", "template", "metrics", "agent", "agents", "tasks"}
 )
+_LABEL_WORDS = frozenset(
+    {"id", "name", "type", "kind", "version", "time", "model", "reason", "count", "tags"}
+)
 _SETTINGS = (
     *(
         "gen_ai.request.",
@@ -100,7 +103,8 @@ def _role(key: str) -> Role:
 def _may_hold_text(key: str) -> bool:
     role = _role(key)
     return not is_content(key) and (
-        role in ("answer", "content") or (role == "other" and not key.startswith(_SETTINGS))
+        role in ("answer", "content")
+        or (role == "other" and not key.startswith(_SETTINGS) and words(key)[-1] not in _LABEL_WORDS)
     )
 
 
