@@ -6,15 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from tracegrade.core.traces.embedded_json import as_text
-from tracegrade.core.traces.messages import (
-    ToolRequest,
-    Turn,
-    attach_results,
-    is_question,
-    message_list,
-    parse_turns,
-)
+from tracegrade.core.traces.messages import attach_results, is_question, message_list, parse_turns
 from tracegrade.core.traces.model import ToolCall
+from tracegrade.core.traces.turns import ToolRequest, Turn
 
 Json = dict[str, Any]
 

@@ -6,9 +6,10 @@ import msgspec
 from msgspec import UNSET
 
 from tracegrade.core.cases.conversation import messages_in, openai_messages, up_to_request
-from tracegrade.core.traces.messages import ToolRequest, Turn, last_user_text
+from tracegrade.core.traces.messages import last_user_text
 from tracegrade.core.traces.model import ReplayNotes, ToolCall, Trace
 from tracegrade.core.traces.replay import tool_definitions
+from tracegrade.core.traces.turns import ToolRequest, Turn
 
 # They describe how the old version answered, and where it ran.
 _INSTRUMENTATION = (

@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from tracegrade.core.reading.dialects import Content, read
 from tracegrade.core.reading.dialects.base import DialectSpan
-from tracegrade.core.reading.reader import UnitSpans, read_with_spans
+from tracegrade.core.reading.reader import read_with_spans
 from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.mapping import SpanMapping
 from tracegrade.core.reading.spans.tools import tool_spans
+from tracegrade.core.reading.spans.unit import UnitSpans
 from tracegrade.core.traces.model import DETAILS, Fragment, Trace
 
 _MOST_KEYS = 8

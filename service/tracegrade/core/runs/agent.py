@@ -12,10 +12,11 @@ from tracegrade.core.grading.prices import Price, Usage
 from tracegrade.core.grading.prompt import render_evidence
 from tracegrade.core.runs.answers import Answer, AnswerRecord
 from tracegrade.core.traces.embedded_json import as_text
-from tracegrade.core.traces.messages import ToolRequest, parse_turns
+from tracegrade.core.traces.messages import parse_turns
 from tracegrade.core.traces.model import ToolCall
 from tracegrade.core.traces.paths import opened
 from tracegrade.core.traces.replay import tool_definitions
+from tracegrade.core.traces.turns import ToolRequest
 
 MAX_STEPS = 50  # model calls for one request
 

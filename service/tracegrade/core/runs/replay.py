@@ -21,9 +21,10 @@ from tracegrade.core.runs.answers import (
     reports_tool_calls,
 )
 from tracegrade.core.traces.embedded_json import as_text
-from tracegrade.core.traces.messages import ToolRequest, Turn, parse_turns
+from tracegrade.core.traces.messages import parse_turns
 from tracegrade.core.traces.model import ToolCall, Trace
 from tracegrade.core.traces.paths import opened
+from tracegrade.core.traces.turns import ToolRequest, Turn
 
 Application = Callable[[Json], Awaitable[Answer]]  # it answers one request
 

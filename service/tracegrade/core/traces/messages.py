@@ -9,9 +9,20 @@ from typing import Any
 
 from msgspec import Struct
 
-from tracegrade.core.traces.embedded_json import as_text, bounded, maybe_json
 from tracegrade.core.traces.model import Message, ToolCall
-from tracegrade.core.traces.tool_results import tool_result
+from tracegrade.core.traces.turns import (
+    CALL_PARTS,
+    LISTING_KEYS,
+    RESULT_PARTS,
+    ToolRequest,
+    Turn,
+    as_items,
+    first_of,
+    holds_results,
+    listed_requests,
+    read_parts,
+    result_turn,
+)
 
 _ROLES = {
     "human": "user",
@@ -26,42 +37,6 @@ _ROLES = {
 }
 _SPOKEN_ROLES = ("user", "assistant", "system")
 _TYPED_ROLES = frozenset({"human", "ai", "system", "tool", "AIMessageChunk"})  # LangChain's `type`
-_TEXT_PARTS = frozenset({"", "text", "input_text", "output_text", "refusal"})
-# OpenAI names its built-in tools by their type alone.
-_UNNAMED_CALLS = (
-    *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
-    *("computer_call", "local_shell_call", "shell_call", "apply_patch_call"),
-)
-_CALL_PARTS = frozenset(
-    {"tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call"}
-    | {"server_tool_use", "server_tool_call", "mcp_tool_use", "mcp_call", *_UNNAMED_CALLS}
-    | {"toolCall", "toolUse", "functionCall"}
-)
-_RESULT_PARTS = frozenset(
-    {"tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output"}
-)
-_MEDIA_PARTS = ("image", "audio", "video", "file", "document", "blob", "uri", "inline")
-# Gemini, Bedrock and Genkit name a part by its only key.
-_KEYED_CALLS = ("toolUse", "function_call", "functionCall", "toolRequest", "toolCall", "tool_call")
-_KEYED_RESULTS = ("toolResult", "function_response", "functionResponse", "toolResponse")
-_LISTED_CALLS = ("tool_calls", "function_call", "toolCalls", "function_calls")
-_LISTING_KEYS = frozenset({*_LISTED_CALLS, "additional_kwargs"})
-_ERROR_FLAGS = ("is_error", "isError", "error", "tool_call_error")
-_ID_KEYS = ("tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "call_id", "id", "ref")
-
-
-class ToolRequest(Struct, gc=False):
-    """A model's request to call a tool."""
-
-    id: str | None
-    call: ToolCall
-
-
-class Turn(Struct, gc=False):
-    role: str
-    text: str | None = None  # None when no text was recorded
-    requests: tuple[ToolRequest, ...] = ()
-    answers: ToolRequest | None = None  # for a tool's turn: the id and name it answers, with the result
 
 
 class Conversation(Struct):
@@ -117,7 +92,7 @@ def first_choice(choices: list[Any]) -> dict[str, Any]:
     choice = choices[0][0] if isinstance(choices[0], list) and choices[0] else choices[0]
     if not isinstance(choice, dict):
         return {"role": "assistant", "content": choice}
-    message = _first(choice, ("message", "content", "text"))
+    message = first_of(choice, ("message", "content", "text"))
     return {"role": "assistant"} | (message if isinstance(message, dict) else {"content": message})
 
 
@@ -201,7 +176,7 @@ def _is_message(value: Any) -> bool:
         return isinstance(value.get("kwargs"), dict) and "content" in value["kwargs"]
     if kind in _TYPED_ROLES:
         return "content" in value or "data" in value
-    return "call_id" in value and (kind in _CALL_PARTS or kind in _RESULT_PARTS)
+    return "call_id" in value and (kind in CALL_PARTS or kind in RESULT_PARTS)
 
 
 def _add_turns(turns: list[Turn], message: Any, default_role: str) -> None:
@@ -219,7 +194,7 @@ def _add_turns(turns: list[Turn], message: Any, default_role: str) -> None:
         message = inner
     if not role:
         role = str(message.get("type", ""))
-        if role in _CALL_PARTS or role in _RESULT_PARTS or role == "reasoning":  # a Responses API item
+        if role in CALL_PARTS or role in RESULT_PARTS or role == "reasoning":  # a Responses API item
             message, role = {"content": [message]}, "assistant"
         elif role not in _TYPED_ROLES:
             role = default_role
@@ -229,23 +204,23 @@ def _add_turns(turns: list[Turn], message: Any, default_role: str) -> None:
         role = str(role).lower()
         role = _ROLES.get(role, role)
 
-    content = _first(message, ("content", "parts", "contents", "refusal"))
+    content = first_of(message, ("content", "parts", "contents", "refusal"))
     if role == "tool" and _is_definition(content) and "tool_call_id" not in message:
         return
     before = len(turns)
     requests: list[ToolRequest]
     if content is None or isinstance(content, str):
         text, requests = content, []
-    elif role == "tool" and "parts" not in message and not _holds_results(content):
+    elif role == "tool" and "parts" not in message and not holds_results(content):
         text, requests = None, []
-        content = _items(content) if "contents" in message else content
+        content = as_items(content) if "contents" in message else content
     else:
-        text, requests = _read_parts(turns, content, role)
+        text, requests = read_parts(turns, content, role)
     # Frameworks repeat a call in the content and in `tool_calls`.
-    if not _LISTING_KEYS.isdisjoint(message):
-        requests = _listed_requests(message) or requests
+    if not LISTING_KEYS.isdisjoint(message):
+        requests = listed_requests(message) or requests
     if role == "tool" and len(turns) == before:
-        turns.append(_answer(message, content if text is None else text))
+        turns.append(result_turn(message, content if text is None else text))
     elif text is not None or requests or (len(turns) == before and not (content and role == "assistant")):
         turns.append(Turn(role, text, tuple(requests)))
 
@@ -278,97 +253,7 @@ def _is_definition(content: Any) -> bool:
     )
 
 
-def _listed_requests(message: dict[str, Any]) -> list[ToolRequest]:
-    """LangChain leaves the provider's own list under `additional_kwargs`, and may have no other."""
-    for holder in (message, message.get("additional_kwargs")):
-        if isinstance(holder, dict):
-            for key in _LISTED_CALLS:
-                if listed := holder.get(key):
-                    calls = map(maybe_json, _items(maybe_json(listed)))
-                    return [_request(call if isinstance(call, dict) else {}) for call in calls]
-    return []
-
-
 def _class_role(message: dict[str, Any]) -> str:
     path = message.get("id")
     name = path[-1] if isinstance(path, list) and path else message.get("type", "")
     return str(name).removesuffix("Message")
-
-
-def _holds_results(content: Any) -> bool:
-    return any(
-        isinstance(part, dict)
-        and (str(part.get("type")) in _RESULT_PARTS or not part.keys().isdisjoint(_KEYED_RESULTS))
-        for part in _items(content)
-    )
-
-
-def _read_parts(turns: list[Turn], content: Any, role: str) -> tuple[str | None, list[ToolRequest]]:
-    """The text and tool requests of a message. Tool results become turns of their own."""
-    texts: list[str] = []
-    requests: list[ToolRequest] = []
-    media = None
-    for part in _items(content):
-        if not isinstance(part, dict):
-            texts.append(as_text(part))
-            continue
-        kind = str(part.get("type") or "")
-        if kind in _CALL_PARTS:
-            requests.append(_request(part))
-        elif kind in _RESULT_PARTS:
-            turns.append(_answer(part, _first(part, ("response", "result", "output", "content"))))
-        elif kind in _TEXT_PARTS and (text := _first(part, ("text", "content", "refusal"))) is not None:
-            if not part.get("thought"):
-                texts.append(as_text(text))
-        elif isinstance(call := _first(part, _KEYED_CALLS), dict):
-            requests.append(_request(call))
-        elif isinstance(result := _first(part, _KEYED_RESULTS), dict):
-            turns.append(_answer(result, _first(result, ("response", "content", "output"))))
-        elif part is content and not kind:  # a structured answer
-            texts.append(as_text(part))
-        elif kind.endswith(("call", "Call", "tool_use", "invocation", "tool_request")):
-            requests.append(_request(part))  # if it has no name, the reader says that it could not read it
-        else:
-            media = media or next((name for name in _MEDIA_PARTS if name in (kind or str(list(part)))), None)
-    if not texts:
-        return media and f"[{media}]", requests
-    # A model's text is split wherever a citation starts, even in mid-sentence.
-    return ("" if role == "assistant" else "\n").join(texts), requests
-
-
-def _request(part: dict[str, Any]) -> ToolRequest:
-    function = part.get("function")
-    named = function if isinstance(function, dict) else part
-    arguments = bounded(maybe_json(_first(named, ("arguments", "input", "args", "parameters"))))
-    name = named.get("name") or _first(named, ("toolName", "tool_name", "function_name"))
-    if not name and part.get("type") in _UNNAMED_CALLS:
-        name = part["type"]
-    return ToolRequest(_id(part), ToolCall(as_text(name or ""), arguments))
-
-
-def _answer(part: dict[str, Any], value: Any) -> Turn:
-    result, failed = tool_result(value)
-    failed = failed or True in map(part.get, _ERROR_FLAGS) or part.get("status") == "error"
-    call = ToolCall(as_text(part.get("name") or part.get("toolName") or ""), None, result, failed)
-    return Turn("tool", None if result is None else as_text(result), (), ToolRequest(_id(part), call))
-
-
-def _id(part: dict[str, Any]) -> str | None:
-    found = _first(part, _ID_KEYS)
-    return as_text(found) if found else None
-
-
-def _items(value: Any) -> list[Any]:
-    """A list, a flattened list with int keys, or one item."""
-    if isinstance(value, list):
-        return value
-    if isinstance(value, dict) and value and all(type(key) is int for key in value):
-        return [value[key] for key in sorted(value)]
-    return [value]
-
-
-def _first(mapping: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        if (value := mapping.get(key)) is not None:
-            return value
-    return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracegrade.core.traces.embedded_json import bounded, maybe_json
-from tracegrade.core.traces.messages import Turn
+from tracegrade.core.traces.turns import Turn
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 

@@ -14,7 +14,8 @@ from tracegrade.core.reading.spans.exchange import returned_by
 from tracegrade.core.reading.spans.returned import is_prose, named_answer, texts_in
 from tracegrade.core.traces.embedded_json import as_text, maybe_json
 from tracegrade.core.traces.gaps import AMBIGUOUS, ONLY_CHECKED
-from tracegrade.core.traces.messages import Turn, is_question, parse_turns
+from tracegrade.core.traces.messages import is_question, parse_turns
+from tracegrade.core.traces.turns import Turn
 
 # A model call under one of these works for it, and does not answer the user.
 _HELPER_KINDS = frozenset({"tool", "retriever", "reranker", "guardrail", "evaluator"})

@@ -10,7 +10,8 @@ from tracegrade.core.reading.dialects import other_dialects, read
 from tracegrade.core.reading.dialects.base import DialectSpan, ended_on_tool
 from tracegrade.core.reading.dialects.usage import Tokens
 from tracegrade.core.reading.span import CutShort
-from tracegrade.core.traces.messages import Turn, parse_turns
+from tracegrade.core.traces.messages import parse_turns
+from tracegrade.core.traces.turns import Turn
 
 Side = Literal["prompt", "reply"]
 

@@ -11,13 +11,10 @@ from tracegrade.core.reading.spans.definitions import offered_tools
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder, why_missing
 from tracegrade.core.traces.embedded_json import bounded
 from tracegrade.core.traces.gaps import FAILED_EARLY, TRUNCATED
-from tracegrade.core.traces.messages import (
-    Turn,
-    parse_turns,
-    to_messages,
-)
+from tracegrade.core.traces.messages import parse_turns, to_messages
 from tracegrade.core.traces.model import ReplayNotes, Trace
 from tracegrade.core.traces.replay import call_ids
+from tracegrade.core.traces.turns import Turn
 
 
 class Transcripts:

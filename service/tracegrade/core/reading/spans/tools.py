@@ -13,9 +13,10 @@ from tracegrade.core.reading.spans.details import Transcripts
 from tracegrade.core.reading.spans.gaps import LengthLimit, capture_off, is_placeholder
 from tracegrade.core.traces.embedded_json import bounded, maybe_json
 from tracegrade.core.traces.gaps import CAPTURE_OFF, DROPPED, LEFT_OUT, NOT_RECORDED, TRUNCATED
-from tracegrade.core.traces.messages import ToolRequest, Turn, attach_results, is_question
+from tracegrade.core.traces.messages import attach_results, is_question
 from tracegrade.core.traces.model import ToolCall, Trace
 from tracegrade.core.traces.tool_results import tool_result
+from tracegrade.core.traces.turns import ToolRequest, Turn
 
 _NAME_KEYS = ("gen_ai.tool.name", "tool.name", "tool_name", "spring.ai.tool.definition.name")
 _encode = msgspec.json.Encoder(order="sorted").encode
