@@ -31,7 +31,13 @@ WARM_UP, BUSY = 14, 70  # runs start, and faults come, in these seconds after th
 REKEY, INGEST = "tracegrade.rekey", "tracegrade.ingest"
 POISON = b"\x0a\xff\xff\xff"
 FAULTS = ["kill", "crash", "stop", "freeze", "outage", "rebalance", "lose_database", "poison"]
-TOPIC_CHANGES = ["add_partition", "add_rekey_partition", "add_topic", "recreate_topic"]
+TOPIC_CHANGES = [
+    "add_partition",
+    "add_rekey_partition",
+    "add_topic",
+    "recreate_topic",
+    "recreate_rekey_topic",
+]
 
 
 class Crash(BaseException):
@@ -304,6 +310,11 @@ class World:
         self.log.delete("spans")
         self.log.create("spans", self.chance.randint(1, 3))
 
+    async def recreate_rekey_topic(self):
+        """Its records are found again in the sources."""
+        self.log.delete(REKEY)
+        self.log.create(REKEY, self.chance.randint(1, 2))
+
     # The comparison
 
     async def ledger(self):
@@ -327,7 +338,7 @@ class World:
         if self.counted != len(found):
             problems.append(f"{self.counted} verdicts were counted for {len(found)} traces")
         reasons = [letter.reason for letter in await dead_letters.recent_dead_letters(self.db, 100)]
-        if any(kind == "recreate_topic" for _, kind in self.faults):
+        if any(kind.startswith("recreate") for _, kind in self.faults):
             if not any("deleted" in reason for reason in reasons):
                 problems.append("the deletion left no dead letter")
         elif len(reasons) != self.poisoned:

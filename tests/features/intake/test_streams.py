@@ -215,6 +215,15 @@ async def test_the_oldest_dead_letters_make_room(db, monkeypatch):
     assert (await dead_letter_summary(db)).count == 5
 
 
+async def test_explain_looks_past_a_root_that_closed_without_its_llm_work(runtime):
+    log = Partition(runtime)
+    await log.at(0, request([span("t", 1)]))
+    await log.at(20)
+    assert (await explain(runtime.db, trace_id("t"))).monitors[0].decision == "filtered"
+    await log.at(30, request([model_call("t", 2, "Working.")]))
+    assert "still being assembled" in await why_not(runtime, trace_id("t"))
+
+
 async def test_explain_gives_the_reason_of_a_rejected_record(runtime):
     await Partition(runtime).at(0, b'{"trace_id": "Order-7", "output": "hi", "time": "soonish"}')
     assert "was rejected" in (reason := await why_not(runtime, "Order-7"))

@@ -9,7 +9,7 @@ from tracegrade.adapters.store.database import Executor, storable, timestamp
 from tracegrade.adapters.store.dead_letters import dead_letter_of
 from tracegrade.adapters.store.inbox import is_in_inbox
 from tracegrade.adapters.store.jobs import pending_jobs
-from tracegrade.adapters.store.ledger import ledger_rows
+from tracegrade.adapters.store.ledger import graded_traces, ledger_rows
 from tracegrade.adapters.store.open_traces import find_parts, streams_holding
 from tracegrade.adapters.store.samples import units_of_trace
 from tracegrade.adapters.store.sessions import TurnState, turn_states
@@ -24,6 +24,7 @@ from tracegrade.features.reports.trace_ids import spellings
 
 # Of a monitor's decisions on a trace's spans, the first of these stands for the trace.
 _PRECEDENCE: list[Decision] = ["incomplete", "pending", "graded", "not_sampled", "filtered"]
+_ARRIVED = "the trace {!r} has arrived and is still being assembled; ask again shortly"
 
 
 class ExplainedVerdict(Struct):
@@ -64,6 +65,10 @@ async def explain(db: Executor, trace_id: str) -> Explanation:
     candidates = await spellings(db, trace_id)
     given, trace_id = storable(trace_id.strip()), candidates[0]
     rows = await ledger_rows(db, [trace_id])
+    # A row without LLM work gives way to the rest of its trace.
+    provisional = trace_id in rows and not await graded_traces(db, [trace_id])
+    if provisional and (reason := await _still_open(db, given, candidates)):
+        raise NotFound(reason)
     turns = await turn_states(db, trace_id)
     kept = await units_of_trace(db, trace_id)
     units = [*kept, *(turn.unit_id for turn in turns.values() if turn.unit_id)]
@@ -83,7 +88,7 @@ async def explain(db: Executor, trace_id: str) -> Explanation:
         policies = {verdict.monitor: verdict.policy_version for verdict in stored}
         entries = [LedgerEntry(monitor, version, "graded") for monitor, version in policies.items()]
     else:
-        raise NotFound(await _why_absent(db, given, candidates))
+        raise NotFound(await _still_open(db, given, candidates) or await _why_absent(db, given, candidates))
     monitors = [
         _decision(
             trace_id, list(own), turns.get(monitor), [v for v in stored if v.monitor == monitor], waiting
@@ -93,7 +98,7 @@ async def explain(db: Executor, trace_id: str) -> Explanation:
     return Explanation(trace_id, time, closed, spans, kept, monitors)
 
 
-async def _why_absent(db: Executor, given: str, candidates: list[str]) -> str:
+async def _still_open(db: Executor, given: str, candidates: list[str]) -> str | None:
     for trace_id in candidates:
         if parts := await find_parts(db, [trace_id]):
             spans, latest = sum(part.spans for part in parts), timestamp(max(part.time for part in parts))
@@ -101,8 +106,15 @@ async def _why_absent(db: Executor, given: str, candidates: list[str]) -> str:
                 f"the trace {given!r} is still being assembled: it has {spans} or more spans, one as late as "
                 f"{moment(latest, seconds=True)}, and is graded when its run has ended"
             )
-        if (await streams_holding(db, [trace_id]))[trace_id] or await is_in_inbox(db, trace_id):
-            return f"the trace {given!r} has arrived and is still being assembled; ask again shortly"
+        if (await streams_holding(db, [trace_id]))[trace_id]:
+            return _ARRIVED.format(given)
+    return None
+
+
+async def _why_absent(db: Executor, given: str, candidates: list[str]) -> str:
+    for trace_id in candidates:
+        if await is_in_inbox(db, trace_id):
+            return _ARRIVED.format(given)
         if letter := await dead_letter_of(db, trace_id):
             when = moment(letter.stored_at, seconds=True)
             return f"the trace {given!r} was rejected at {when} ({letter.position}): {letter.reason}"
