@@ -20,9 +20,9 @@ async def test_agents_that_pause_or_work_for_hours_get_their_final_verdict(kafka
     start = time.time() - 3 * 3600
     log = [
         (0, [model_call("pauses", 2, "Let me run the tests.")]),
-        (1200, [model_call("pauses", 3, "sorry"), span("pauses", 1)]),
+        (1200, [model_call("pauses", 3, "I am sorry, I could not fix it."), span("pauses", 1)]),
         *((60 * n, [model_call("works", n + 2, "Working.")]) for n in range(120)),
-        (7200, [model_call("works", 200, "sorry"), span("works", 1)]),
+        (7200, [model_call("works", 200, "I am sorry, I could not fix it."), span("works", 1)]),
         (10, agent_spans("root never reports", parent=99)),
         (10_000, [model_call("still running", 2, "Testing.", asks_for_tool=True)]),
     ]
@@ -56,6 +56,6 @@ async def test_a_restart_in_mid_run_keeps_the_clock_of_a_producer_that_is_hours_
         await send(*agent_spans("meanwhile"))
         service.start()
         eventually(lambda: counts(service) == {"no-apology": (2, 0, 0, 0)})
-        await send(model_call("run", 3, "sorry"), span("run", 1))
+        await send(model_call("run", 3, "I am sorry, I could not fix it."), span("run", 1))
         eventually(lambda: counts(service) == {"no-apology": (2, 1, 0, 0)})
     assert min(dated for dated, _ in rows_at(database_url, True)) > time.time() - 3600

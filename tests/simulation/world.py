@@ -208,6 +208,7 @@ class World:
         self.faults = sorted((self._busy_time() + chance.choice([0, 30]), kind) for kind in kinds)
         self.crash_in = self.database_down_until = 0
         self.counted = self.poisoned = 0
+        self.deleted = False  # whether any topic was
         self.touched, self.excused = set(), set()  # traces with records in `spans`; those that lost some
         self.errors, self.gaps = [], Counter()
 
@@ -307,11 +308,15 @@ class World:
     async def recreate_topic(self):
         """What was in it and had no verdict yet may be lost."""
         self.excused |= self.touched - await ledger.graded_traces(self.db, self.touched)
+        self.deleted = True
         self.log.delete("spans")
         self.log.create("spans", self.chance.randint(1, 3))
 
     async def recreate_rekey_topic(self):
-        """Its records are found again in the sources."""
+        """Its records are found again in the sources by their timestamps, so those must not be far behind."""
+        if min(self.skews) < -60 and not self.log.stamps_records:
+            return
+        self.deleted = True
         self.log.delete(REKEY)
         self.log.create(REKEY, self.chance.randint(1, 2))
 
@@ -338,7 +343,7 @@ class World:
         if self.counted != len(found):
             problems.append(f"{self.counted} verdicts were counted for {len(found)} traces")
         reasons = [letter.reason for letter in await dead_letters.recent_dead_letters(self.db, 100)]
-        if any(kind.startswith("recreate") for _, kind in self.faults):
+        if self.deleted:
             if not any("deleted" in reason for reason in reasons):
                 problems.append("the deletion left no dead letter")
         elif len(reasons) != self.poisoned:

@@ -63,7 +63,7 @@ def request(spans, service="support-bot"):
 
 
 def model_call(name, number, answer, parent=1, asks_for_tool=False, **fields):
-    """One step of an agent's run. Later numbers end later."""
+    """One step of an agent's run. Later numbers come later."""
     attributes = {
         "openinference.span.kind": "LLM",
         "llm.input_messages.0.message.role": "user",
@@ -73,4 +73,8 @@ def model_call(name, number, answer, parent=1, asks_for_tool=False, **fields):
     }
     if asks_for_tool:
         attributes["llm.output_messages.0.message.tool_calls.0.tool_call.function.name"] = "run_tests"
-    return span(name, number, parent, attributes, **{"end_time_unix_nano": _START + 1000 + number} | fields)
+    times = {
+        "start_time_unix_nano": _START + 1000 * number,
+        "end_time_unix_nano": _START + 1000 * number + 900,
+    }
+    return span(name, number, parent, attributes, **times | fields)

@@ -94,7 +94,13 @@ async def test_a_paused_agent_leaves_memory_survives_restarts_and_gets_its_final
 
     await log.restart()
     await log.at(
-        1200, request([model_call("run", 2, "Let me run the tests."), model_call("run", 3, "sorry")])
+        1200,
+        request(
+            [
+                model_call("run", 2, "Let me run the tests."),
+                model_call("run", 3, "I am sorry, I could not fix it."),
+            ]
+        ),
     )
     await log.restart()
     await log.at(1201, request([span("run", 1)]), b"\x0a\xff")
@@ -111,7 +117,7 @@ async def test_a_run_that_moves_to_another_partition_is_graded_whole(runtime, he
     old, new = Partition(runtime), Partition(runtime, "spans:1")
     await old.at(0, request([model_call("run", 2, "Working.")]))
     await old.at(60)
-    await new.at(1000, request([model_call("run", 3, "sorry")]))
+    await new.at(1000, request([model_call("run", 3, "I am sorry, I could not fix it.")]))
     if heir_parks:
         await new.at(1100)
         await old.at(2000)
@@ -124,7 +130,7 @@ async def test_a_run_that_moves_to_another_partition_is_graded_whole(runtime, he
 
 async def test_what_a_deleted_topic_had_parked_is_finished_by_another(runtime):
     gone, heir = Partition(runtime), Partition(runtime, "other:0")
-    await gone.at(0, request([model_call("run", 2, "sorry")]))
+    await gone.at(0, request([model_call("run", 2, "I am sorry, I could not fix it.")]))
     await gone.at(60)
     await forget_checkpoints(runtime.db, [gone.name])
     await heir.at(100)
