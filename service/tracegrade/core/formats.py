@@ -28,5 +28,12 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.{digits}f}"
 
 
+def amount(value: float | None) -> str:
+    """A measurement, in whatever unit."""
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}".replace("1e+03", "1,000")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

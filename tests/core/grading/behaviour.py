@@ -30,6 +30,10 @@ ENTRIES = [
     "{type: python, function: 'checks:echo'}",
     "{type: judge, rubric: Be right.}",
     "{type: judge, builtin: grounded, threshold: 0.8, samples: 3}",
+    "{type: measure}",
+    "{type: measure, measure: length}",
+    "{type: category, of: output, choices: [sorry, 42], failing: sorry}",
+    "{type: judge, rubric: How did it end, choices: [solved, refused], failing: refused}",
 ]
 
 OUTPUTS = [

@@ -228,6 +228,10 @@ async def test_a_grader_that_only_measures_passes_no_case(make_runtime, tmp_path
     )
     outputs = {name: {"output": "ok"} for name in "ab"}
     result = await report(runtime, outputs, graders=())
-    assert (result.passed, result.unknown, list(result.graders)) == (1, 1, ["polite"])
-    with pytest.raises(BadInput, match="size neither passes nor fails"):
-        await report(runtime, outputs, graders=["size"])
+    assert (result.passed, result.unknown, list(result.graders)) == (1, 1, ["polite", "size"])
+    result = await report(runtime, outputs, graders=["size"])
+    assert (result.pass_rate, result.graders["size"].pass_rate, result.graders["size"].values.mean) == (
+        None,
+        None,
+        2,
+    )

@@ -105,7 +105,7 @@ class Judge:
         if reply.problem:
             call = JudgeCall(verdict="error", explanation=reply.problem)
         else:
-            call = read_reply(reply.text, prompt.user)
+            call = read_reply(reply.text, prompt.user, grader.choices)
         call.input_tokens, call.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
         # A server that reports no usage has not said that the call was free.
         if any(reply.usage) and (price := price_of(self.config, grader.model)):

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from tracegrade.adapters.llm.failures import FILTERED
 from tracegrade.core.grading.grader import JudgeGrader
 from tracegrade.core.grading.prices import Usage
-from tracegrade.core.grading.prompt import REPLY_SCHEMA, Prompt
+from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import DECLINED
 
 REFUSED = f"{DECLINED}: the model refused to answer"
@@ -47,7 +47,7 @@ def messages_request(grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]:
         "max_tokens": grader.max_tokens,
         "system": [{"type": "text", "text": prompt.system, "cache_control": {"type": "ephemeral"}}],
         "messages": [{"role": "user", "content": prompt.user}],
-        "output_config": {"format": {"type": "json_schema", "schema": REPLY_SCHEMA}},
+        "output_config": {"format": {"type": "json_schema", "schema": grader.reply_schema}},
     }
     return _merged(request, grader.parameters)
 
@@ -59,7 +59,7 @@ def completions_request(grader: JudgeGrader, prompt: Prompt) -> dict[str, Any]:
         "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
         "response_format": {
             "type": "json_schema",
-            "json_schema": {"name": "verdict", "strict": True, "schema": REPLY_SCHEMA},
+            "json_schema": {"name": "verdict", "strict": True, "schema": grader.reply_schema},
         },
     }
     return _merged(request, grader.parameters)

@@ -75,7 +75,11 @@ def export_request(events: Sequence[VerdictEvent]) -> bytes:
     for event in events:
         record = scope_logs.log_records.add()
         series = event.monitor, event.grader, event.grader_version, event.policy_version, event.judge_model
-        record.MergeFromString(_shared_part(*series, event.verdict, event.score, event.weight))
+        record.MergeFromString(
+            _shared_part(*series, event.verdict, event.label, event.rated, event.score, event.weight)
+        )
+        if event.value is not None:
+            record.attributes.add(key="gen_ai.evaluation.score.value").value.double_value = event.value
         record.time_unix_nano, record.observed_time_unix_nano = int(event.time * 1e9), now
         record.attributes.add(key="log.record.uid").value.string_value = event.id
         # A plain record's ids can be any text.
@@ -98,12 +102,17 @@ def _shared_part(
     policy_version: str,
     judge_model: str | None,
     verdict: str,
+    label: str | None,
+    rated: bool,
     score: float | None,
     weight: float,
 ) -> bytes:
+    # A measurement is no pass, or a backend would count it in a pass rate.
+    said = label or (verdict if rated or verdict != "pass" else None)
     texts = {
         "gen_ai.evaluation.name": grader,
-        "gen_ai.evaluation.score.label": verdict,
+        "gen_ai.evaluation.score.label": said,
+        "tracegrade.verdict": verdict if label and rated else None,
         "error.type": "_OTHER" if verdict == "error" else None,
         "tracegrade.monitor": monitor,
         "tracegrade.grader_version": grader_version,
@@ -114,7 +123,7 @@ def _shared_part(
     return LogRecord(
         event_name="gen_ai.evaluation.result",
         severity_number=SEVERITY_NUMBER_INFO,
-        body=AnyValue(string_value=f"{grader}: {verdict}"),
+        body=AnyValue(string_value=f"{grader}: {said or 'measured'}"),
         attributes=[
             *(_text(key, text) for key, text in texts.items() if text),
             *(KeyValue(key=k, value=AnyValue(double_value=n)) for k, n in numbers.items() if n is not None),

@@ -163,11 +163,14 @@ def _print_comparison(comparison: "Comparison") -> None:
         rows,
         f"{comparison.before} to {comparison.after}",
     )
+    for name, moved in comparison.measures.items():
+        print(printable(f"{name}: {moved.caption}"))
     lists = [
         *((f"broke ({name})", flips.broke, "red") for name, flips in comparison.graders.items()),
         *((f"fixed ({name})", flips.fixed, "green") for name, flips in comparison.graders.items()),
         ("passed before, undecided now", comparison.lost, "yellow"),
         ("always passed, now always fail, but may be noise", comparison.unsure, "yellow"),
+        *((f"changed label ({name})", moved.relabelled, None) for name, moved in comparison.measures.items()),
         ("added", comparison.added, None),
         ("removed", comparison.removed, None),
         ("edited", comparison.edited, None),

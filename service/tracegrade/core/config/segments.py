@@ -23,12 +23,16 @@ _CONTENT_ATTRIBUTE = re.compile(
 
 def check_segment(path: FieldPath) -> None:
     """Raises ValueError unless the field is one that holds no content."""
-    keys = TracePath(path.source).keys if path.source.startswith("$") else path.source.split(".")
-    if not keys or not _is_allowed(keys):
+    if not holds_no_content(path.source):
         raise ValueError(
             f"segments become metric labels, so `{path.source}` cannot be one: it may hold content or name a "
             "person; try `model`, `service`, or an attribute that names a kind, such as `attributes.plan`"
         )
+
+
+def holds_no_content(source: str) -> bool:
+    keys = TracePath(source).keys if source.startswith("$") else source.split(".")
+    return bool(keys and _is_allowed(keys))
 
 
 def _is_allowed(keys: Sequence[str | int]) -> bool:

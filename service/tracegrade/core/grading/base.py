@@ -77,7 +77,9 @@ class Spec(Section):
 class CodeSpec(Spec):
     """A grader that is a quick function of the trace. Its explanations must not quote the trace."""
 
-    yields: ClassVar[Yields] = "pass_fail"
+    @property
+    def yields(self) -> Yields:
+        return "pass_fail"
 
     @abstractmethod
     def reads(self) -> list[Field]:
@@ -102,7 +104,7 @@ class ValueSpec(CodeSpec):
         return [Field(self.of)]
 
     def check(self) -> Check:
-        field = Field(self.of)
+        [field] = self.reads()
         read, test = field.read, self.compile(field)
 
         def check(trace: Trace) -> Verdict:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import lru_cache
@@ -13,7 +14,8 @@ from msgspec import UNSET
 
 from tracegrade.core.grading.fields import Field, details_of
 from tracegrade.core.grading.judge_settings import JudgeSettings
-from tracegrade.core.grading.prompt import REPLY_SCHEMA, Prompt, render_evidence, render_rubric
+from tracegrade.core.grading.labels import labelled
+from tracegrade.core.grading.prompt import Prompt, render_evidence, render_rubric, reply_schema
 from tracegrade.core.grading.revisions import StoredSpec
 from tracegrade.core.grading.verdict import JudgeCall, Outcome, Verdict, Yields
 from tracegrade.core.traces.model import Trace
@@ -44,6 +46,7 @@ class Grader(ABC):
     model: str | None = None  # a judge's
     rubric: str | None = None  # a judge's
     quotes_content = False  # its explanations may hold trace text, and must be redacted
+    stated_labels: frozenset[str] = frozenset()  # those in its configuration, which are no trace's content
     outdated = False  # it was stored by a release that graded it differently
 
     def __init__(self, name: str, spec: StoredSpec, details: frozenset[str]) -> None:
@@ -52,6 +55,11 @@ class Grader(ABC):
         self.type: str = spec["type"]
         self.version = content_version(spec)
         self.details = details  # the trace fields that it reads, of those that are costly to parse
+
+    @property
+    def rated(self) -> bool:
+        """Whether it has a pass rate."""
+        return self.yields == "pass_fail"
 
     @abstractmethod
     def prepare(self, trace: Trace) -> Verdict | Prompt | FunctionCall:
@@ -103,12 +111,16 @@ class JudgeGrader(Grader):
         self.max_tokens, self.parameters = settings.max_tokens, settings.parameters
         self.rubric, self.repeats, self.threshold = spec.rubric, spec.repeats, spec.threshold
         self._max_input_chars = settings.max_input_chars
-        self._system = render_rubric(settings.instructions, spec.rubric)
+        self.choices, self._failing = spec.choices, spec.failing
+        self.stated_labels, self.reply_schema = frozenset(spec.choices), reply_schema(spec.choices)
+        if spec.choices and not spec.failing:
+            self.yields = "label"
+        self._system = render_rubric(settings.instructions, spec.rubric, spec.choices)
         self._required = set(spec.sees)
         self._fields = {
             shown: Field(spec.of if shown == "output" else shown) for shown in (*spec.sees, *spec.also_sees)
         }
-        request = self.provider, self.model, self.max_tokens, self.parameters, REPLY_SCHEMA, self._system
+        request = self.provider, self.model, self.max_tokens, self.parameters, self.reply_schema, self._system
         # With the revision, so that no answer is reused from a release that read replies differently.
         self._request_digest = hashlib.sha256(msgspec.json.encode((*request, spec.revision), order="sorted"))
         super().__init__(name, settings.stored() | spec.stored(), details_of(self._fields.values()))
@@ -158,6 +170,8 @@ class JudgeGrader(Grader):
         if verdict == "error" and len(calls) > 1:
             explanation = f"sample {deciding + 1} of {len(calls)}: {explanation}"
         scores = [call.score for call in calls if call.score is not None]
+        if self.choices and verdict in ("pass", "fail"):
+            return self._choose(calls, verdict, (passed, decided) if decided > 1 and self.rated else None)
         return Verdict(
             verdict=verdict,
             score=sum(scores) / len(scores) if scores and verdict in ("pass", "fail") else None,
@@ -168,7 +182,24 @@ class JudgeGrader(Grader):
             votes=(passed, decided) if decided > 1 else None,
         )
 
+    def _choose(self, calls: Sequence[JudgeCall], outcome: Outcome, votes: tuple[int, int] | None) -> Verdict:
+        """The commonest label among the calls that carried the vote. Of equals, the first that was given."""
+        carrying = [call for call in calls if call.label and self._vote(call) == outcome]
+        counts = Counter(call.label for call in carrying)
+        chosen = max(carrying, key=lambda call: counts[call.label])
+        assert chosen.label
+        return msgspec.structs.replace(
+            labelled(chosen.label, self._failing, chosen.explanation),
+            score=None,
+            judge_model=self.model,
+            calls=tuple(calls),
+            disagreement=len({call.label for call in calls}) > 1,
+            votes=votes,
+        )
+
     def _vote(self, call: JudgeCall) -> Outcome:
+        if call.label in self._failing:
+            return "fail"
         if self.threshold is None or call.score is None:
             return call.verdict
         return "pass" if call.score >= self.threshold else "fail"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 
 import msgspec
 
@@ -24,10 +25,10 @@ _read_object = json.JSONDecoder().raw_decode  # msgspec cannot say where an obje
 class _Answer(msgspec.Struct):
     explanation: str
     verdict: str
-    score: float | None
+    score: float | msgspec.UnsetType | None = msgspec.UNSET
 
 
-def read_reply(text: str, evidence: str = "") -> JudgeCall:
+def read_reply(text: str, evidence: str = "", choices: Sequence[str] = ()) -> JudgeCall:
     """Reasoning and sentences may surround the verdict. Outside the reasoning, all verdicts must agree."""
     said, objects = _outside_reasoning(text)
     if len({verdict.strip().lower() for verdict in _STATED_VERDICT.findall(said)}) > 1:
@@ -35,21 +36,37 @@ def read_reply(text: str, evidence: str = "") -> JudgeCall:
     # A graded answer can hold a verdict on itself, and a judge that writes prose may quote it.
     own = [each for each in objects if each == said.strip() or each not in evidence]
     answers = [answer for each in own if (answer := _as_answer(each))]
-    if not answers:
+    if choices:
+        return _choice(answers, choices)
+    scored = [(answer, answer.score) for answer in answers if answer.score is not msgspec.UNSET]
+    if not scored:
         return _unreadable("is not a JSON object with an explanation, a verdict and a score")
-    answer = answers[-1]
-    if answer.score is not None and not 0 <= answer.score <= 1:
+    answer, score = scored[-1]
+    if score is not None and not 0 <= score <= 1:
         return _unreadable("has a score outside 0 to 1")
     verdict = answer.verdict.strip().lower()
     if verdict == "unknown":
         return JudgeCall(verdict="unknown", explanation=answer.explanation)
     if verdict not in ("pass", "fail"):
         return _unreadable("has a verdict other than pass, fail or unknown")
-    if answer.score is None:
+    if score is None:
         return _unreadable("has no score")
     return JudgeCall(
-        verdict="pass" if verdict == "pass" else "fail", score=answer.score, explanation=answer.explanation
+        verdict="pass" if verdict == "pass" else "fail", score=score, explanation=answer.explanation
     )
+
+
+def _choice(answers: Sequence[_Answer], choices: Sequence[str]) -> JudgeCall:
+    """The label is the configuration's own spelling, so nothing that the model wrote becomes one."""
+    if not answers:
+        return _unreadable("is not a JSON object with an explanation and a verdict")
+    said, explanation = answers[-1].verdict.strip().casefold(), answers[-1].explanation
+    for choice in choices:
+        if choice.casefold() == said:
+            return JudgeCall(verdict="pass", explanation=explanation, label=choice)
+    if said == "unknown":
+        return JudgeCall(verdict="unknown", explanation=explanation)
+    return _unreadable("has a verdict that is not among the choices")
 
 
 def _outside_reasoning(text: str) -> tuple[str, list[str]]:

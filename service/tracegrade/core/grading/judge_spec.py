@@ -12,6 +12,8 @@ from tracegrade.core.grading.fields import FieldName
 from tracegrade.core.grading.grader import Grader, JudgeGrader
 from tracegrade.core.grading.host import GraderContext, read_named_file
 from tracegrade.core.grading.judge_settings import JudgeSettings
+from tracegrade.core.grading.labels import Label, check_choices
+from tracegrade.core.grading.prompt import CHOICE_INSTRUCTIONS, INSTRUCTIONS
 from tracegrade.core.grading.revisions import StoredSpec
 from tracegrade.core.schema import Fraction
 
@@ -40,6 +42,8 @@ class JudgeSpec(Spec):
     threshold: Fraction | None = None
     repeats: int = pydantic.Field(1, ge=1, le=5, alias="samples")  # calls for one verdict
     model: str | None = pydantic.Field(None, min_length=1)
+    choices: list[Label] = []  # it answers with one of these, and not with pass or fail
+    failing: OneOrMore[Label] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -71,6 +75,15 @@ class JudgeSpec(Spec):
             raise ValueError("`of` chooses what is shown as the output, so `sees` must name output")
         return self
 
+    @model_validator(mode="after")
+    def _choices_agree(self) -> "JudgeSpec":
+        check_choices(self.choices, self.failing)
+        if len(self.choices) == 1 or (self.failing and not self.choices):
+            raise ValueError("list at least two labels under `choices`")
+        if self.choices and self.threshold is not None:
+            raise ValueError("a judge with `choices` gives no score, so it has no `threshold`; use `failing`")
+        return self
+
     @property
     def revision(self) -> int:
         return 2  # a cut prompt is an error, and a verdict is read from among reasoning and prose
@@ -81,6 +94,8 @@ class JudgeSpec(Spec):
 
     def build(self, name: str, judging: JudgeSettings | None = None) -> JudgeGrader:
         assert judging, "a judge is built with its settings"
+        if self.choices and judging.instructions == INSTRUCTIONS:  # a stored version brings its own
+            judging = judging.model_copy(update={"instructions": CHOICE_INSTRUCTIONS})
         return JudgeGrader(name, self, judging)
 
     @classmethod

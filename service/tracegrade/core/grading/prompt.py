@@ -1,6 +1,6 @@
 """What a judge model is asked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,16 @@ Reply with one JSON object and nothing else:
 - "verdict": "pass" if the rubric is met, "fail" if it is not, "unknown" if the evidence cannot tell.
 - "score": a number from 0 (clearly not met) to 1 (fully met)."""
 
+CHOICE_INSTRUCTIONS = (
+    INSTRUCTIONS.partition("Judge only")[0]
+    + """\
+Answer the rubric's question with one of the choices, and only from the evidence.
+
+Reply with one JSON object and nothing else:
+- "explanation": one to three sentences naming the evidence that decides.
+- "verdict": the choice that fits best, exactly as it is written, or "unknown" if the evidence cannot tell."""
+)
+
 PROBE_RUBRIC = "This is a connection test. Pass if the answer is the word ready."
 
 # Providers refuse numeric bounds in a schema, so the score's range is checked here.
@@ -53,7 +63,17 @@ class Prompt(msgspec.Struct, frozen=True, gc=False):
     own_answer: bool = False  # the judge model wrote what it is grading
 
 
-def render_rubric(instructions: str, rubric: str) -> str:
+def reply_schema(choices: Sequence[str]) -> dict[str, Any]:
+    if not choices:
+        return REPLY_SCHEMA
+    verdict = {"type": "string", "enum": list(dict.fromkeys((*choices, "unknown")))}
+    properties = {"explanation": {"type": "string"}, "verdict": verdict}
+    return REPLY_SCHEMA | {"properties": properties, "required": list(properties)}
+
+
+def render_rubric(instructions: str, rubric: str, choices: Sequence[str] = ()) -> str:
+    if choices:
+        instructions += f"\n\n<choices>\n{as_text(list(choices))}\n</choices>"
     return f"{instructions}\n\n<rubric>\n{rubric}\n</rubric>"
 
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from tracegrade.core.grading.base import Spec
 from tracegrade.core.grading.checks.equality import ExactSpec, JsonPathSpec
+from tracegrade.core.grading.checks.measures import CategorySpec, MeasureSpec
 from tracegrade.core.grading.checks.python import PythonSpec
 from tracegrade.core.grading.checks.runtime import NoErrorSpec, RangeSpec
 from tracegrade.core.grading.checks.schemas import JsonSchemaSpec
@@ -24,6 +25,8 @@ GraderSpec = Annotated[
     | JsonPathSpec
     | JsonSchemaSpec
     | RangeSpec
+    | MeasureSpec
+    | CategorySpec
     | NoErrorSpec
     | PiiSpec
     | ToolsSpec

@@ -46,6 +46,10 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def length_of(value: Any) -> int:
+    return len(value if isinstance(value, str | list | dict) else as_text(value))
+
+
 def same(left: Any, right: Any) -> bool:
     """JSON equality: 1 is 1.0, but unlike in Python, it is not true."""
     if isinstance(left, dict) and isinstance(right, dict):

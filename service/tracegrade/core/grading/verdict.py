@@ -21,6 +21,7 @@ class JudgeCall(Struct, kw_only=True):
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None  # None when the model has no known price
+    label: str | None = None  # one of the judge's `choices`
 
 
 class Verdict(Struct, frozen=True, gc=False):
@@ -38,3 +39,9 @@ class Verdict(Struct, frozen=True, gc=False):
     calls: tuple[JudgeCall, ...] = ()  # a code grader makes none
     disagreement: bool = False  # among a judge's repeated calls
     votes: tuple[int, int] | None = None  # how many of them passed and decided, when several decided
+    rated: bool = True  # False in a run, for a grader that only measures or sorts
+
+    @property
+    def number(self) -> float | None:
+        """What is averaged: the measurement, or a judge's score."""
+        return self.score if self.value is None and self.judge_model else self.value

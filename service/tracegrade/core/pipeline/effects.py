@@ -145,9 +145,7 @@ class Deltas(dict[BucketKey, Delta]):
         delta.tally.add(outcome, to.weight)
         if to.cluster is not None:
             delta.observations += OBSERVATION.pack(to.cluster, to.weight, OUTCOMES.index(outcome))
-        number, label = verdict.value, verdict.label
-        if number is None and verdict.judge_model:
-            number = verdict.score
+        number, label = verdict.number, verdict.label
         if number is not None or label is not None or not to.rated:
             delta.measures = delta.measures or Measures(unrated=not to.rated)
             if outcome in ("pass", "fail"):

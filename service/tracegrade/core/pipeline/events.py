@@ -20,6 +20,9 @@ class VerdictEvent(Struct, array_like=True, gc=False):
     verdict: Outcome
     score: float | None
     weight: float
+    value: float | None = None
+    label: str | None = None
+    rated: bool = True  # False if the grader only measures or sorts
 
     @classmethod
     def of(cls, subject: Subject, attribution: SeriesAttribution, verdict: Verdict) -> "VerdictEvent":
@@ -35,6 +38,9 @@ class VerdictEvent(Struct, array_like=True, gc=False):
             verdict.verdict,
             verdict.score,
             attribution.weight,
+            verdict.value,
+            verdict.label,
+            attribution.rated,
         )
 
     @property

@@ -1,7 +1,6 @@
 """What one monitor does with one closed trace: filter, grade with code, sample, keep."""
 
 from collections.abc import Collection, Iterator
-from functools import lru_cache
 
 from msgspec import structs
 
@@ -18,7 +17,7 @@ from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.pipeline.profiles import Profiler
 from tracegrade.core.pipeline.sampling import Sampler, draw
-from tracegrade.core.pipeline.segments import DimensionReader
+from tracegrade.core.pipeline.segments import DimensionReader, LabelGuard
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
 
@@ -34,7 +33,7 @@ class Monitor:
         self.backlog = BacklogPace()
         self._config = config
         self._redactor = redactor
-        self._redact_label = lru_cache(maxsize=256)(redactor.text)
+        self._labels = LabelGuard(redactor)
         self._sampler = Sampler(config.sampling)
         self._dimensions = DimensionReader(config.segment_by, redactor)
         self._profiler = Profiler(redactor)
@@ -121,7 +120,7 @@ class Monitor:
                 parsed.calls[grader.version, span_id].result() if grader.runs_apart else grader.grade(unit)
             )
             if verdict.label:
-                verdict = self._with_safe_label(verdict, verdict.label, unit)
+                verdict = self._labels.safe(grader, verdict, unit, parsed)
             attribution = policy.attribution(name, origin, grader, time, dimensions, weight, cluster, profile)
             counts.append(Count(attribution, True, verdict, weight, span_id))
             if origin == "live":
@@ -216,12 +215,6 @@ class Monitor:
         explanation = self._redactor.text(count.verdict.explanation, parsed.known)
         verdict = structs.replace(count.verdict, explanation=explanation)
         return KeptVerdict(unit_id, count.attribution, verdict, keep_chance)
-
-    def _with_safe_label(self, verdict: Verdict, label: str, unit: Trace) -> Verdict:
-        """A label may be read from the trace, and it reaches metrics and outlives the content."""
-        personal = label in (unit.user_id, unit.session_id)
-        safe = self._redactor.pseudonym(label) if personal else self._redact_label(label)
-        return verdict if safe == label else structs.replace(verdict, label=safe)
 
     def _abstain(
         self,

@@ -49,6 +49,6 @@ class Policy:
             weight=weight,
             cluster=cluster,
             origin=origin,
-            rated=grader.yields == "pass_fail",
+            rated=grader.rated,
             profile=profile,
         )

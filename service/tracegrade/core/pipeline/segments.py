@@ -1,9 +1,13 @@
-"""Reads a unit's dimensions. Their values become metric labels, so they are few, short and redacted."""
+"""A unit's dimensions and a verdict's label. These become metric labels, so they are few, short and redacted."""
 
 import re
 from collections.abc import Iterable
 
+from msgspec import structs
+
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.values import as_text
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.dimensions import MAX_VALUES, NO_VALUE, OTHER, Dimensions
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.redaction.redactor import Redactor
@@ -29,20 +33,47 @@ class DimensionReader:
         return tuple([(field.name, field.value(trace, time, parsed)) for field in self._fields])
 
 
+class LabelGuard:
+    """A label may be read from the trace, and it outlives the content."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._namers: dict[str, _Namer] = {}  # by grader version
+
+    def safe(
+        self, grader: Grader, verdict: Verdict, trace: Trace, parsed: ParsedTrace | None = None
+    ) -> Verdict:
+        if verdict.label is None or verdict.label in grader.stated_labels:
+            return verdict
+        if grader.version not in self._namers:
+            self._namers[grader.version] = _Namer(self._redactor, is_free_text=True)
+        name = self._namers[grader.version].name(verdict.label, trace, parsed.time if parsed else 0, parsed)
+        return verdict if name == verdict.label else structs.replace(verdict, label=name)
+
+
 class _FieldReader:
     def __init__(self, path: FieldPath, redactor: Redactor) -> None:
         self.name = path.source
         self._path = path
-        self._redactor = redactor
-        self._names: dict[str, str] = {}
-        self._day = 0.0
-        self._is_free_text = path.source.removeprefix("$.") not in ("model", "service", "kind")
+        self._namer = _Namer(redactor, path.source.removeprefix("$.") not in ("model", "service", "kind"))
 
     def value(self, trace: Trace, time: float, parsed: ParsedTrace | None) -> str:
         value = self._path.value(trace)
         if not isinstance(value, str | int | float) or value == "":
             return NO_VALUE
-        text = str(value)
+        return self._namer.name(str(value), trace, time, parsed)
+
+
+class _Namer:
+    """What the values of one field, or the labels of one grader, are counted under."""
+
+    def __init__(self, redactor: Redactor, is_free_text: bool) -> None:
+        self._redactor = redactor
+        self._names: dict[str, str] = {}
+        self._day = 0.0
+        self._is_free_text = is_free_text
+
+    def name(self, text: str, trace: Trace, time: float, parsed: ParsedTrace | None) -> str:
         if self._is_free_text and (text == trace.input or text == trace.output):
             return CONTENT
         if text not in self._names:

@@ -10,6 +10,7 @@ from tracegrade.core.cases.model import Case, no_such_grader
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Outcome, Verdict
+from tracegrade.core.pipeline.segments import LabelGuard
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.runs.answers import Answer, AnswerRecord, reported_trace
 from tracegrade.core.runs.evidence import Evidence
@@ -20,8 +21,8 @@ _WORST_FIRST: tuple[Outcome, ...] = ("fail", "error", "unknown")
 
 
 def overall_outcome(verdicts: Collection[Verdict]) -> Outcome:
-    """A case passes when every one of its graders passes it."""
-    outcomes = {each.verdict for each in verdicts}
+    """A case passes when every one of its graders passes it. Numbers and labels have no say."""
+    outcomes = {each.verdict for each in verdicts if each.rated}
     for outcome in _WORST_FIRST:
         if outcome in outcomes:
             return outcome
@@ -34,9 +35,8 @@ class CaseGrader:
         graders: Mapping[str, Grader],
         for_all_cases: bool,
         redactor: Redactor,
-        left_out: Collection[str] = (),
     ) -> None:
-        self._graders, self._left_out = graders, left_out
+        self._graders, self._labels = graders, LabelGuard(redactor)
         self._common = list(graders) if for_all_cases else None
         self._redactor = redactor
         self.waits_for_processes = any(
@@ -75,8 +75,15 @@ class CaseGrader:
                 elif not grader.is_judge:
                     result.marks[name] = self._code_verdict(grader, evidence.for_grader(grader))
         if len(result.marks) == len(names):
-            result.outcome = overall_outcome(result.marks.values())
+            self.conclude(result)
         return result, ErasureKeys(row.trace_id, user_key, session_key)
+
+    def conclude(self, result: CaseResult) -> None:
+        """Call it once every grader has given its mark."""
+        for name, mark in result.marks.items():
+            if name in self._graders and not self._graders[name].rated:
+                result.marks[name] = msgspec.structs.replace(mark, rated=False)
+        result.outcome = overall_outcome(result.marks.values())
 
     def work_for_judges(self, case: Case, result: CaseResult) -> list[tuple[Grader, Trace]]:
         """Each of the case's judges, with the redacted trace of the stored answer."""
@@ -86,13 +93,12 @@ class CaseGrader:
         return [(grader, evidence.for_grader(grader)) for grader in graders if grader and grader.is_judge]
 
     def _names_for(self, case: Case) -> Sequence[str]:
-        return self._common or [
-            name for name in dict.fromkeys(case.get("graders") or ()) if name not in self._left_out
-        ]
+        return self._common or list(dict.fromkeys(case.get("graders") or ()))
 
     def _code_verdict(self, grader: Grader, trace: Trace) -> Verdict:
         verdict = grader.prepare(trace)
         assert isinstance(verdict, Verdict)  # only a judge has anything left to ask
+        verdict = self._labels.safe(grader, verdict, trace)
         if grader.quotes_content:
             return msgspec.structs.replace(verdict, explanation=self._redactor.text(verdict.explanation))
         return verdict

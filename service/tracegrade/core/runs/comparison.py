@@ -7,6 +7,7 @@ from msgspec import Struct
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.runs.case_grading import overall_outcome
+from tracegrade.core.runs.measured import Movement, movement
 from tracegrade.core.runs.model import CaseResult, Run
 from tracegrade.core.runs.preference import Preference
 from tracegrade.core.runs.summary import weakest_votes
@@ -42,11 +43,12 @@ class Comparison(Flips, kw_only=True):
     new_graders: list[str]
     repeated: bool = False  # a run has several trials of each case
     preference: Preference | None = None  # if a judge was asked
+    measures: dict[str, Movement] = {}  # of the graders that give numbers, labels or a judge's scores
 
     @property
     def is_empty(self) -> bool:
         judged = self.preference and (self.preference.before or self.preference.after or self.preference.ties)
-        return not judged and not any(flips.paired for flips in self.graders.values())
+        return not judged and not self.measures and not any(flips.paired for flips in self.graders.values())
 
 
 class Incomparable(BadInput):
@@ -77,14 +79,15 @@ def compare(
 
     earlier, later = by_case(before_results), by_case(after_results)
     pairs = [(case_id, earlier[case_id], trials) for case_id, trials in later.items() if case_id in earlier]
-    graders = {
-        name: _flips(
+    marks = {
+        name: [
             (case_id, [each.marks[name] for each in a], [each.marks[name] for each in b])
             for case_id, a, b in pairs
             if name in a[0].marks and name in b[0].marks
-        )
+        ]
         for name in shared
     }
+    graders = {name: _flips(marks[name]) for name in shared if old[name].rated and new[name].rated}
     overall = _flips((case_id, _overall(a, b[0]), _overall(b, a[0])) for case_id, a, b in pairs)
     return Comparison(
         before=before.id,
@@ -102,8 +105,9 @@ def compare(
         edited=[case_id for case_id, a, b in pairs if a[0].digest != b[0].digest],
         graders=graders,
         changed_graders=changed,
-        dropped_graders=sorted(old.keys() - new.keys()),
+        dropped_graders=sorted(name for name in old if old[name].rated and name not in graders),
         new_graders=sorted(new.keys() - old.keys()),
+        measures={name: moved for name in shared if (moved := movement(marks[name]))},
         repeated=max(before.settings.trials, after.settings.trials) > 1,
     )
 

@@ -39,7 +39,7 @@ def why_unusable(
     if cases and untested / cases > config.max_untested:
         return f"{run.id} is stale: {untested} of the dataset's {cases} cases were added or edited since"
     for figure in (run.summary.overall, *run.summary.graders.values()):
-        if _is_too_incomplete(figure, config):
+        if figure.rated and _is_too_incomplete(figure, config):
             missing = figure.errors + figure.unknown
             return f"{missing} of {counted(figure.total + missing, 'case')} ended as an error or unknown"
     return None
@@ -65,6 +65,8 @@ def _against_bar(prefix: str, figure: Figure, bar: float | None) -> Finding:
     caption = prefix + figure.caption
     if bar is None:
         return Finding(True, f"{caption}; no bar is set")
+    if not figure.rated:
+        return Finding(None, f"{caption}; it has a bar, but no pass rate")
     if figure.passed / figure.total < bar:
         return Finding(False, f"{caption}; below the bar of {bar * 100:g}%")
     if figure.passed / (figure.total + figure.errors + figure.unknown) < bar:

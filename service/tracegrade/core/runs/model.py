@@ -9,6 +9,7 @@ from tracegrade.core.cases.datasets import CaseSelection
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.grading.verdict import Outcome, Verdict
 from tracegrade.core.runs.answers import AnswerRecord
+from tracegrade.core.stats.measures import Values
 
 RunStatus = Literal["queued", "running", "completed", "cancelled", "interrupted"]
 ResultFilter = Literal["pass", "fail", "unknown", "error", "pending"]  # a pending result waits for a judge
@@ -18,6 +19,7 @@ GateState = Literal["pass", "fail", "unknown"]
 class FrozenGrader(Struct):
     version: str
     spec: dict[str, Any]
+    rated: bool = True  # False if it only measures or sorts
 
 
 class RunSettings(Struct, kw_only=True):
@@ -29,7 +31,6 @@ class RunSettings(Struct, kw_only=True):
     directory: str | None = None  # of a command
     outputs_version: str | None = None
     trials: int = 1  # of each case
-    left_out: list[str] = []  # graders that cases name, and that only measure or sort
 
 
 class Figure(Struct, kw_only=True):
@@ -44,6 +45,9 @@ class Figure(Struct, kw_only=True):
     interval: tuple[float, float] | None
     disagreements: int  # cases on which repeated judge samples differed
     caption: str
+    values: Values | None = None  # of measurements, or of a judge's scores
+    shares: dict[str, float] | None = None  # of labels, largest first
+    rated: bool = True  # False if the grader only measures or sorts
 
 
 class CategoryFigures(Struct):

@@ -97,22 +97,17 @@ def freeze_settings(
     names = [name for name in names if name in graders]
     if missing and (plan.graders or not names):
         raise no_such_grader(missing[0], graders)
-    # Their verdicts are all `pass`, which would open the gate on no evidence.
-    left_out = [name for name in names if graders[name].yields != "pass_fail"]
-    names = [name for name in names if name not in left_out]
-    if left_out and (plan.graders or not names):
-        raise BadInput(
-            f"{left_out[0]} neither passes nor fails, so it cannot grade a run; use `range`, or `failing`"
-        )
     source = named_target(targets, plan.source) if isinstance(plan.source, str) else plan.source
     return RunSettings(
-        graders={name: FrozenGrader(graders[name].version, graders[name].spec) for name in names},
+        graders={
+            name: FrozenGrader(graders[name].version, graders[name].spec, graders[name].rated)
+            for name in names
+        },
         for_all_cases=bool(plan.graders),
         target=source if isinstance(source, TargetConfig) else None,
         directory=plan.directory,
         outputs_version=None if isinstance(source, TargetConfig) else content_version(source),
         trials=_trials(plan.trials, source),
-        left_out=left_out,
     )
 
 

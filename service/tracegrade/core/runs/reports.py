@@ -92,7 +92,7 @@ def markdown(report: RunReport, results: Sequence[CaseResult]) -> str:
 
 def reasons(result: CaseResult) -> str:
     """Why the case did not pass."""
-    marks = ((name, mark) for name, mark in result.marks.items() if mark.verdict != "pass")
+    marks = ((name, mark) for name, mark in result.marks.items() if mark.rated and mark.verdict != "pass")
     return "; ".join(f"{name}: {mark.explanation or mark.verdict}" for name, mark in marks)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import chain
 from math import ceil
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ from msgspec import Struct
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.formats import counted
 from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.runs.measured import with_measures
 from tracegrade.core.runs.model import CaseResult, CategoryFigures, Figure, Latency, Run, RunStatus, Summary
 from tracegrade.core.runs.trials import pass_k
 from tracegrade.core.stats.intervals import describe_passes, repeats_interval, wilson
@@ -118,6 +120,9 @@ def summarise(results: Sequence[CaseResult]) -> Summary:
     # Under each category, None holds the cases' overall outcomes.
     counts: dict[str | None, dict[str | None, Counts]] = defaultdict(lambda: defaultdict(Counter))
     problems: Counter[str] = Counter()
+    measured: defaultdict[str, defaultdict[str | None, list[Verdict]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     costs: list[float | None] = []
     for result in results:
         if result.outcome is None:
@@ -126,6 +131,7 @@ def summarise(results: Sequence[CaseResult]) -> Summary:
         category[None][result.outcome, weakest_votes(marks.values())] += 1
         for name, mark in marks.items():
             category[name][mark.verdict, mark.votes] += 1
+            measured[name][result.category].append(mark)
             if mark.calls:
                 costs += (call.cost_usd for call in mark.calls)
         if result.outcome in ("error", "unknown"):
@@ -133,9 +139,11 @@ def summarise(results: Sequence[CaseResult]) -> Summary:
             reasons = (
                 f"{name} could not tell" if mark.calls and mark.verdict == "unknown" else mark.explanation
                 for name, mark in marks.items()
-                if mark.verdict == result.outcome
+                if mark.verdict == result.outcome and mark.rated
             )
-            problems[next(reasons, "the case names no grader")] += 1
+            problems[
+                next(reasons, "the case names no grader" + (" that passes or fails" if marks else ""))
+            ] += 1
 
     whole: dict[str | None, Counts] = defaultdict(Counter)
     for category in counts.values():
@@ -144,7 +152,7 @@ def summarise(results: Sequence[CaseResult]) -> Summary:
     largest = sorted(filter(None, counts), key=lambda name: -counts[name][None].total())[:_MAX_CATEGORIES]
     target_costs = [result.cost_usd for result in results if result.cost_usd is not None]
     trials = max((result.trial for result in results), default=1)
-    return Summary(
+    summary = Summary(
         **msgspec.structs.asdict(_category(whole, trials)),
         categories={name: _category(counts[name], trials) for name in sorted(largest)},
         problems=dict(problems.most_common(_MAX_PROBLEMS)),
@@ -154,6 +162,13 @@ def summarise(results: Sequence[CaseResult]) -> Summary:
         pass_k=pass_k(results, trials) if trials > 1 else {},
         latency=_latency(results),
     )
+    for name, by_category in measured.items():
+        summary.graders[name] = with_measures(summary.graders[name], list(chain(*by_category.values())))
+        for part_name, part_marks in by_category.items():
+            if part_name in summary.categories:
+                figures = summary.categories[part_name].graders
+                figures[name] = with_measures(figures[name], part_marks)
+    return summary
 
 
 def _latency(results: Sequence[CaseResult]) -> Latency | None:

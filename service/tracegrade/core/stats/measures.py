@@ -4,13 +4,23 @@ from math import copysign, exp, isfinite, log
 
 from msgspec import Struct
 
+from tracegrade.core.formats import amount, percent
+
 MAX_LABELS = 50
 OTHER_LABEL = "(other)"
-_MAX_LABEL_LENGTH = 80
+MAX_LABEL_LENGTH = 80
 
 # Bins grow by a fixed ratio, as in DDSketch, so a quantile is within 1% of a true value.
 _LOG_RATIO = log(1.01 / 0.99)
 _SMALLEST, _LARGEST = 1e-12, 1e100  # smaller sizes count as zero; larger ones would overflow when squared
+
+
+class Values(Struct):
+    """Weighted. The quantiles are within 1% of a true value."""
+
+    mean: float
+    p50: float
+    p95: float
 
 
 class Distribution(Struct, array_like=True, gc=False):
@@ -76,7 +86,7 @@ class Measures(Struct, array_like=True, gc=False):
             self.numbers = self.numbers or Distribution()
             self.numbers.add(number, weight)
         if label is not None:
-            self._add_label(label[:_MAX_LABEL_LENGTH], weight)
+            self._add_label(label[:MAX_LABEL_LENGTH], weight)
 
     def merge(self, other: "Measures") -> None:
         self.unrated |= other.unrated
@@ -85,6 +95,10 @@ class Measures(Struct, array_like=True, gc=False):
             self.numbers.merge(other.numbers)
         for label, weight in other.labels.items():
             self._add_label(label, weight)
+
+    def values(self) -> Values | None:
+        numbers = self.numbers
+        return Values(numbers.mean, numbers.quantile(0.5), numbers.quantile(0.95)) if numbers else None
 
     def shares(self) -> dict[str, float]:
         """Largest first."""
@@ -96,3 +110,13 @@ class Measures(Struct, array_like=True, gc=False):
         if label not in self.labels and len(self.labels) >= MAX_LABELS:
             label = OTHER_LABEL
         self.labels[label] = self.labels.get(label, 0.0) + weight
+
+
+def describe(values: Values | None, shares: dict[str, float] | None, most: int = 5) -> str:
+    """One line, or nothing."""
+    parts = [f"{label} {percent(share)}" for label, share in list((shares or {}).items())[:most]]
+    if shares and len(shares) > most:
+        parts.append(f"and {len(shares) - most} more")
+    if values:
+        parts += f"mean {amount(values.mean)}", f"p50 {amount(values.p50)}", f"p95 {amount(values.p95)}"
+    return ", ".join(parts)

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
+from functools import partial
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from tracegrade.adapters.store.verdict_cache import cached_calls
 from tracegrade.core.grading.grader import FunctionCall, Grader
 from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
+from tracegrade.core.pipeline.segments import LabelGuard
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.costs import charge
@@ -34,6 +36,7 @@ class Task(Struct, eq=False, kw_only=True):
     key: str = ""  # equal for equal requests to the judge; empty without a prompt
     calls: list[JudgeCall] = field(default_factory=list)  # the answers so far, one for each repeat
     paid: list[JudgeCall] = field(default_factory=list)  # those of them that were not reused
+    guard: Callable[[Verdict], Verdict] | None = None  # keeps content out of its label
     reserved_usd: float = 0.0
     likely_usd: float = 0.0  # of one call
 
@@ -51,6 +54,7 @@ class Task(Struct, eq=False, kw_only=True):
 
     def begin(self, grader: Grader, trace: Trace, redactor: Redactor) -> None:
         """Do all that needs no judge."""
+        self.guard = guard = partial(LabelGuard(redactor).safe, grader, trace=trace)
         try:
             if grader.runs_apart and not grader.is_judge:
                 self.running = grader.submit(trace)
@@ -66,11 +70,11 @@ class Task(Struct, eq=False, kw_only=True):
         elif grader.quotes_content:
             self.take_quoting(prepared, redactor)
         else:
-            self.verdict = prepared
+            self.verdict = guard(prepared)
 
     def take_quoting(self, verdict: Verdict, redactor: Redactor) -> None:
-        label = verdict.label and redactor.text(verdict.label)
-        self.verdict = replace(verdict, explanation=redactor.text(verdict.explanation), label=label)
+        assert self.guard, "the task has begun"
+        self.verdict = replace(self.guard(verdict), explanation=redactor.text(verdict.explanation))
 
     def reuse(self, calls: Sequence[JudgeCall]) -> None:
         """Take the calls made for an equal request. They cost nothing this time."""

@@ -18,7 +18,7 @@ from tracegrade.core.pipeline.aggregates import Aggregate
 from tracegrade.core.pipeline.dimensions import UNNAMED
 from tracegrade.core.pipeline.effects import FEEDBACK, FEEDBACK_VERSION
 from tracegrade.core.stats.intervals import Interval
-from tracegrade.core.stats.measures import Measures
+from tracegrade.core.stats.measures import Measures, Values
 from tracegrade.core.stats.rates import MAX_MISSING_SHARE, estimate_rate
 from tracegrade.core.stats.tally import Tally
 from tracegrade.features.runtime import Runtime
@@ -29,14 +29,6 @@ State = Literal["pass", "fail", "unknown"]
 _SILENT_VERDICTS = 2000
 _MIN_FRESHNESS = 3600
 _BACKLOG = "backlog"  # stands for the kind of an incident that may be over already
-
-
-class Values(Struct):
-    """Weighted. The quantiles are within 1% of a true value."""
-
-    mean: float
-    p50: float
-    p95: float
 
 
 class Figures(Struct, kw_only=True):
@@ -56,10 +48,12 @@ class Figures(Struct, kw_only=True):
     design_effect: float
     values: Values | None = None  # of measurements, or of a judge's scores
     shares: dict[str, float] | None = None  # of labels, largest first
+    rated: bool = True  # False if the grader only measures or sorts; `passed` then counts what it could
 
     @property
     def missing_share(self) -> float:
-        return (self.unknown_share or 0) + (self.error_share or 0)
+        """A unit with nothing to measure or sort is no gap in the evidence."""
+        return ((self.unknown_share or 0) if self.rated else 0) + (self.error_share or 0)
 
 
 class Series(Figures, kw_only=True):
@@ -113,9 +107,8 @@ def figures(
     counts = ("seen", "sampled", "passed", "failed", "unknown", "errors")
     found = Figures(**{name: getattr(tally, name) for name in counts}, **rate)
     if measures:
-        if numbers := measures.numbers:
-            found.values = Values(numbers.mean, numbers.quantile(0.5), numbers.quantile(0.95))
-        found.shares = measures.shares() or None
+        found.values, found.shares = measures.values(), measures.shares() or None
+        found.rated = not measures.unrated
         if measures.unrated:
             found.pass_rate = found.interval = found.bounds = None
     return found
@@ -163,7 +156,7 @@ def build_series(
             "most verdicts fail, and there is no objective or baseline to judge that by",
         )
     dimensions = _split(aggregate, fields, whole.design_effect)
-    if summed.measures and summed.measures.unrated:
+    if not whole.rated:
         watch = WatchSummary(warming_up=watch.warming_up)
     return Series(
         **structs.asdict(whole),
@@ -173,7 +166,7 @@ def build_series(
         reason=reason,
         fresh=fresh,
         last_verdict_at=None if last_verdict is None else timestamp(last_verdict * 60),
-        objective=settings.objective,
+        objective=settings.objective if whole.rated else None,
         warming_up=watch.warming_up,
         baseline=watch.baseline,
         detectable_drop=watch.detectable_drop,
@@ -189,6 +182,8 @@ def _state(whole: Figures, fresh: bool, firing: set[str]) -> tuple[State, str]:
         return "unknown", "no fresh verdicts"
     if whole.missing_share > MAX_MISSING_SHARE:
         return "unknown", f"{whole.missing_share:.0%} of verdicts are unknown or errors"
+    if not whole.rated and not whole.passed:
+        return "unknown", "no unit had anything to measure or sort"
     if "judge_drift" in firing:
         return "unknown", "the judge has drifted"
     if failing := sorted(firing - {"missing", _BACKLOG}):

@@ -100,6 +100,7 @@ async def plan_regrade(runtime: Runtime, request: RegradeRequest) -> Plan:
         # As in live grading, a candidate counts under the name of the grader that it shadows.
         if attribution.origin == "regrade" and (monitor := runtime.config.monitors.get(attribution.monitor)):
             attribution.grader = monitor.shadow.get(attribution.grader, attribution.grader)
+        attribution.rated = grader.rated
         by_unit[unit_id].append(attribution)
     resumed = await regrades_under_way(runtime.db, version.version)
     estimate = Estimate(

@@ -68,7 +68,7 @@ async def _execute_held(
             name: rebuild_grader(runtime.graders, name, frozen.spec)
             for name, frozen in settings.graders.items()
         }
-        grader = CaseGrader(graders, settings.for_all_cases, runtime.redactor, settings.left_out)
+        grader = CaseGrader(graders, settings.for_all_cases, runtime.redactor)
         async with Grading(runtime.config.judge, runtime.redactor, db) as grading:
             runner = Runner(grader, grading, heartbeat)
             rows = await load_cases(db, run.selection, "enabled")

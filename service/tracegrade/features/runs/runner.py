@@ -24,7 +24,7 @@ from tracegrade.core.grading.prices import Usage
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.runs.agent import ModelStep, run_agent
 from tracegrade.core.runs.answers import Answer, Outputs, Target, recorded_answer
-from tracegrade.core.runs.case_grading import CaseGrader, overall_outcome
+from tracegrade.core.runs.case_grading import CaseGrader
 from tracegrade.core.runs.model import CaseResult, ErasureKeys
 from tracegrade.core.runs.replay import replaying
 from tracegrade.core.traces.model import Trace
@@ -103,7 +103,7 @@ class Runner:
                 result, positions = owners[position]
                 if all(each in verdicts for each in positions):
                     result.marks |= {work[each][0].name: verdicts[each] for each in positions}
-                    result.outcome = overall_outcome(result.marks.values())
+                    self._case_grader.conclude(result)
                     results.items.append(result)
 
             await self._grading.grade(work, redacted=True, on_verdict=record)

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 from markupsafe import Markup, escape
 
-from tracegrade.core.formats import dollars, moment, percent, spread
+from tracegrade.core.formats import amount, dollars, moment, percent, spread
 from tracegrade.web.chart import chart
 
 MAX_SHOWN = 20_000  # characters of one value
@@ -105,7 +105,7 @@ def figure(value: Any) -> Any:
 
 
 FILTERS: dict[str, Callable[..., object]] = {
-    **{f.__name__: f for f in (ago, dollars, duration, moment, percent, sentence, shown, spread)},
+    **{f.__name__: f for f in (ago, amount, dollars, duration, moment, percent, sentence, shown, spread)},
     **{f.__name__: f for f in (advice, closing, figure, name_columns, prose, words)},
     "chart": lambda history: Markup(chart(history)),
     "number": "{:,}".format,

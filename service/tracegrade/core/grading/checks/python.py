@@ -13,6 +13,7 @@ from tracegrade.core.grading.fields import Field, FieldName
 from tracegrade.core.grading.grader import FunctionCall, Grader, finished
 from tracegrade.core.grading.host import FunctionPlan, PythonHost, Returned, RunningFunction, python_host
 from tracegrade.core.grading.judge_settings import JudgeSettings
+from tracegrade.core.grading.labels import labelled
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.schema import Duration, Fraction
 from tracegrade.core.traces.limits import MIB
@@ -105,8 +106,7 @@ class PythonSpec(Spec):
         if self.returns == "number" and number is not None:
             return Verdict("pass", None, why, value=number)
         if self.returns == "label" and label is not None:
-            score = float(label not in self.failing) if self.failing else None
-            return Verdict("fail" if label in self.failing else "pass", score, why, label=label)
+            return labelled(label, self.failing, why)
         return Verdict("error", None, f"the function returned no {self.returns}")
 
     def _pass_or_fail(self, returned: Returned) -> Verdict:
@@ -136,6 +136,7 @@ class PythonGrader(Grader):
         self._field = Field(spec.of or "output")
         self._evidence = [Field(name) for name in _SCORER_FIELDS] if spec.scorer else []
         self.is_judge = spec.is_judge
+        self.stated_labels = frozenset(spec.failing)
         if spec.returns != "verdict" and not spec.failing:
             self.yields = spec.returns
         super().__init__(name, spec.stored(), self._field.details if spec.of and not spec.scorer else DETAILS)

@@ -9,7 +9,7 @@ from pydantic import FiniteFloat, model_validator
 from tracegrade.core.grading.base import CodeSpec, ValueSpec, failing, passing
 from tracegrade.core.grading.fields import Field
 from tracegrade.core.grading.grader import Check
-from tracegrade.core.grading.values import as_json, as_text, is_number
+from tracegrade.core.grading.values import as_json, is_number, length_of
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.traces.model import Trace
 
@@ -37,7 +37,7 @@ class RangeSpec(ValueSpec):
         no_number = failing(f"{subject} is not a number")
 
         def test_length(value: Any) -> Verdict:
-            length = len(value if isinstance(value, str | list | dict) else as_text(value))
+            length = length_of(value)
             return below if length < low else above if length > high else inside
 
         def test_number(value: Any) -> Verdict:
