@@ -33,6 +33,7 @@ def test_any_operation_with_a_model_and_messages_is_a_call(operation):
         {"db.system.name": "redis", OPERATION: "chat"},
         {OPERATION: "tts"},
         {"gen_ai.system": "x"},
+        {"gen_ai.usage.input_tokens": 10},
     ],
 )
 def test_a_span_that_only_names_a_model_is_no_call(other):
@@ -242,7 +243,12 @@ def test_checks_after_the_answer_are_looked_past(later):
 
 @pytest.mark.parametrize(
     ("around", "name"),
-    [({OPERATION: "apply_guardrail"}, "x"), (step("CHAIN"), "math_guardrail"), ({}, "Moderation")],
+    [
+        ({OPERATION: "apply_guardrail"}, "x"),
+        (step("CHAIN"), "math_guardrail"),
+        ({}, "Moderation"),
+        ({"guardrail.triggered": False}, "x"),
+    ],
 )
 def test_a_call_under_a_guardrail_is_an_aside(around, name):
     guard = span(4, around, 1, during=(4, 8), name=name), span(5, chat("Homework?", "It is not homework."), 4)
@@ -320,6 +326,8 @@ def test_an_unknown_framework_is_unknown_and_a_web_request_is_no_work():
         ({"toolName": "erase"}, "step"),
         ({}, "tool_call erase"),
         ({}, "tools/call erase"),
+        ({"acme.span.type": "TOOL"}, "erase"),
+        ({"function.name": "erase", "function.arguments": "{}"}, "step"),
     ],
 )
 def test_what_looks_like_a_tool_call_is_a_gap(attributes, name):
@@ -377,3 +385,20 @@ def test_pydantic_ais_older_agent_span_is_no_model_call():
     agent = {"final_result": A, "gen_ai.usage.input_tokens": 20}
     trace = run(chat(Q, [{"type": "tool_call", "name": "find"}]), chat(Q, A), root=agent)
     assert (trace.kind, trace.output, trace.input_tokens) == ("agent", A, 20)
+
+
+def test_a_verdict_under_a_span_named_as_a_check():
+    guard = (
+        span(4, step("CHAIN"), 1, during=(4, 8), name="pii_check"),
+        span(5, chat(A, '{"has_pii": false}'), 4),
+    )
+    trace = read(span(1), span(2, chat(Q, A), 1), *guard)
+    assert (trace.output, trace.gaps) == (A, {})
+
+
+def test_spring_ais_lists_of_texts():
+    trace = read(
+        span(1, {"gen_ai.prompt": json.dumps(["Be brief.", Q]), "gen_ai.completion": json.dumps([A])})
+    )
+    assert (trace.input, trace.output) == (Q, A)
+    assert read(span(1, {"gen_ai.prompt": Q, "gen_ai.completion": '["a"]'})).output == '["a"]'

@@ -79,8 +79,14 @@ def _settle(unsettled: list[DialectSpan], spans: dict[bytes, DialectSpan]) -> No
     has_calls = any(span.kind == "llm" for span in spans.values())
     for span in unsettled:
         if span.kind is PERHAPS_LLM:
-            # A call that failed has no more to show than its model, and may be the one that was to answer.
-            is_call = span.failed and bool(span.parent_id) and operation_kind(span.raw.name) == "llm"
-            span.kind = "llm" if is_call or not has_calls else None
+            span.kind = "llm" if not has_calls or _is_another_call(span, spans.get(span.parent_id)) else None
         elif parent := spans.get(span.parent_id):
             span.dialect.report(span, parent)
+
+
+def _is_another_call(span: DialectSpan, parent: DialectSpan | None) -> bool:
+    """Whether a span without content is a call too. A gateway's bookkeeping also has a model and token counts."""
+    has_tokens = span.dialect.tokens(span) != (None, None)
+    if has_tokens and parent and parent.kind == "llm":
+        return True
+    return (has_tokens or span.failed) and bool(span.parent_id) and operation_kind(span.raw.name) == "llm"

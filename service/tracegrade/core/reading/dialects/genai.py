@@ -32,8 +32,7 @@ _SIGNS_OF_A_CALL = frozenset(
         "gen_ai.prompt.0.content",
         "gen_ai.completion.0.role",
     }
-    | {"llm.request.type", "gen_ai.response.id", "llm.token_count.prompt", "langfuse.observation.output"}
-    | {*Dialect.input_token_keys, *Dialect.output_token_keys, LISTED_EVENTS}
+    | {"llm.request.type", "langfuse.observation.output", LISTED_EVENTS}
 )
 _MODEL_KEYS = ("gen_ai.request.model", "gen_ai.response.model")
 _OTEL_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -94,7 +93,11 @@ class GenAI(Dialect):
             return "tool"
         if not _SIGNS_OF_A_CALL.isdisjoint(attributes) or span.events("gen_ai."):
             return "llm" if names_model or not operation else "chain"
-        return PERHAPS_LLM if names_model else operation and "chain"
+        if not names_model:
+            return operation and "chain"
+        if operation:
+            return PERHAPS_LLM if span.count(self.input_token_keys) is None else "llm"
+        return "embedding" if operation_kind(span.raw.name) == "embedding" else PERHAPS_LLM
 
     def speaks_for_application(self, span: Span) -> bool:
         attributes = span.attributes

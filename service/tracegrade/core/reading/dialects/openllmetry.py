@@ -49,8 +49,16 @@ def _messages(span: Span, key: str, role: str) -> list[dict[str, Any]]:
         content = maybe_json(message.get("content", message.get("user")), "[")
         if isinstance(content, str) or _are_blocks(content):
             message["content"] = content
+    if not messages and _lists_texts(span, "gen_ai.prompt") and (texts := _lists_texts(span, key)):
+        return [{"role": role, "content": text} for text in texts]
     whole = messages or as_messages(maybe_json(span.value(key)) or None, role)
     return [message for message in whole if isinstance(message, dict)]
+
+
+def _lists_texts(span: Span, key: str) -> list[str] | None:
+    """Spring AI lists the texts of its messages, without their roles."""
+    value = maybe_json(span.value(key), "[")
+    return value if isinstance(value, list) and all(isinstance(each, str) for each in value) else None
 
 
 def _are_blocks(content: Any) -> bool:

@@ -20,6 +20,7 @@ from tracegrade.core.traces.turns import Turn
 # A model call under one of these works for it, and does not answer the user.
 _HELPER_KINDS = frozenset({"tool", "retriever", "reranker", "guardrail", "evaluator"})
 _CHECK_WORDS = frozenset({"guardrail", "guardrails", "moderation", "moderate"})
+_CHECK_NAMES = frozenset({"check", "checker", "guard", "safety", "validator", "grader", "judge", "critic"})
 _MOST_ASIDES = 6  # calls after the answer that are looked past
 _LONGEST_VERDICT = 60
 _PROBE = 40  # characters of a reply by which it is recognised in a later prompt
@@ -77,7 +78,7 @@ def main_calls(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> tuple
     steps = [_step(call, spans) for call in main[-_MOST_ASIDES - 1 :]]
     chosen, doubt = _returned_step(steps, spans), None
     if chosen is None:
-        while len(steps) > 1 and _is_a_check(steps):
+        while len(steps) > 1 and (_is_a_check(steps) or _is_under_a_check(steps, spans)):
             steps.pop()
         chosen = steps[-1]
         doubt = AMBIGUOUS if len(steps) > 1 and _are_rivals(steps[-2], chosen) else None
@@ -170,6 +171,22 @@ def _is_a_check(steps: list[_Step]) -> bool:
     return any(
         (is_ruling or is_prose(earlier.said)) and _is_checked_by(earlier, last) for earlier in steps[:-1]
     )
+
+
+def _is_under_a_check(steps: list[_Step], spans: dict[bytes, DialectSpan]) -> bool:
+    """Whether a span around the last step alone has a guardrail's attributes, or a check's name and verdict."""
+    shared = {span.id for span in ancestors(steps[-2].call.spans[0], spans)}
+    for span in ancestors(steps[-1].call.spans[0], spans):
+        if span.id not in shared:
+            if any("guardrail" in key for key in span.attributes):
+                return True
+            if (
+                is_verdict(steps[-1].said)
+                and is_prose(steps[-2].said)
+                and not _CHECK_NAMES.isdisjoint(words(span.raw.name))
+            ):
+                return True
+    return False
 
 
 def _is_checked_by(earlier: _Step, last: _Step) -> bool:

@@ -23,6 +23,7 @@ _RESULT_OBJECTS = (
     ("raw", "tasks_output"),
     ("content", "content_type"),
     ("content", "run_id"),
+    ("content", "agent_id"),
 )
 _SENTENCE_END = re.compile(r"\w[.!][\"')*]*(?:\s|$)|[。！]")
 _LONG_TEXT = 120
@@ -128,7 +129,10 @@ def own_answer(returned: Any, said: str) -> str | None:
         return texts[0]
     # Scaffolding, such as a ReAct agent's thoughts, comes before the answer.
     said = said.rstrip()
-    return next((text for text in texts if said.endswith((f": {text}", f"\n{text}"))), None)
+    endings = (text for text in texts if said.endswith(text))
+    return next(
+        (text for text in endings if is_prose(text) or said.endswith((f": {text}", f"\n{text}"))), None
+    )
 
 
 def disagrees(returned: Any, said: str, taken: Any) -> bool:

@@ -14,7 +14,7 @@ from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.gaps import CAPTURE_OFF, LEFT_OUT, NOT_RECORDED, UNREAD, UNREAD_TOOL
 from tracegrade.core.traces.model import ToolCall, Trace
 
-Role = Literal["answer", "content", "tool name", "tool", "metadata", "other"]
+Role = Literal["answer", "content", "tool name", "tool", "kind", "metadata", "other"]
 
 _MOST_KEYS = 4
 _NAMELESS, _BY_NAME = "a tool request without a name", "a span that is named like one"
@@ -54,6 +54,7 @@ _METADATA_WORDS = frozenset(
 _LABEL_WORDS = frozenset(
     {"id", "name", "type", "kind", "version", "time", "model", "reason", "count", "tags"}
 )
+_TOOL_KINDS = frozenset({"tool", "tool_call", "toolcall", "tool_use", "function_call"})
 _SETTINGS = (
     *(
         "gen_ai.request.",
@@ -92,6 +93,10 @@ def _role(key: str) -> Role:
         if last == "name" and "choice" not in named:
             return "tool name"
         return "tool" if last in _TOOL_PARTS or last == "tool" else "metadata"
+    if named[-2:] in (["function", "arguments"], ["function", "args"]):
+        return "tool"
+    if last in ("type", "kind", "subtype"):
+        return "kind"
     if not _METADATA_WORDS.isdisjoint(named[1:] if named[0] == "agent" else named):
         return "metadata"
     if last in _ANSWER_WORDS or (last in ("text", "content") and not _ANSWER_WORDS.isdisjoint(named)):
@@ -110,7 +115,7 @@ def _may_hold_text(key: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_tool_key(key: str) -> bool:
-    return _role(key) in ("tool", "tool name")
+    return _role(key) in ("tool", "tool name", "kind")
 
 
 @lru_cache(maxsize=4096)
@@ -161,23 +166,31 @@ class Unread:
             if span.parent_id in within_tools:
                 within_tools.add(span.id)
             elif span.kind in (None, "chain", "agent"):
-                found = [key for key in filter(_is_tool_key, span.attributes) if self._is_unread(key)]
-                by_name = _TOOL_SPAN_NAME.match(span.raw.name[:200])
-                if not (found or by_name):
+                found, name = self._signs_of_a_tool(span)
+                if not found or name in known or (not name and (known or span.kind == "agent")):
                     continue
-                name = span.label(sorted(key for key in found if _role(key) == "tool name"))
-                name = name or (by_name[1] if by_name else None)
-                if (
-                    name in known
-                    or (not name and (known or span.kind == "agent"))
-                    or (not found and self._ignores(span.raw.name))
-                ):
-                    continue
-                keys += found or [_BY_NAME]
+                keys += found
                 if name:
                     trace.tool_calls.append(ToolCall(name, error=span.failed))
         if keys:
             trace.gaps["tool_calls"] = _naming(UNREAD_TOOL, keys)
+
+    def _signs_of_a_tool(self, span: DialectSpan) -> tuple[list[str], str | None]:
+        """What makes a span look like a tool call, and the tool's name if it shows one."""
+        found = [
+            key
+            for key in filter(_is_tool_key, span.attributes)
+            if (_role(key) != "kind" or (span.text(key) or "").lower() in _TOOL_KINDS)
+            and self._is_unread(key)
+        ]
+        by_name = _TOOL_SPAN_NAME.match(span.raw.name[:200])
+        if not found and (not by_name or self._ignores(span.raw.name)):
+            return [], None
+        name_keys = sorted(key for key in found if _role(key) == "tool name")
+        name = span.label((*name_keys, "function.name")) or (by_name[1] if by_name else None)
+        if not (name or by_name) and any(_role(key) == "kind" for key in found):
+            name = span.raw.name
+        return found or [_BY_NAME], name
 
     def explain_gaps(self, trace: Trace, spans: list[DialectSpan]) -> None:
         """Content capture is not off where there is content."""
