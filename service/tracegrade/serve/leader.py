@@ -12,6 +12,7 @@ from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.adapters.store.leases import Lease
 from tracegrade.features.calibration.judge_drift import check_judges
 from tracegrade.features.datasets.harvest import harvest
+from tracegrade.features.explore.indexing import keep_index_fresh
 from tracegrade.features.installation.membership import Membership
 from tracegrade.features.intake.retention import tend_ledger
 from tracegrade.features.intake.sessions import close_sessions
@@ -34,6 +35,7 @@ _CHORES: dict[Chore, float] = {
     harvest: 2,
     close_sessions: 3,
     attach_feedback: 3,
+    keep_index_fresh: 1,
     run_due: 2,
     collect_batches: 30,
     check_judges: 60,

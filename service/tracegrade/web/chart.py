@@ -1,7 +1,7 @@
 """Pass rates as SVG. Every part has a `tg-` class, so a page's own stylesheet can theme it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from html import escape
 
@@ -44,8 +44,8 @@ class _Scale:
         return round(_TOP + (1 - rate) * 100 / (100 - self.floor) * (_BOTTOM - _TOP), 1)
 
 
-def chart(history: History, placement: str = "") -> str:
-    """An `<svg>` element with no style of its own: see STYLE."""
+def chart(history: History, placement: str = "", link: Callable[[Point], str] | None = None) -> str:
+    """An `<svg>` element with no style of its own: see STYLE. `link` gives each point an address."""
     scale, title = _Scale(history), escape(f"{history.monitor} / {history.grader}")
     parts = [
         f'<svg class="tg-chart" {placement} viewBox="0 0 {WIDTH} {HEIGHT}"',
@@ -58,6 +58,8 @@ def chart(history: History, placement: str = "") -> str:
     ]
     if history.objective is not None:
         parts.append(_across("tg-target", scale.y(history.objective)))
+    if link:
+        parts += _links(history, scale, link)
     return "\n".join([*parts, "</svg>"])
 
 
@@ -84,7 +86,8 @@ def _axes(history: History, scale: _Scale) -> Iterator[str]:
     tick = history.start + timedelta(seconds=-history.start.timestamp() % (step * 60))
     while tick < history.end:
         label = f"{tick:%H:%M}" if tick.hour or tick.minute else f"{tick:%b %d}"
-        yield f'<text x="{scale.x(tick)}" y="{_BOTTOM + 16}" text-anchor="middle">{label}</text>'
+        place = f'x="{scale.x(tick)}" y="{_BOTTOM + 16}" text-anchor="middle"'
+        yield f'<text {place} data-tick-time="{tick.isoformat()}">{label}</text>'
         tick += timedelta(minutes=step)
 
 
@@ -120,6 +123,16 @@ def _rates(history: History, scale: _Scale) -> Iterator[str]:
                 line.append(f"{'L' if left == reached else 'M'}{left} {scale.y(point.pass_rate)}H{right}")
                 reached = right
         yield f'<path class="tg-band" d="{"".join(band)}"/><path class="tg-rate" d="{"".join(line)}"/>'
+
+
+def _links(history: History, scale: _Scale, link: Callable[[Point], str]) -> Iterator[str]:
+    """A column for each point. They are no tab stops: the counts below a chart lead to the same traces."""
+    for point in history.points:
+        left, right = scale.x(point.time), scale.x(point.time + timedelta(seconds=history.step_seconds))
+        box = f'x="{left}" y="{_TOP}" width="{right - left:.1f}" height="{_BOTTOM - _TOP}"'
+        note = f"{moment(point.time)}: {point.seen:,} seen, {point.failed:,} failed"
+        column = f'<rect class="tg-point" {box}><title>{note}</title></rect>'
+        yield f'<a href="{escape(link(point))}" tabindex="-1">{column}</a>'
 
 
 def _across(kind: str, y: float) -> str:

@@ -41,6 +41,7 @@ class RecordsReceipt(Struct):
     accepted: int
     rejected: int
     errors: list[RejectedRecord]  # the first hundred
+    trace_ids: list[str]  # of the first hundred accepted, in order
 
 
 class PartialSuccess(Struct, rename="camel"):
@@ -92,12 +93,12 @@ async def post_records(request: Request, runtime: RuntimeDep) -> Json:
     """Plain traces: one JSON object, an array or JSON Lines."""
     intake: Intake = request.app.state.intake
     body, mapping = await _body_of_traces(request), runtime.config.mapping
-    accepted, rejections = await intake.accept(
+    accepted, rejections, trace_ids = await intake.accept(
         request.url.path, body, lambda data: decode_records(data, mapping)
     )
     errors = [RejectedRecord(r.position, r.reason) for r in rejections[:_REJECTIONS_SHOWN]]
     status = 400 if rejections and not accepted else 200
-    return Json(RecordsReceipt(accepted, len(rejections), errors), status)
+    return Json(RecordsReceipt(accepted, len(rejections), errors, trace_ids), status)
 
 
 @router.post("/feedback", openapi_extra=_takes(FeedbackSubmission.model_json_schema()))

@@ -10,7 +10,7 @@ from tests.features.monitoring.support import CONFIG, NOW, Scrape, ingest_rows, 
 from tracegrade.adapters.store.buckets import window_aggregates
 from tracegrade.adapters.store.deltas import append_deltas
 from tracegrade.adapters.store.profiles import expire_profiles, profiled_verdicts
-from tracegrade.adapters.store.verdicts import VerdictCursor, VerdictFilter, find_verdicts
+from tracegrade.adapters.store.verdict_search import VerdictCursor, VerdictFilter, find_verdicts
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Deltas, SeriesAttribution
@@ -167,7 +167,7 @@ async def test_kept_failures_describe_the_traffic(runtime, tmp_path):
 async def test_pages_of_verdicts_are_stable_while_more_arrive(make_runtime, tmp_path):
     runtime = await make_runtime(TWO_FIELDS)
     await ingest_rows(runtime, tmp_path, rows(60), own_time=False)
-    wanted = VerdictFilter(monitor="support", grader="polite", dimensions={"attributes.tenant": "x"})
+    wanted = VerdictFilter(monitor="support", grader="polite", dimensions={"attributes.tenant": ["x"]})
     found = await find_verdicts(runtime.db, wanted, 7)
     await ingest_rows(runtime, tmp_path, rows(12, "u"), own_time=False)
     while page := await find_verdicts(runtime.db, wanted, 7, VerdictCursor.of(found[-1])):

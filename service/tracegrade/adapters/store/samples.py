@@ -1,6 +1,6 @@
 """Kept content."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
@@ -18,6 +18,7 @@ _COLUMNS = {
     "session_key": "text",
     "content": "json",
 }
+_BATCH_BYTES = 8 * 2**20
 _decode_trace = msgspec.json.Decoder(Trace).decode
 
 
@@ -53,6 +54,18 @@ async def sample_sizes(db: Executor, unit_ids: Collection[str]) -> dict[str, int
         list(unit_ids),
     )
     return {row["unit_id"]: row["octet_length"] for row in rows}
+
+
+async def size_batches(db: Executor, unit_ids: Sequence[str]) -> list[slice]:
+    """Cuts the list into parts whose content can be held in memory at once."""
+    sizes = await sample_sizes(db, set(unit_ids))
+    parts, start, size = [], 0, 0
+    for end, unit_id in enumerate(unit_ids, 1):
+        size += sizes.get(unit_id, 0)
+        if size >= _BATCH_BYTES or end == len(unit_ids):
+            parts.append(slice(start, end))
+            start, size = end, 0
+    return parts
 
 
 async def delete_samples(tx: Executor, unit_ids: list[str]) -> tuple[int, int]:

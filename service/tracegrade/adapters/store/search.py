@@ -13,7 +13,7 @@ _NOT_IN_A_KEY = r'(?!\w*":)'
 
 def text_patterns(search: str | None) -> list[str]:
     """For `column ~ ALL(patterns)`."""
-    return [_any_case(word) for word in _words(search)]
+    return [_any_case(word) for word in search_words(search)]
 
 
 async def matching_cases(
@@ -30,13 +30,13 @@ async def matching_cases(
         selection.version,
         selection.category and storable(selection.category),
         # Stored JSON is searched as text, because jsonb cannot hold all of it.
-        [_any_case(to_json(word)[1:-1]) + _NOT_IN_A_KEY for word in _words(search)],
+        [_any_case(to_json(word)[1:-1]) + _NOT_IN_A_KEY for word in search_words(search)],
         run,
     )
     return [case_id for (case_id,) in rows]
 
 
-def _words(search: str | None) -> list[str]:
+def search_words(search: str | None) -> list[str]:
     if len(search or "") > MAX_SEARCH_LENGTH:
         raise TooLarge(f"a search may hold {MAX_SEARCH_LENGTH} characters")
     return storable(search or "").split()

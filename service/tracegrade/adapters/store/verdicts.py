@@ -67,67 +67,6 @@ class StoredVerdict(msgspec.Struct):
         return cls(**values)
 
 
-class VerdictFilter(msgspec.Struct, kw_only=True):
-    """Whatever is left out matches everything."""
-
-    monitor: str | None = None
-    grader: str | None = None
-    grader_version: str | None = None
-    verdict: Outcome | None = None
-    label: str | None = None
-    origin: Origin | None = "live"
-    dimensions: dict[str, str] = {}
-    since: datetime | None = None
-    until: datetime | None = None  # not included
-
-
-class VerdictCursor(msgspec.Struct, array_like=True, frozen=True):
-    """A verdict's place in the order of pages. Later writes and expiry do not move it."""
-
-    time: datetime
-    unit_id: str
-    monitor: str
-    grader: str
-    grader_version: str
-    origin: str
-
-    @classmethod
-    def of(cls, verdict: StoredVerdict) -> "VerdictCursor":
-        return cls(*(getattr(verdict, name) for name in cls.__struct_fields__))
-
-
-async def find_verdicts(
-    db: Executor, wanted: VerdictFilter, limit: int, after: VerdictCursor | None = None
-) -> list[StoredVerdict]:
-    """A page, newest first. `after` is the cursor of the last verdict on the page before."""
-    arguments: list[object] = []
-
-    def bind(value: object) -> str:
-        arguments.append(storable(value) if isinstance(value, str) else value)
-        return f"${len(arguments)}"
-
-    # Only the conditions asked for are written, so that the planner can choose an index by them.
-    equal = ("monitor", "grader", "grader_version", "verdict", "label", "origin")
-    conditions = [f"{name} = {bind(value)}" for name in equal if (value := getattr(wanted, name)) is not None]
-    conditions += (
-        f"dimensions ->> {bind(name)}::text = {bind(value)}" for name, value in wanted.dimensions.items()
-    )
-    if wanted.since:
-        conditions.append(f"time >= {bind(wanted.since)}")
-    if wanted.until:
-        conditions.append(f"time < {bind(wanted.until)}")
-    order = VerdictCursor.__struct_fields__
-    if after:
-        place = ", ".join(map(bind, msgspec.structs.astuple(after)))
-        conditions.append(f"time <= {bind(after.time)} AND ({', '.join(order)}) < ({place})")
-    rows = await db.fetch(
-        f"""SELECT * FROM verdicts WHERE {" AND ".join(conditions) or "true"}
-            ORDER BY {" DESC, ".join(order)} DESC LIMIT {bind(limit)}""",
-        *arguments,
-    )
-    return [StoredVerdict.from_row(row) for row in rows]
-
-
 async def insert_verdicts(db: Executor, verdicts: Iterable[KeptVerdict]) -> None:
     """Those on a sample that was erased or has expired are left out: an explanation may quote it."""
     tail = (

@@ -35,7 +35,7 @@ def write_sheet(cases: Sequence[Fields]) -> str:
     columns = list(dict.fromkeys(key for case in cases for key in case)) or ["id", "input", "expected"]
     sheet = io.StringIO()
     writer = csv.writer(sheet)
-    writer.writerow(map(_guarded, columns))
+    writer.writerow(map(no_formula, columns))
     writer.writerows(
         [_write_cell(key, case[key]) if key in case else "" for key in columns] for case in cases
     )
@@ -68,14 +68,14 @@ def _read_cell(column: str, cell: Any) -> Any:
 
 def _write_cell(column: str, value: Any) -> str:
     as_json = msgspec.json.encode(value).decode()
-    cell = _guarded(value) if isinstance(value, str) else as_json
+    cell = no_formula(value) if isinstance(value, str) else as_json
     read = _read_cell(column, cell)
     if type(read) is type(value) and read == value and not _FRAGILE.search(cell):
         return cell
     return _JSON_MARK + as_json
 
 
-def _guarded(text: str) -> str:
+def no_formula(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text.lstrip("'")) else text
 
 

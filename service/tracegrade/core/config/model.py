@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import model_validator
 
 from tracegrade.core.config.calibration import CalibrationConfig
+from tracegrade.core.config.console import ConsoleConfig
 from tracegrade.core.config.datasets import GateConfig, ScheduleConfig, TargetConfig
 from tracegrade.core.config.events import EventsConfig, SinkName
 from tracegrade.core.config.judge import JudgeConfig
@@ -30,6 +31,7 @@ class Config(Section):
     graders: dict[Name, GraderSpec] = {}
     monitors: dict[Name, MonitorConfig] = {}
     calibration: CalibrationConfig = CalibrationConfig()
+    console: ConsoleConfig = ConsoleConfig()
     lanes: LanesConfig = LanesConfig()
     targets: dict[Name, TargetConfig] = {}
     gate: GateConfig = GateConfig()

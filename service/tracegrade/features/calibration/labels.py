@@ -62,7 +62,7 @@ def choose_grader(runtime: Runtime, name: str | None) -> Grader:
     return graders[name]
 
 
-def _checked_label(
+def checked_label(
     runtime: Runtime, unit_id: Any, label: Any, grader: str | None, by: str, note: str = ""
 ) -> Label:
     if (verdict := _WORDS.get(str(label).strip().rstrip(".").lower())) is None:
@@ -104,7 +104,7 @@ def read_labels(
             own_grader = str(fields["grader"]) if fields.get("grader") else grader
             yield (
                 row.position,
-                _checked_label(
+                checked_label(
                     runtime, unit_id, label, own_grader, str(who or by), str(fields.get("note") or "")
                 ),
             )
@@ -151,7 +151,7 @@ async def add_label(
     settle: bool = False,
 ) -> Label:
     """With `settle` it stands beside everyone's labels and counts in their place, until settled again."""
-    label = _checked_label(runtime, unit_id, verdict, grader, actor.name, note)
+    label = checked_label(runtime, unit_id, verdict, grader, actor.name, note)
     label.settled = settle
     async with runtime.db.transaction() as tx:
         if not await hold_samples(tx, [label.unit_id]):

@@ -1,7 +1,7 @@
 """What people do with datasets: list, import, export, save a trace, edit and review."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -158,13 +158,27 @@ async def edit_cases(
     actor: Actor,
     unset: Collection[str] = (),
 ) -> list[Case]:
+    return await revise_cases(runtime, name, ids, lambda _: (changes, unset), actor)
+
+
+async def revise_cases(
+    runtime: Runtime,
+    name: str,
+    ids: Collection[str],
+    decide: Callable[[Case], tuple[Fields, Collection[str]]],
+    actor: Actor,
+) -> list[Case]:
+    """`decide` gives the keys to set and to remove, or raises. Nobody can change a case between it and the write."""
     await store.select_cases(runtime.db, name)  # raises NotFound
     async with runtime.db.transaction() as tx:
         rows = await store.load_cases(tx, CaseSelection(name, await store.lock_dataset(tx, name)), ids=ids)
         if missing := set(ids) - {row.id for row in rows}:
             raise NotFound(f"dataset {name!r} has no case {min(missing)!r}")
-        cases = [edited_case(row.case(), changes, unset) for row in rows]
-        check_graders(changes, runtime.graders)
+        cases = []
+        for row in rows:
+            changes, unset = decide(row.case())
+            cases.append(edited_case(row.case(), changes, unset))
+            check_graders(changes, runtime.graders)
         await _write(tx, runtime.redactor, name, cases, actor, "edit")
     return cases
 

@@ -18,12 +18,14 @@ T = TypeVar("T")
 ExportResponse = ExportTraceServiceResponse | ExportLogsServiceResponse
 
 _ACCEPT_TIMEOUT = 8  # under the 10 s that OTLP exporters wait
+_IDS_SHOWN = 100
 _QUICK_BYTES = 2**20  # read in milliseconds, so a thread would only add to the cost
 
 
 class Accepted(NamedTuple):
     fragments: int
     rejections: list[Rejection]
+    first_trace_ids: list[str]
 
 
 class Intake:
@@ -36,7 +38,8 @@ class Intake:
 
         def read() -> tuple[Accepted, list[bytes]]:
             decoded = decode(body)
-            return Accepted(len(decoded.fragments), decoded.rejections), _payloads(route, decoded)
+            trace_ids = [fragment.trace_id for fragment in decoded.fragments[:_IDS_SHOWN]]
+            return Accepted(len(decoded.fragments), decoded.rejections, trace_ids), _payloads(route, decoded)
 
         try:
             accepted, payloads = read() if len(body) < _QUICK_BYTES else await self.beside_loop(read)
@@ -44,7 +47,11 @@ class Intake:
             await self.record_refusal(route, str(error))
             raise
         too_large = await self._store(payloads)
-        return Accepted(accepted.fragments - len(too_large), [*accepted.rejections, *too_large])
+        if not too_large:
+            return accepted
+        lost = {rejection.trace_id for rejection in too_large}
+        trace_ids = [trace_id for trace_id in accepted.first_trace_ids if trace_id not in lost]
+        return Accepted(accepted.fragments - len(too_large), [*accepted.rejections, *too_large], trace_ids)
 
     async def export(self, route: str, body: bytes, signal: Signal, encoding: Format) -> ExportResponse:
         """An OTLP export, and OTLP's reply to it."""

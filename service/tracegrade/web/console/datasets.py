@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from tracegrade.core.cases.model import CaseState, case_trace
+from tracegrade.core.cases.model import Case, CaseState, Fields, case_trace
 from tracegrade.core.errors import BadInput
 from tracegrade.core.formats import counted
 from tracegrade.features.datasets import library
@@ -115,8 +115,15 @@ async def case(
 async def edit(
     runtime: RuntimeDep, actor: ActorDep, dataset: str, case_id: CaseId, form: Annotated[CaseForm, Form()]
 ) -> Response:
-    changes, unset = form.changes_to(await library.find_case(runtime.db, dataset, case_id))
-    await library.edit_cases(runtime, dataset, [case_id], changes, actor, unset)
+    changes: Fields = {}
+    unset: list[str] = []
+
+    def decide(present: Case) -> tuple[Fields, list[str]]:
+        nonlocal changes, unset
+        changes, unset = form.changes_to(present)
+        return changes, unset
+
+    await library.revise_cases(runtime, dataset, [case_id], decide, actor)
     notice = "Saved as a new version of the dataset." if changes or unset else "Nothing was changed."
     if form.state:
         edited = " Your edits are saved." if changes.keys() - {"enabled"} or unset else ""

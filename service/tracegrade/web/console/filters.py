@@ -1,8 +1,8 @@
 """How values read on a page. Plain text is escaped by the templates; what returns markup escapes for itself."""
 
 import re
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -10,6 +10,7 @@ import msgspec
 from markupsafe import Markup, escape
 
 from tracegrade.core.formats import amount, dollars, moment, percent, spread
+from tracegrade.features.monitoring.history import History, Point
 from tracegrade.web.chart import chart
 
 MAX_SHOWN = 20_000  # characters of one value
@@ -36,9 +37,39 @@ _CLOSINGS = {
 
 
 def link(path: str, /, *segments: str, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "")}
+    given = {name: value for name, value in query.items() if value not in (None, "", [])}
     address = "/".join([quote(path), *(quote(segment, safe="@") for segment in segments)])
-    return address + (f"?{urlencode(given)}" if given else "")
+    return address + (f"?{urlencode(given, doseq=True)}" if given else "")
+
+
+def traces_link(part: Mapping[str, str] | None = None, **filters: object) -> str:
+    """The traces behind a figure. `part` gives values of dimensions."""
+    for name, value in filters.items():
+        if isinstance(value, datetime):
+            filters[name] = moment(value, seconds=bool(value.second)).replace(" ", "T")
+    return link("/traces", **filters, where=[f"{field}={value}" for field, value in (part or {}).items()])
+
+
+def linked_chart(history: History, part: Mapping[str, str] | None = None) -> Markup:
+    def behind(point: Point) -> str:
+        return traces_link(
+            part,
+            monitor=history.monitor,
+            grader=history.grader,
+            version=point.grader_version,
+            since=point.time,
+            until=point.time + timedelta(seconds=history.step_seconds),
+        )
+
+    return Markup(chart(history, link=behind))
+
+
+def zoned_moment(time: datetime | None, *, seconds: bool = False) -> Markup:
+    """In UTC, until the page's script shows it in the browser's zone."""
+    if time is None:
+        return Markup("-")
+    tag = Markup('<time datetime="{}" data-zoned>{}</time>')
+    return tag.format(time.isoformat(), moment(time, seconds=seconds))
 
 
 def indented_json(value: Any) -> str:
@@ -55,6 +86,12 @@ def shown(value: Any, limit: int = MAX_SHOWN) -> str:
 def duration(seconds: float) -> str:
     unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
     return f"{max(seconds, 0) / size:.0f} {unit}"
+
+
+def exact_duration(seconds: float) -> str:
+    """As a user would type it."""
+    unit, size = next((pair for pair in _UNITS if seconds % pair[1] == 0), _UNITS[-1])
+    return f"{seconds / size:.0f}{unit[0]}"
 
 
 def ago(time: datetime) -> str:
@@ -105,8 +142,10 @@ def figure(value: Any) -> Any:
 
 
 FILTERS: dict[str, Callable[..., object]] = {
-    **{f.__name__: f for f in (ago, amount, dollars, duration, moment, percent, sentence, shown, spread)},
-    **{f.__name__: f for f in (advice, closing, figure, name_columns, prose, words)},
-    "chart": lambda history: Markup(chart(history)),
+    **{f.__name__: f for f in (ago, amount, dollars, duration, percent, sentence, shown, spread)},
+    **{f.__name__: f for f in (advice, closing, exact_duration, figure, name_columns, prose, words)},
+    "chart": linked_chart,
+    "moment": zoned_moment,
+    "utc": moment,
     "number": "{:,}".format,
 }

@@ -50,7 +50,8 @@ async def show_form_again(request: Request, error: Exception, status: int, messa
     if not html or not (form := _sent_form(html, request, entered)):
         return None
     only = error.edited if isinstance(error, EditConflict) else None
-    fields = _CONTROL.sub(lambda control: _filled(control, entered, only), form[2])
+    left = {name: list(values) for name, values in entered.items()}
+    fields = _CONTROL.sub(lambda control: _filled(control, left, only), form[2])
     chose_file = any(getattr(value, "filename", None) for value in sent.values())
     again = " Choose the file again." if chose_file else ""
     alert = f'<p class="note bad" role="alert" tabindex="-1" autofocus>{advice(message)}.{again}</p>'
@@ -93,7 +94,8 @@ def _sent_form(html: str, request: Request, entered: Entered) -> re.Match[str] |
         tag = _attributes(form[1])
         actions = [tag.get("action") or request.scope["path"], *re.findall(r'formaction="([^"]*)"', form[2])]
         paths = {unquote(action.partition("?")[0]) for action in actions}
-        return tag.get("method", "get").upper() == request.method and request.scope["path"] in paths
+        methods = [tag.get("method", "get"), *re.findall(r'formmethod="(\w+)"', form[2])]
+        return request.method.lower() in methods and request.scope["path"] in paths
 
     def likeness(form: re.Match[str]) -> int:
         hidden = [
@@ -119,7 +121,7 @@ def _filled(control: re.Match[str], entered: Entered, only: Collection[str] | No
     if textarea:
         return f"{textarea}\n{escape(values[0])}</textarea>"  # a browser drops the first line break
     if field:
-        return _with(field, "value", values[0])
+        return _with(field, "value", values.pop(0))  # boxes may share a name
 
     def chosen(option: re.Match[str]) -> str:
         value = _attributes(option[1]).get("value", unescape(option[2]).strip())

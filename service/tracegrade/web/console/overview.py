@@ -18,7 +18,14 @@ router = APIRouter()
 async def home(request: Request, runtime: RuntimeDep, window: str | None = None) -> Response:
     report = structs.asdict(await overview(runtime, parse_rate_window(window)))
     scheme = "https" if is_https(request) else "http"
-    return page(request, "overview", **report, window=window, address=f"{scheme}://{request.url.netloc}")
+    return page(
+        request,
+        "overview",
+        **report,
+        window=window,
+        monitors=runtime.config.monitors,
+        address=f"{scheme}://{request.url.netloc}",
+    )
 
 
 @router.get("/monitors/{name}")

@@ -36,12 +36,17 @@ _templates = jinja2.Environment(
 )
 _templates.filters.update(filters.FILTERS)
 _templates.tests["set"] = lambda value: value is not msgspec.UNSET
-_templates.globals.update(link=filters.link, KINDS=KINDS, PAGE_SIZE=PAGE_SIZE)
+_templates.globals.update(
+    link=filters.link, traces_link=filters.traces_link, KINDS=KINDS, PAGE_SIZE=PAGE_SIZE
+)
 
 
 def page(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
     notice = request.cookies.get(_NOTICE)
-    here = partial(filters.link, request.scope["path"], **dict(request.query_params))
+    given = {name: request.query_params.getlist(name) for name in request.query_params}
+    here = partial(
+        filters.link, request.scope["path"], **{name: list(filter(None, given[name])) for name in given}
+    )
     html = _templates.get_template(f"{template}.html").render(
         context,
         user=getattr(request.state, "caller", NOBODY),

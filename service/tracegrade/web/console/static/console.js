@@ -1,4 +1,4 @@
-// Shortcuts and live updates. Every page works without them.
+// Shortcuts, the time zone and live updates. Every page works without them.
 "use strict";
 
 document.addEventListener("keydown", (event) => {
@@ -18,8 +18,62 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-back]")) history.back();
+  if (target.matches("[data-zone]")) {
+    localStorage.setItem(ZONE, inOwnZone() ? "utc" : "own");
+    location.reload();
+  }
   if (target.matches("[data-tick]")) {
     for (const box of target.form.querySelectorAll("[name=ids]")) box.checked = target.dataset.tick === "all";
+  }
+});
+
+const ZONE = "tracegrade.zone";
+const inOwnZone = () => localStorage.getItem(ZONE) === "own";
+const twoDigits = (number) => String(Math.floor(number)).padStart(2, "0");
+
+function offsetAt(time) {
+  const minutes = -time.getTimezoneOffset();
+  return `${minutes < 0 ? "-" : "+"}${twoDigits(Math.abs(minutes) / 60)}:${twoDigits(Math.abs(minutes) % 60)}`;
+}
+
+// Such as 2027-01-02 10:00, by the browser's clock.
+function wallClock(time) {
+  return new Date(time - time.getTimezoneOffset() * 60000).toISOString().slice(0, 16).replace("T", " ");
+}
+
+function showZone(page) {
+  const own = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const toggle = page.querySelector("[data-zone]");
+  if (!toggle) return;
+  toggle.hidden = false;
+  toggle.textContent = inOwnZone() ? "Use UTC" : "Use my time zone";
+  if (!inOwnZone()) return;
+  page.querySelector("[data-zone-name]").textContent = `Times are in ${own}`;
+  const zoned = (time) => wallClock(time) + offsetAt(time);
+  for (const shown of page.querySelectorAll("time[datetime]")) {
+    shown["zoned" in shown.dataset ? "textContent" : "title"] = zoned(new Date(shown.dateTime));
+  }
+  for (const note of page.querySelectorAll(".tg-chart title")) {
+    note.textContent = note.textContent.replace(/(\S+) (\d\d:\d\dZ)/, (_, day, hour) => zoned(new Date(`${day}T${hour}`)));
+  }
+  for (const tick of page.querySelectorAll("[data-tick-time]")) {
+    const time = new Date(tick.dataset.tickTime);
+    const day = time.toLocaleDateString("en-US", { month: "short", day: "2-digit" });
+    tick.textContent = tick.textContent.includes(":") ? wallClock(time).slice(11) : day;
+  }
+}
+
+// The address keeps only the filters in use. A typed date gains the zone, so that a shared link means the same.
+document.querySelector("[data-filters]")?.addEventListener("formdata", ({ target, formData }) => {
+  for (const box of inOwnZone() ? target.querySelectorAll("[data-moment]") : []) {
+    const [, day, hour] = box.value.trim().match(/^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?))?$/) ?? [];
+    const typed = `${day}T${hour ?? "00:00"}`;
+    if (day && !isNaN(new Date(typed))) formData.set(box.name, typed + offsetAt(new Date(typed)));
+  }
+  for (const name of new Set(formData.keys())) {
+    const filled = formData.getAll(name).filter(Boolean);
+    formData.delete(name);
+    for (const value of filled) formData.append(name, value);
   }
 });
 
@@ -50,6 +104,7 @@ async function keepFresh() {
     if (response?.redirected) return location.reload(); // the login has ended
     if (!response?.ok) continue;
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+    showZone(fresh);
     const focused = document.activeElement;
     update(document.querySelector(".outages"), fresh.querySelector(".outages"));
     update(live, fresh.querySelector("main > div:not(.outages)"));
@@ -57,4 +112,5 @@ async function keepFresh() {
   }
 }
 
+showZone(document);
 keepFresh();

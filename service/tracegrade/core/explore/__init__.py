@@ -1,0 +1,1 @@
+"""Finding kept verdicts: what can be asked, and how text is matched."""

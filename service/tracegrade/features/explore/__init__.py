@@ -1,0 +1,1 @@
+"""Finding kept verdicts, and labelling, saving or exporting what was found."""

@@ -1,0 +1,118 @@
+"""What a person asks for, in the words that the console, the command line and the API share."""
+
+import time
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
+
+from tracegrade.adapters.store.database import timestamp
+from tracegrade.adapters.store.search import search_words
+from tracegrade.adapters.store.verdict_search import SEGMENT, VerdictFilter
+from tracegrade.core.errors import BadInput
+from tracegrade.core.explore.terms import NAMED_FIELDS, Term, field_term, search_terms
+from tracegrade.core.grading.verdict import Outcome
+from tracegrade.core.pipeline.effects import Origin
+from tracegrade.core.schema import parse_duration
+from tracegrade.core.traces.times import parse_time
+from tracegrade.features.monitoring.rates import first_minute
+from tracegrade.features.reports.overview import require_names
+from tracegrade.features.runtime import Runtime
+
+MAX_CONDITIONS = 20
+
+_Moment = Annotated[str | None, Field(description="A duration ago, such as 24h, or a date or time.")]
+_Score = Annotated[FiniteFloat | None, Field(description="Of the measurement, or else the score. Included.")]
+
+
+class VerdictQuery(BaseModel):
+    """Whatever is left out, or empty, matches everything."""
+
+    monitor: str | None = None
+    grader: str | None = None
+    version: str | None = Field(None, description="Of the grader.")
+    origin: Origin = "live"
+    verdict: Outcome | None = None
+    label: str | None = Field(None, description="That a grader gave.")
+    min_score: _Score = None
+    max_score: _Score = None
+    where: list[str] = Field([], description="FIELD=VALUE. Values of one field are alternatives.")
+    search: str | None = Field(None, description="Words that must all occur, in any case.")
+    since: _Moment = None
+    until: _Moment = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_boxes(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value not in ("", None)}
+
+
+async def resolve(runtime: Runtime, query: VerdictQuery) -> VerdictFilter:
+    """Raises BadInput for what could never match, lest an empty list be read as good news."""
+    await require_names(runtime, query.monitor, query.grader)
+    now = time.time()
+    since, until = _moment("since", query.since, now), _moment("until", query.until, now)
+    if since and until and since >= until:
+        raise BadInput("`since` must be before `until`")
+    if query.min_score is not None and query.max_score is not None and query.min_score > query.max_score:
+        raise BadInput("the lowest score is above the highest")
+    words = search_words(query.search)
+    terms = [[term] for term in search_terms(" ".join(words))]
+    if words and not terms:
+        raise BadInput("a search needs a letter or a digit: punctuation is not searched")
+    dimensions = _conditions(runtime, query.where)
+    terms += ([Term(field_term(field, value)) for value in values] for field, values in dimensions.items())
+    return VerdictFilter(
+        monitor=query.monitor,
+        grader=query.grader,
+        grader_version=query.version,
+        origin=query.origin,
+        verdict=query.verdict,
+        label=query.label,
+        min_score=query.min_score,
+        max_score=query.max_score,
+        dimensions=dimensions,
+        terms=terms,
+        since=since,
+        until=until,
+    )
+
+
+def _moment(name: str, text: str | None, now: float) -> datetime | None:
+    """A duration begins where a rate's window of that length does, so that their counts agree."""
+    if text is None:
+        return None
+    try:
+        return parse_time(text)
+    except ValueError:
+        pass
+    try:
+        return timestamp(max(first_minute(now, min(parse_duration(text), now)), 0) * 60)
+    except ValueError:
+        raise BadInput(
+            f"`{name}`: write a duration such as 24h, or a date such as 2027-01-02 or 2027-01-02T10:00+01:00"
+        ) from None
+
+
+def _conditions(runtime: Runtime, where: list[str]) -> dict[str, list[str]]:
+    if len(where) > MAX_CONDITIONS:
+        raise BadInput(f"`where` may be given {MAX_CONDITIONS} times")
+    configured = (field for monitor in runtime.config.monitors.values() for field in monitor.dimension_fields)
+    known = dict.fromkeys([*configured, SEGMENT, *NAMED_FIELDS])
+    conditions: dict[str, list[str]] = {}
+    for condition in filter(str.strip, where):
+        # A configured path may itself hold `=`.
+        field = next((f for f in known if condition.startswith(f"{f}=")), condition.partition("=")[0])
+        if field == condition:
+            raise BadInput("`where` takes FIELD=VALUE, such as model=small")
+        field, value = field.strip(), condition[len(field) + 1 :]
+        if field not in known and not field.startswith("attributes."):
+            raise BadInput(f"`where` has no field {field!r}; it takes {', '.join(known)} and attributes.NAME")
+        # An id is stored as its pseudonym wherever it stood.
+        spellings = [value, value.strip(), runtime.redactor.pseudonym(value.strip())]
+        if value.strip().lower() in ("true", "false"):
+            spellings += [value.strip().lower(), value.strip().title()]
+        conditions[field] = list(dict.fromkeys([*conditions.get(field, ()), *spellings]))
+    return conditions

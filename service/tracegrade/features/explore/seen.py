@@ -1,0 +1,99 @@
+"""How many units matched a query in all, kept or not. The series' counts tell, for the filters that they know."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from math import ceil, floor
+from time import time
+from typing import NamedTuple
+
+from tracegrade.adapters.store.buckets import END_OF_TIME, HOUR, MINUTES_KEPT, load_totals, window_aggregates
+from tracegrade.adapters.store.verdict_search import SEGMENT, VerdictFilter
+from tracegrade.core.pipeline.aggregates import Aggregate
+from tracegrade.core.pipeline.dimensions import OTHER, decode_dimensions, segment_of
+from tracegrade.core.pipeline.effects import FEEDBACK, Delta
+from tracegrade.core.stats.measures import OTHER_LABEL
+from tracegrade.features.runtime import Runtime
+
+_COUNT_OF = {None: "seen", "pass": "passed", "fail": "failed", "unknown": "unknown", "error": "errors"}
+
+
+class Seen(NamedTuple):
+    """Once for each monitor. The two are equal when the counts tell exactly."""
+
+    least: int
+    most: int
+
+
+class _CannotTell(Exception):
+    pass
+
+
+async def count_seen(runtime: Runtime, wanted: VerdictFilter) -> Seen | None:
+    has_text = len(wanted.terms) > len(wanted.dimensions)
+    has_score = wanted.min_score is not None or wanted.max_score is not None
+    if has_text or has_score or wanted.origin != "live" or (wanted.label and wanted.verdict):
+        return None
+    since = wanted.since.timestamp() / 60 if wanted.since else 0
+    until = wanted.until.timestamp() / 60 if wanted.until else END_OF_TIME
+    # A bucket that the range cuts through may count or not.
+    inner = ceil(since / _width(since)) * _width(since), floor(until / _width(until)) * _width(until)
+    outer = floor(since / _width(since)) * _width(since), ceil(until / _width(until)) * _width(until)
+    try:
+        within = await _count(runtime, wanted, *inner)
+        around = within if outer == inner else await _count(runtime, wanted, *outer)
+    except _CannotTell:
+        return None
+    return Seen(within.least, around.most)
+
+
+def _width(minute: float) -> int:
+    return 1 if minute >= time() // 60 - MINUTES_KEPT else HOUR
+
+
+async def _count(runtime: Runtime, wanted: VerdictFilter, since: int, until: int) -> Seen:
+    configured = runtime.config.monitors
+    names = {*configured, *(key.monitor for key in await load_totals(runtime.db))}
+    starts = {name: since for name in names if wanted.monitor in (None, name)}
+    counts: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
+    for key, aggregate in (await window_aggregates(runtime.db, starts, until, wanted.grader)).items():
+        if wanted.grader_version in (None, key.grader_version):
+            fields = configured[key.monitor].dimension_fields if key.monitor in configured else ()
+            matching = _matching(aggregate, wanted.dimensions, next(iter(fields), SEGMENT))
+            counts[key.monitor][key.grader] += _units(matching, wanted)
+    least = most = 0
+    for by_grader in counts.values():
+        # A monitor's graders see the same units, but nothing tells whether they fail the same ones.
+        if wanted.verdict or wanted.label:
+            least, most = least + max(by_grader.values()), most + sum(by_grader.values())
+        else:
+            graded = [count for grader, count in by_grader.items() if grader != FEEDBACK]
+            seen = max(graded or by_grader.values())
+            least, most = least + seen, most + seen
+    return Seen(least, most)
+
+
+def _matching(aggregate: Aggregate, conditions: Mapping[str, list[str]], first_field: str) -> Delta:
+    if not conditions:
+        return aggregate.total()
+    total = Delta()
+    for cell, delta in aggregate.block.deltas():
+        dimensions = decode_dimensions(cell)
+        own = {name or first_field: value for name, value in dimensions} | {SEGMENT: segment_of(dimensions)}
+        differing = {own.get(field) for field, values in conditions.items() if own.get(field) not in values}
+        if not differing:
+            total.merge(delta)
+        elif differing <= {None, OTHER}:  # these units' values were not recorded
+            raise _CannotTell
+    return total
+
+
+def _units(counted: Delta, wanted: VerdictFilter) -> int:
+    if wanted.label is None:
+        count: int = getattr(counted.tally, _COUNT_OF[wanted.verdict])
+        return count
+    labels = counted.measures.labels if counted.measures else {}
+    if wanted.label not in labels and OTHER_LABEL not in labels:
+        return 0
+    if wanted.label not in labels or counted.tally.max_weight > 1:  # labels are summed by weight
+        raise _CannotTell
+    return round(labels[wanted.label])

@@ -1,0 +1,149 @@
+"""The one query behind the Traces page, `tracegrade verdicts` and the API."""
+
+import asyncio
+import base64
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from tracegrade.adapters.store.samples import load_samples, size_batches
+from tracegrade.adapters.store.verdict_search import VerdictCursor, VerdictFilter, count_kept, find_verdicts
+from tracegrade.adapters.store.verdicts import StoredVerdict
+from tracegrade.core.errors import BadInput
+from tracegrade.core.grading.values import as_text
+from tracegrade.core.grading.verdict import Outcome
+from tracegrade.core.pipeline.effects import FEEDBACK, Origin
+from tracegrade.core.traces.model import Trace
+from tracegrade.features.explore.indexing import index_units
+from tracegrade.features.explore.query import VerdictQuery, resolve
+from tracegrade.features.explore.seen import count_seen
+from tracegrade.features.runtime import Runtime
+
+EXCERPT = 300  # characters
+QUICK_COUNT = 10_000  # verdicts
+
+_INDEXING_SECONDS = 0.3
+
+
+class VerdictRow(Struct, kw_only=True):
+    time: datetime
+    trace_id: str
+    unit_id: str
+    monitor: str
+    grader: str
+    grader_version: str
+    origin: Origin
+    verdict: Outcome
+    score: float | None
+    value: float | None
+    label: str | None
+    explanation: str
+    # How many units of the traffic it stands for, through sampling and keeping both.
+    # 0 if it was kept for being unusual and not by a random draw; None if that is not known.
+    weight: float | None
+    dimensions: dict[str, str]
+    input: str | None
+    output: str | None
+    trace_url: str | None  # in the user's own trace store
+
+
+class VerdictPage(Struct, kw_only=True):
+    """A unit counts once for each monitor."""
+
+    rows: list[VerdictRow]  # newest first, with the start of each input and output
+    next: str | None  # the cursor of the next page
+    seen: int | None  # units that matched, kept or not; None if the counts cannot tell
+    seen_between: tuple[int, int] | None  # what they do tell
+    kept: int
+    kept_is_exact: bool  # or else at least that many
+    unindexed: int  # units that this search could not look at yet
+    since: datetime | None
+    until: datetime | None
+
+
+async def list_verdicts(
+    runtime: Runtime, query: VerdictQuery, limit: int, cursor: str | None = None, *, thorough: bool = False
+) -> VerdictPage:
+    """`thorough` takes the time to count every match, and to index every unit that waits."""
+    wanted, after = await resolve(runtime, query), _decode(cursor) if cursor else None
+    unindexed = await index_units(runtime, None if thorough else _INDEXING_SECONDS) if wanted.terms else 0
+    found, (kept, exact), seen = await asyncio.gather(
+        find_verdicts(runtime.db, wanted, limit + 1, after),
+        count_kept(runtime.db, wanted, None if thorough else QUICK_COUNT),
+        count_seen(runtime, wanted),
+    )
+    return VerdictPage(
+        rows=[row async for rows in with_content(runtime, found[:limit], EXCERPT) for row in rows],
+        next=_encode(found[limit - 1]) if len(found) > limit else None,
+        seen=seen.least if seen and seen.least == seen.most else None,
+        seen_between=(seen.least, seen.most) if seen else None,
+        kept=kept,
+        kept_is_exact=exact,
+        unindexed=unindexed,
+        since=wanted.since,
+        until=wanted.until,
+    )
+
+
+async def select(
+    runtime: Runtime, query: VerdictQuery, picked: list[tuple[str, str, str]] | None = None
+) -> VerdictFilter:
+    """For an action on every match, which must miss none. `picked` narrows it to those rows."""
+    wanted = await resolve(runtime, query)
+    wanted.picked = picked
+    if wanted.terms:
+        await index_units(runtime)
+    return wanted
+
+
+async def with_content(
+    runtime: Runtime, verdicts: Sequence[StoredVerdict], length: int | None = None
+) -> AsyncIterator[list[VerdictRow]]:
+    """In order, a few megabytes at a time. Units that were erased meanwhile are left out."""
+    for part in await size_batches(runtime.db, [verdict.unit_id for verdict in verdicts]):
+        samples = await load_samples(runtime.db, {verdict.unit_id for verdict in verdicts[part]})
+        kept = (verdict for verdict in verdicts[part] if verdict.unit_id in samples)
+        yield [_row(runtime, verdict, samples[verdict.unit_id], length) for verdict in kept]
+
+
+def _row(runtime: Runtime, verdict: StoredVerdict, trace: Trace, length: int | None) -> VerdictRow:
+    return VerdictRow(
+        time=verdict.time,
+        trace_id=trace.trace_id,
+        unit_id=verdict.unit_id,
+        monitor=verdict.monitor,
+        grader=verdict.grader,
+        grader_version=verdict.grader_version,
+        origin=verdict.origin,
+        verdict=verdict.verdict,
+        score=verdict.score,
+        value=verdict.value,
+        label=verdict.label,
+        explanation=verdict.explanation,
+        weight=_weight(verdict),
+        dimensions=verdict.dimensions,
+        input=None if trace.input is None else as_text(trace.input)[:length],
+        output=None if trace.output is None else as_text(trace.output)[:length],
+        trace_url=runtime.config.console.link_to(trace.trace_id, trace.time or verdict.time, trace),
+    )
+
+
+def _weight(verdict: StoredVerdict) -> float | None:
+    if verdict.grader == FEEDBACK:  # it is kept only where another grader kept the trace
+        return None
+    if verdict.keep_chance is None:  # every judged unit has always been kept
+        return verdict.weight if verdict.judge_model else None
+    return 1 / verdict.keep_chance if verdict.keep_chance else 0.0
+
+
+def _encode(last: StoredVerdict) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(VerdictCursor.of(last))).decode().rstrip("=")
+
+
+def _decode(cursor: str) -> VerdictCursor:
+    try:
+        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=VerdictCursor)
+    except (ValueError, msgspec.DecodeError):
+        raise BadInput("`cursor` must be the `next` of an earlier page") from None
