@@ -145,8 +145,9 @@ async def test_the_three_formats_hold_the_same_rows(runtime, tmp_path, monkeypat
 
 
 async def test_weights_estimate_the_traffic_through_sampling_and_keeping(
-    make_runtime, model_server, tmp_path
+    make_runtime, model_server, tmp_path, monkeypatch
 ):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     runtime = await make_runtime(
         f"""
 judge: {{base_url: "{model_server.url}"}}
@@ -159,7 +160,6 @@ monitors:
     keep_per_minute: 30
     sampling: {{rate: 0.02, boost: [{{when: {{failed: polite}}, rate: 0.2}}]}}
 """,
-        anthropic_api_key="dummy",
     )
     chance = random.Random(1)
     outputs = ["WRONG" if chance.random() < 0.1 else "Fine" for _ in range(4000)]

@@ -40,7 +40,8 @@ async def index_units(runtime: Runtime, seconds: float | None = None) -> int:
 def _terms(
     samples: Mapping[str, Trace], verdicts: Iterable[StoredVerdict], config: Config
 ) -> dict[str, list[str]]:
-    notes, dimensions = defaultdict(list), defaultdict(list)
+    notes: defaultdict[str, list[str]] = defaultdict(list)
+    dimensions: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for verdict in verdicts:
         notes[verdict.unit_id] += [verdict.explanation, verdict.label or ""]
         dimensions[verdict.unit_id] += _dimensions(verdict, config).items()

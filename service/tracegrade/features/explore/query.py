@@ -1,20 +1,16 @@
 """What a person asks for, in the words that the console, the command line and the API share."""
 
-import time
-from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
-from tracegrade.adapters.store.database import timestamp
 from tracegrade.adapters.store.search import search_words
 from tracegrade.adapters.store.verdict_search import SEGMENT, VerdictFilter
 from tracegrade.core.errors import BadInput
 from tracegrade.core.explore.terms import NAMED_FIELDS, Term, field_term, search_terms
 from tracegrade.core.grading.verdict import Outcome
 from tracegrade.core.pipeline.effects import Origin
-from tracegrade.core.schema import parse_duration
-from tracegrade.core.traces.times import parse_time
+from tracegrade.core.window import parse_moment
 from tracegrade.features.monitoring.rates import first_minute
 from tracegrade.features.reports.overview import require_names
 from tracegrade.features.runtime import Runtime
@@ -52,8 +48,8 @@ class VerdictQuery(BaseModel):
 async def resolve(runtime: Runtime, query: VerdictQuery) -> VerdictFilter:
     """Raises BadInput for what could never match, lest an empty list be read as good news."""
     await require_names(runtime, query.monitor, query.grader)
-    now = time.time()
-    since, until = _moment("since", query.since, now), _moment("until", query.until, now)
+    since = parse_moment("since", query.since, _start_of_rate)
+    until = parse_moment("until", query.until, _start_of_rate)
     if since and until and since >= until:
         raise BadInput("`since` must be before `until`")
     if query.min_score is not None and query.max_score is not None and query.min_score > query.max_score:
@@ -80,20 +76,9 @@ async def resolve(runtime: Runtime, query: VerdictQuery) -> VerdictFilter:
     )
 
 
-def _moment(name: str, text: str | None, now: float) -> datetime | None:
+def _start_of_rate(now: float, window: float) -> float:
     """A duration begins where a rate's window of that length does, so that their counts agree."""
-    if text is None:
-        return None
-    try:
-        return parse_time(text)
-    except ValueError:
-        pass
-    try:
-        return timestamp(max(first_minute(now, min(parse_duration(text), now)), 0) * 60)
-    except ValueError:
-        raise BadInput(
-            f"`{name}`: write a duration such as 24h, or a date such as 2027-01-02 or 2027-01-02T10:00+01:00"
-        ) from None
+    return first_minute(now, window) * 60
 
 
 def _conditions(runtime: Runtime, where: list[str]) -> dict[str, list[str]]:
