@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from tracegrade.core.errors import BadInput
 from tracegrade.core.files.compression import DECOMPRESSORS
 from tracegrade.core.reading.otlp.requests import Format, Signal
-from tracegrade.core.reading.records.record import decode_records
+from tracegrade.core.reading.payload import decode_records
 from tracegrade.features.intake.accept import Intake
 from tracegrade.features.lanes.evidence import EvidenceSubmission, accept_evidence
 from tracegrade.features.monitoring.feedback import FeedbackSubmission, accept_feedback

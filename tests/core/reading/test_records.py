@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from msgspec import UNSET
 
 from tracegrade.core.errors import BadInput
-from tracegrade.core.reading.payload import decode_payload
+from tracegrade.core.reading.payload import decode_payload, decode_records
 from tracegrade.core.reading.records.mapping import RecordMapping
-from tracegrade.core.reading.records.record import COLUMNS, decode_records, trace_from_record
+from tracegrade.core.reading.records.record import COLUMNS, trace_from_record
 from tracegrade.core.traces.gaps import TRUNCATED
 from tracegrade.core.traces.model import Document, Message, ToolCall, Trace
 

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from tracegrade.core.errors import BadInput, TooLarge
 from tracegrade.core.files.framing import MAX_RECORD_BYTES, TOO_LARGE
+from tracegrade.core.files.numbers import DecimalMark
 from tracegrade.core.traces.model import Rejection
 
 _SEPARATORS = ",;\t|"
@@ -17,9 +18,16 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_UTF8 = "not UTF-8 text; save the file as CSV UTF-8"
 
 
+class Cells(dict[str, str]):
+    """A row, with what its file shows of how it writes numbers."""
+
+    separator = ","
+    marks: frozenset[DecimalMark] = frozenset()
+
+
 def csv_rows(
     stream: BinaryIO, name: str, columns: Collection[str]
-) -> Iterator[tuple[str, dict[str, str]] | Rejection]:
+) -> Iterator[tuple[str, Cells] | Rejection]:
     """Each row's position and its cells that are not empty."""
     # The csv module has one limit for the whole process, 128 KiB by default, and none for a single reader.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
@@ -52,7 +60,9 @@ def csv_rows(
         elif not all(map(str.isascii, cells)) and _UNDECODED.search("".join(cells)):
             yield Rejection(position, _NOT_UTF8)
         elif any(map(str.strip, cells)):
-            yield position, {title: cell for title, cell in zip(header, cells, strict=False) if cell}
+            row = Cells((title, cell) for title, cell in zip(header, cells, strict=False) if cell)
+            row.separator = separator
+            yield position, row
 
 
 def _lines(stream: BinaryIO) -> Iterator[str]:

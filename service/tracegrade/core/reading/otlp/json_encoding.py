@@ -95,6 +95,7 @@ class _Log(_Message, frozen=True):
 
 class _ScopeItems(_Message, frozen=True):
     scope: Raw = field(default_factory=lambda: Raw(b"{}"))
+    instrumentation_library: Raw = field(default_factory=Raw)  # the scope, before OTLP 0.15
     spans: list[Raw] | None = None
     log_records: list[Raw] | None = None
 
@@ -103,11 +104,19 @@ class _ResourceItems(_Message, frozen=True):
     resource: Raw = field(default_factory=lambda: Raw(b"{}"))
     scope_spans: list[_ScopeItems] | None = None
     scope_logs: list[_ScopeItems] | None = None
+    # Their names before OTLP 0.15, which Grafana's downloads still use.
+    instrumentation_library_spans: list[_ScopeItems] | None = None
+    instrumentation_library_logs: list[_ScopeItems] | None = None
+
+    def scopes(self) -> list[_ScopeItems]:
+        current = self.scope_spans or self.scope_logs
+        return current or self.instrumentation_library_spans or self.instrumentation_library_logs or []
 
 
 class _Request(_Message, frozen=True):
     resource_spans: list[_ResourceItems] | None = None
     resource_logs: list[_ResourceItems] | None = None
+    batches: list[_ResourceItems] | None = None  # Tempo's name for `resourceSpans`
 
 
 _DECODE = {
@@ -125,7 +134,7 @@ parse_span = _DECODE["Span"]
 
 
 def split_request(payload: bytes, signal: str) -> Iterator[tuple[bytes, bytes, list[bytes]]]:
-    """Each scope's resource, scope and items."""
+    """Each scope's resource, scope and items. A resource without scopes is given once, with no items."""
     key = "resourceSpans" if signal == "traces" else "resourceLogs"
     try:
         request, payload = _decode("Request", payload)
@@ -134,13 +143,15 @@ def split_request(payload: bytes, signal: str) -> Iterator[tuple[bytes, bytes, l
             request, _ = _decode("Request", payload)
     except ValueError as error:
         raise BadInput(f"the data is not an OTLP/JSON request: {error}") from None
-    resources = request.resource_spans if signal == "traces" else request.resource_logs
+    spans = request.resource_spans if request.batches is None else request.batches
+    resources = spans if signal == "traces" else request.resource_logs
     if resources is None and payload != b"{}":
         raise BadInput(f"the data is not an OTLP/JSON request for {signal}: it has no {key}")
     for resource in resources or ():
-        for scope in resource.scope_spans or resource.scope_logs or ():
+        for scope in resource.scopes() or [_ScopeItems()]:
             items = scope.spans or scope.log_records or ()
-            yield bytes(resource.resource), bytes(scope.scope), [bytes(item) for item in items]
+            named = scope.instrumentation_library or scope.scope
+            yield bytes(resource.resource), bytes(named), [bytes(item) for item in items]
 
 
 def parse(message: str, data: bytes) -> tuple[Any, bytes]:

@@ -19,7 +19,11 @@ _Field = descriptor_pb2.FieldDescriptorProto
 # message -> field -> (number, type). A type in brackets is repeated.
 _SCHEMA: dict[str, dict[str, tuple[int, str]]] = {
     "Request": {"resources": (1, "[ResourceItems]")},
-    "ResourceItems": {"resource": (1, "bytes"), "scopes": (2, "[ScopeItems]")},
+    "ResourceItems": {
+        "resource": (1, "bytes"),
+        "scopes": (2, "[ScopeItems]"),
+        "libraries": (1000, "[ScopeItems]"),
+    },
     "ScopeItems": {"scope": (1, "bytes"), "items": (2, "[bytes]")},
     "Resource": {"attributes": (1, "[Pair]")},
     "Scope": {"name": (1, "string")},
@@ -116,8 +120,11 @@ def split_request(payload: bytes, signal: str) -> Iterator[tuple[bytes, bytes, l
         raise BadInput(f"the data is not an OTLP protobuf request for {signal}, or is cut short")
     # Slices: iterating over a repeated field itself ends in a costly IndexError.
     for resource in resources[:]:
-        for scope in resource.scopes[:]:
+        scopes = resource.scopes[:] or resource.libraries[:]  # OTLP 0.15 to 0.18 had both
+        for scope in scopes:
             yield resource.resource, scope.scope, scope.items[:]
+        if not scopes:
+            yield resource.resource, b"", []
 
 
 def parse(message: str, data: bytes) -> tuple[Any, bytes]:

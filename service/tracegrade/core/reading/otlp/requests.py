@@ -47,9 +47,10 @@ def decode_otlp(payload: bytes, signal: Signal, encoding: Format) -> Decoded:
     fragments: list[Fragment] = []
     rejections: list[Rejection] = []
     position = 0
-    may_hold_twins = False
+    may_hold_twins = has_resources = False
     for resource, scope, items in _CODECS[encoding].split_request(payload, signal):
         origin, problem = _origin_or_problem(resource, scope, encoding)
+        has_resources = True
         may_hold_twins |= SDK_SCOPE in origin
         for data in items:
             position += 1
@@ -67,6 +68,9 @@ def decode_otlp(payload: bytes, signal: Signal, encoding: Format) -> Decoded:
                 fragments += stand_in
                 if len(rejections) > MAX_REJECTIONS:
                     raise TooLarge(f"over {MAX_REJECTIONS:,} {noun}s are unreadable: {error}") from None
+    if has_resources and not position:
+        where = "`scopeSpans[].spans`" if signal == "traces" else "`scopeLogs[].logRecords`"
+        rejections.append(Rejection("request", f"it has resources, but no {noun}s under {where}"))
     if signal == "logs":
         _number_repeats(fragments)
     elif may_hold_twins:

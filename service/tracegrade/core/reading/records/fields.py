@@ -4,12 +4,13 @@ A reader raises ValueError with the rest of a sentence that starts with the fiel
 """
 
 import math
-import re
 from collections.abc import Callable
 from typing import Any
 
+from tracegrade.core.files.csv_rows import Cells
+from tracegrade.core.files.numbers import readings
 from tracegrade.core.traces.embedded_json import as_text
-from tracegrade.core.traces.gaps import CAPTURE_OFF
+from tracegrade.core.traces.gaps import AMBIGUOUS, CAPTURE_OFF
 from tracegrade.core.traces.model import Document, ToolCall
 from tracegrade.core.traces.paths import opened
 from tracegrade.core.traces.times import parse_time
@@ -17,8 +18,16 @@ from tracegrade.core.traces.times import parse_time
 MAX_ID_LENGTH = 256
 _LEAST_PROBABILITY = 2**-56  # OpenTelemetry's. Sums of squared weights must stay finite
 _NO_NUMBER = frozenset({"", "-", "n/a", "#n/a", "na", "nan", "none", "null"})
-_DECIMAL_COMMA = re.compile(r"\d+,(\d\d?|\d{4,})")  # 1,234 may be either
-_OWN_GAP_REASONS = ("truncated: ", "not recorded: ", "the trace is incomplete: ", CAPTURE_OFF)
+NUMBERS = ("input_tokens", "output_tokens", "duration_ms", "upstream_probability")
+_AMBIGUOUS = "has a mark that may be a decimal or a thousands separator; write it as 1200 or as 1.2"
+_OWN_GAP_REASONS = (
+    "truncated: ",
+    "not recorded: ",
+    "the trace is incomplete: ",
+    "unread: ",
+    AMBIGUOUS,
+    CAPTURE_OFF,
+)
 _FLAGS = dict.fromkeys(
     ("", "false", "no", "n", "f", "0", "0.0", "none", "null", "ok"), False
 ) | dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True)
@@ -48,6 +57,17 @@ def json_list(value: Any) -> list[Any]:
     return value
 
 
+def csv_number(text: Any, row: Cells) -> Any:
+    """Settles a number such as 1.200. Without a sign from its file, only commas between cells imply a point."""
+    if not isinstance(text, str) or len(set((found := readings(text)).values())) < 2:
+        return text
+    if len(row.marks) == 1:
+        return found[next(iter(row.marks))]
+    if row.marks or row.separator != ",":
+        raise ValueError(_AMBIGUOUS)
+    return text
+
+
 def _name(value: Any) -> str | None:
     if type(value) is str:
         return value.strip() or None
@@ -61,14 +81,16 @@ def _amount(value: Any) -> float | None:
         value = value.strip().lower()
         if value in _NO_NUMBER:
             return None
-        if _DECIMAL_COMMA.fullmatch(value):
-            value = value.replace(",", ".")
+        found = readings(value)
+        if "," in value and len(set(found.values())) > 1:
+            raise ValueError(_AMBIGUOUS)
+        value = next(iter(found.values()), value)
     try:
         number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not 0 <= number < 2**53:
-        raise ValueError("must be a number of 0 or more, without a unit or thousands separators")
+        raise ValueError("must be a number of 0 or more, without a unit")
     return number
 
 

@@ -7,6 +7,7 @@ from msgspec import UNSET
 
 from tracegrade.core.schema import Section
 from tracegrade.core.traces.paths import JsonPath
+from tracegrade.core.traces.patterns import Pattern
 
 
 class RecordMapping(Section):
@@ -29,6 +30,7 @@ class RecordMapping(Section):
     error_message: JsonPath | None = None
     name: JsonPath | None = None
     attributes: dict[str, JsonPath] = {}
+    tool_error_matches: Pattern | None = None  # a tool whose result has a match has failed
 
     @cached_property
     def _fields(self) -> dict[str, JsonPath]:

@@ -2,42 +2,29 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from tracegrade.core.errors import BadInput, TooLarge
-from tracegrade.core.files.framing import parse_frame, payload_frames
-from tracegrade.core.reading.records.fields import READERS, error_state, json_list
+from tracegrade.core.files.csv_rows import Cells
+from tracegrade.core.reading.records.chat_rows import conversation_gaps, respelled
+from tracegrade.core.reading.records.fields import NUMBERS, READERS, csv_number, error_state, json_list
+from tracegrade.core.reading.records.logs import plain_record
 from tracegrade.core.reading.records.mapping import RecordMapping
+from tracegrade.core.reading.records.sign_off import is_sign_off
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.limits import MAX_FRAGMENT_BYTES, MIB
 from tracegrade.core.traces.messages import message_list, read_conversation
-from tracegrade.core.traces.model import Decoded, Encoding, Fragment, Message, Rejection, ReplayNotes, Trace
+from tracegrade.core.traces.model import Encoding, Fragment, Message, ReplayNotes, Trace
 from tracegrade.core.traces.replay import call_ids
 
 COLUMNS = frozenset({"id", *Trace.__struct_fields__}) - {"replay", "cost_usd"}
 
 _AS_GIVEN = frozenset({"input", "output", "expected"})
 _DERIVED = frozenset({"input", "output", "tool_calls"})
-_QUESTION_MARKS = frozenset("?？؟")
 _encode = msgspec.json.Encoder().encode
-
-
-def decode_records(payload: bytes, mapping: RecordMapping | None) -> Decoded:
-    """One JSON object, an array or JSON Lines. A bad record is a rejection, and its neighbours survive."""
-    decoded = Decoded()
-    for frame in payload_frames(payload):
-        if isinstance(frame, Rejection):
-            decoded.rejections.append(frame)
-            continue
-        position, data = frame
-        record = {}
-        try:
-            record = parse_frame(data)
-            decoded.fragments.append(record_fragment(record, mapping))
-        except BadInput as error:
-            decoded.rejections.append(Rejection(position, str(error), stated_id(record, mapping)))
-    return decoded
 
 
 def stated_id(record: dict[str, Any], mapping: RecordMapping | None) -> str:
@@ -50,17 +37,28 @@ def stated_id(record: dict[str, Any], mapping: RecordMapping | None) -> str:
 
 
 def record_fragment(record: dict[str, Any], mapping: RecordMapping | None) -> Fragment:
-    trace = trace_from_record(record, mapping)
+    trace = trace_from_record(record, mapping, logged=True)
     data = _encode(trace)
     if len(data) > MAX_FRAGMENT_BYTES:
         raise TooLarge(f"a record is at most {MAX_FRAGMENT_BYTES // MIB} MiB")
     return Fragment(trace.trace_id, hashlib.sha256(data).digest()[:8], b"", Encoding.RECORD, data, b"")
 
 
-def trace_from_record(record: dict[str, Any], mapping: RecordMapping | None = None) -> Trace:
-    """Raises BadInput, with a reason that quotes no content."""
+def trace_from_record(
+    record: dict[str, Any], mapping: RecordMapping | None = None, *, logged: bool = False
+) -> Trace:
+    """Raises BadInput, with a reason that quotes no content.
+
+    A `logged` record may be in another program's format. A case or a target's answer is taken as it is.
+    """
+    given = record
     if mapping is not None:
         record = mapping.apply(record)
+    if isinstance(given, Cells):
+        settle = partial(csv_number, row=given)
+        record = record | {key: _read(key, settle, record[key]) for key in NUMBERS if key in record}
+    if logged:
+        record = plain_record(record)
     trace = Trace(trace_id="")
     extras = {}
     for key, value in record.items():
@@ -83,8 +81,12 @@ def trace_from_record(record: dict[str, Any], mapping: RecordMapping | None = No
         else:
             _add_conversation(trace, messages, extras.pop("system", None))
             # With a place for the answer, or an error, a last user message is a request that went unanswered.
-            if not (trace.error or "output" in record or "input" in record or mapping):
+            has_place = "output" in record or "input" in record or (mapping and mapping.output)
+            if not (trace.error or has_place):
                 _skip_sign_off(trace)
+    if mapping and (pattern := mapping.tool_error_matches):
+        for call in trace.tool_calls:
+            call.error = call.error or (call.result is not None and pattern.search(as_text(call.result)))
     if "input" not in record and "output" not in record and not trace.messages:
         fix = "check the paths under `mapping`" if mapping else "for other names, set `mapping`"
         raise BadInput(f"the record has no `input`, `output` or `messages`; {fix}")
@@ -126,10 +128,14 @@ def _printed_notes(value: Any) -> ReplayNotes | None:
 
 def _add_conversation(trace: Trace, messages: list[Any], system: Any) -> None:
     """What the record states outright wins over what its messages imply."""
+    messages = [respelled(each) for each in messages]
     if message_list(messages) is None:
         raise BadInput("`messages` must each have a `role` and `content`")
     conversation = read_conversation(messages, system)
     trace.messages = conversation.messages
+    for field, reason in conversation_gaps(messages).items():
+        if field == "messages" or getattr(trace, field) is None:
+            trace.gaps.setdefault(field, reason)
     trace.input = conversation.input if trace.input is None else trace.input
     trace.output = conversation.output if trace.output is None else trace.output
     trace.tool_calls = trace.tool_calls or conversation.tool_calls
@@ -140,7 +146,7 @@ def _add_conversation(trace: Trace, messages: list[Any], system: Any) -> None:
 def _skip_sign_off(trace: Trace) -> None:
     """Logged conversations often end on the user's "thanks". The exchange to grade is the one before it."""
     said = trace.messages
-    signed_off = len(said) > 2 and said[-1].role == "user" and _QUESTION_MARKS.isdisjoint(said[-1].content)
+    signed_off = len(said) > 2 and said[-1].role == "user" and is_sign_off(said[-1].content)
     if signed_off and said[-2].role == "assistant" and said[-2].content:
         trace.input = next((each.content for each in reversed(said[:-2]) if each.role == "user"), None)
         trace.output = said[-2].content

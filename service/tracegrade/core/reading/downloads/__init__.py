@@ -1,0 +1,1 @@
+"""What trace stores let people download, turned back into OTLP so that one reader serves both."""
