@@ -54,6 +54,6 @@ class KafkaSink:
 
 
 def _as_json(event: VerdictEvent) -> bytes:
-    return msgspec.json.encode(
-        {"id": event.id, **msgspec.structs.asdict(event), "time": datetime.fromtimestamp(event.time, UTC)}
-    )
+    fields = msgspec.structs.asdict(event)
+    del fields["missing_since"]
+    return msgspec.json.encode({"id": event.id, **fields, "time": datetime.fromtimestamp(event.time, UTC)})

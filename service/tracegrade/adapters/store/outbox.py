@@ -30,8 +30,27 @@ async def append_events(tx: Executor, sinks: Collection[SinkName], events: Seque
     await insert_rows(tx, "outbox", _COLUMNS, rows)
 
 
+async def postpone_events(
+    tx: Executor, sink: SinkName, events: Sequence[VerdictEvent], seconds: float
+) -> None:
+    """At most one delivery's worth."""
+    await tx.execute(
+        """INSERT INTO outbox (sink, verdicts, events, not_before)
+           VALUES ($1, $2, $3, now() + make_interval(secs => $4))""",
+        sink,
+        len(events),
+        _VERSION + msgspec.msgpack.encode(events),
+        seconds,
+    )
+
+
+async def postponed_count(db: Executor, sink: SinkName) -> int:
+    query = "SELECT coalesce(sum(verdicts), 0) FROM outbox WHERE sink = $1 AND not_before > now()"
+    return int(await db.fetchval(query, sink))
+
+
 async def has_events(db: Executor, sink: SinkName) -> bool:
-    return bool(await db.fetchval("SELECT min(id) FROM outbox WHERE sink = $1", sink))
+    return bool(await db.fetchval("SELECT min(id) FROM outbox WHERE sink = $1 AND not_before <= now()", sink))
 
 
 async def oldest_events(db: Executor, sink: SinkName) -> tuple[list[int], list[VerdictEvent]]:
@@ -39,7 +58,7 @@ async def oldest_events(db: Executor, sink: SinkName) -> tuple[list[int], list[V
     rows = await db.fetch(
         """SELECT id, events
            FROM (SELECT id, events, sum(verdicts) OVER (ORDER BY id) AS so_far
-                 FROM outbox WHERE sink = $1 ORDER BY id LIMIT $2) AS oldest
+                 FROM outbox WHERE sink = $1 AND not_before <= now() ORDER BY id LIMIT $2) AS oldest
            WHERE so_far <= $2 ORDER BY id""",
         sink,
         BATCH_EVENTS,
@@ -69,6 +88,18 @@ async def trim_events(db: Executor, sink: SinkName, limit: int) -> tuple[int, in
         limit,
     )
     return max(waiting - dropped, 0), dropped
+
+
+async def kept_explanations(db: Executor, trace_ids: Collection[str]) -> dict[tuple[str | None, ...], str]:
+    """By trace id, span id at span scope, monitor, grader and its version. They were redacted when stored."""
+    rows = await db.fetch(
+        """SELECT s.trace_id, CASE WHEN s.scope = 'span' THEN substr(unit_id, length(s.trace_id) + 2) END,
+                  v.monitor, v.grader, v.grader_version, v.explanation
+           FROM samples s JOIN verdicts v USING (unit_id)
+           WHERE s.trace_id = ANY($1::text[]) AND v.origin = 'live' AND v.explanation <> ''""",
+        list(trace_ids),
+    )
+    return {tuple(key): explanation for *key, explanation in rows}
 
 
 async def sample_subjects(db: Executor, unit_ids: Collection[str]) -> dict[str, Subject]:

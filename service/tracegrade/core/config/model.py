@@ -43,6 +43,8 @@ class Config(Section):
         places: dict[SinkName, object] = {
             "otlp": self.events.otlp_endpoint,
             "kafka": self.kafka.verdicts_topic,
+            "langfuse": self.events.langfuse,
+            "phoenix": self.events.phoenix,
         }
         return [name for name, place in places.items() if place]
 

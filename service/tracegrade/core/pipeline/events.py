@@ -23,6 +23,7 @@ class VerdictEvent(Struct, array_like=True, gc=False):
     value: float | None = None
     label: str | None = None
     rated: bool = True  # False if the grader only measures or sorts
+    missing_since: float | None = None  # when a trace store first said that it lacks the trace
 
     @classmethod
     def of(cls, subject: Subject, attribution: SeriesAttribution, verdict: Verdict) -> "VerdictEvent":

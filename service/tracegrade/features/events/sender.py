@@ -2,16 +2,26 @@
 
 import asyncio
 import logging
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Protocol
 
 from prometheus_client import Counter, Gauge
 
 from tracegrade.adapters.store.leases import Lease
-from tracegrade.adapters.store.outbox import delete_events, has_events, oldest_events, trim_events
+from tracegrade.adapters.store.outbox import (
+    delete_events,
+    has_events,
+    oldest_events,
+    postpone_events,
+    postponed_count,
+    trim_events,
+)
 from tracegrade.core.config.events import SinkName
 from tracegrade.core.errors import BadInput, Unavailable
 from tracegrade.core.pipeline.events import VerdictEvent
+from tracegrade.core.pipeline.scores import Delivery
 from tracegrade.features.loops import Every
 from tracegrade.features.runtime import Runtime
 
@@ -19,14 +29,19 @@ logger = logging.getLogger(__name__)
 
 _SEND_SECONDS = 15
 _LEASE_SECONDS = 20
+# For a trace that its store does not have yet. Each wait is as long as all those before it.
+_FIRST_WAIT, _LONGEST_WAIT, _PATIENCE = 5, 300, 3600
 
 EVENTS = Counter("tracegrade_verdict_events", "Verdict events that left the outbox.", ["sink", "outcome"])
 PENDING = Gauge("tracegrade_verdict_events_pending", "Verdict events that wait for a sink.", ["sink"])
 
 
 class Sink(Protocol):
-    async def send(self, events: Sequence[VerdictEvent]) -> int:
-        """Returns how many were refused for good. Raises Unavailable if all must be sent again."""
+    async def send(self, events: Sequence[VerdictEvent]) -> int | Delivery:
+        """Returns how many were refused for good, or what became of each.
+
+        Raises Unavailable if all must be sent again.
+        """
 
     async def close(self) -> None: ...
 
@@ -72,18 +87,39 @@ class OutboxSender:
         self._sink = self._sink or _open_sink(self._runtime, self.name)
         try:
             async with asyncio.timeout(_SEND_SECONDS):
-                refused = await self._sink.send(events)
+                sent = await self._sink.send(events)
         except TimeoutError:
             raise Unavailable(f"the {self.name} sink took no verdicts in {_SEND_SECONDS} s") from None
-        await delete_events(db, self.name, ids)
-        EVENTS.labels(self.name, "delivered").inc(len(events) - refused)
-        self._count_lost("refused", refused)
+        await self._record(ids, Delivery(len(events) - sent, sent) if isinstance(sent, int) else sent)
         return True
+
+    async def _record(self, ids: list[int], delivery: Delivery) -> None:
+        now, unmatched = time.time(), 0
+        later: defaultdict[int, list[VerdictEvent]] = defaultdict(list)  # by the seconds that they wait
+        if delivery.unsent:
+            later[0] = delivery.unsent
+        for event in delivery.missing:
+            event.missing_since = event.missing_since or now
+            waited = now - event.missing_since
+            if waited < _PATIENCE:
+                later[min(max(round(waited), _FIRST_WAIT), _LONGEST_WAIT)].append(event)
+            else:
+                unmatched += 1
+        async with self._runtime.db.transaction() as tx:
+            await delete_events(tx, self.name, ids)
+            for seconds, events in later.items():
+                await postpone_events(tx, self.name, events, seconds)
+        EVENTS.labels(self.name, "delivered").inc(delivery.delivered)
+        self._count_lost("refused", delivery.refused)
+        if delivery.missing:
+            self._count_lost("unmatched", unmatched)
 
     async def _trim(self) -> None:
         if self._trimming.due():
             limit = self._runtime.config.events.max_pending
             waiting, dropped = await trim_events(self._runtime.db, self.name, limit)
+            if waiting:  # those that wait for their trace do not wait for the sink
+                waiting = max(waiting - await postponed_count(self._runtime.db, self.name), 0)
             PENDING.labels(self.name).set(waiting)
             self._count_lost("dropped", dropped)
 
@@ -99,6 +135,8 @@ async def deliver_waiting(runtime: Runtime) -> None:
     async def attempt(sender: OutboxSender) -> None:
         try:
             await sender.deliver(asyncio.Event())
+            if count := await postponed_count(runtime.db, sender.name):
+                raise Unavailable(f"{sender.name} does not have the traces of {count} of them yet")
         except (BadInput, Unavailable) as error:
             logger.warning(f"verdict events wait in the outbox for `serve` or the next `ingest`: {error}")
         finally:
@@ -112,6 +150,10 @@ def _open_sink(runtime: Runtime, name: SinkName) -> Sink:
         from tracegrade.adapters.kafka.sink import KafkaSink
 
         return KafkaSink(runtime.config.kafka, runtime.settings)
+    if name in ("langfuse", "phoenix"):
+        from tracegrade.features.events.scores import ScoreSink
+
+        return ScoreSink(runtime, name)
     from tracegrade.adapters.sinks.otlp import OtlpSink
 
     return OtlpSink(lambda: str(runtime.config.events.otlp_endpoint))
