@@ -91,7 +91,8 @@ async def fill(url: str, verdicts: int, version: str) -> None:
 
 async def prepare(postgres: Postgres, verdicts: int, folder: Path) -> None:
     (folder / "tracegrade.yaml").write_text(CONFIG)
-    async with open_runtime(folder / "tracegrade.yaml", Settings(database_url=postgres.url)) as runtime:
+    settings = Settings(database_url=postgres.url, home=folder)
+    async with open_runtime(folder / "tracegrade.yaml", settings) as runtime:
         await fill(postgres.url, verdicts, runtime.graders["polite"].version)
         await fill_buckets(runtime)
 
@@ -137,7 +138,7 @@ def main() -> None:
     verdicts = parser.parse_args().verdicts
     with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
         asyncio.run(prepare(postgres, verdicts, Path(folder)))
-        with Service(CONFIG, postgres.url, "--role", "api", env=JUDGE_KEY) as service:
+        with Service(CONFIG, postgres.url, args=["--role", "api"], env=JUDGE_KEY) as service:
             met = measure(service, postgres)
     sys.exit(not met)
 

@@ -19,6 +19,7 @@ from grafana_foundation_sdk.models import common as kinds
 from grafana_foundation_sdk.models import dashboard as models
 
 DATASOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
+CONSOLE = "http://localhost:4318"
 GREEN, RED, GREY = "green", "red", "#8e8e8e"
 
 Queries = Mapping[str, str]  # legend -> PromQL
@@ -46,7 +47,19 @@ def variable(name: str, source: str) -> dashboard.QueryVariable:
     )
 
 
-def board(title: str, since: str, panels: Sequence[Any]) -> dashboard.Dashboard:
+def traces_link(*filters: str, title: str = "Traces") -> dashboard.DashboardLink:
+    """To the console, for the dashboard's time range."""
+    query = "&".join([*filters, "since=${__from}", "until=${__to}"])
+    return dashboard.DashboardLink(title).url(f"${{console:raw}}/traces?{query}").target_blank(True)
+
+
+def of_series(parameter: str, label: str) -> str:
+    """A filter by a label of the series that was clicked."""
+    return f"{parameter}${{__field.labels.{label}:percentencode}}"
+
+
+def board(title: str, since: str, panels: Sequence[Any], *filters: str) -> dashboard.Dashboard:
+    """Every panel links to the traces that `filters` select."""
     siblings = dashboard.DashboardLink("tracegrade").type(models.DashboardLinkType.DASHBOARDS)
     made = (
         dashboard.Dashboard(f"tracegrade / {title}")
@@ -58,9 +71,15 @@ def board(title: str, since: str, panels: Sequence[Any]) -> dashboard.Dashboard:
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
         .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
         .with_variable(variable("job", "tracegrade_build_info"))
+        .with_variable(
+            dashboard.TextBoxVariable("console")
+            .label("console address")
+            .default_value(CONSOLE)
+            .current(models.VariableOption(text=CONSOLE, value=CONSOLE))
+        )
     )
     for number, panel in enumerate(panels, 1):
-        made.with_panel(panel.id(number))
+        made.with_panel(panel.id(number).links([traces_link(*filters)]))
     return made
 
 

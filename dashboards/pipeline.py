@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from dashboards.parts import board, graph, metric, stored_rate
+from dashboards.parts import board, graph, metric, of_series, stored_rate, traces_link
 
 
 def _rate(name: str, *matchers: str, by: str = "") -> str:
@@ -102,6 +102,13 @@ def dashboard() -> Dashboard:
             "What the budget multiplies sampling rates by.",
             "percentunit",
             {"{{monitor}}": f"max by (monitor) ({metric('budget_factor')})"},
-        ),
+        ).data_links([traces_link(of_series("monitor=", "monitor"))]),
+        graph(
+            "Spend by grader",
+            "Dollars an hour, for live traffic, regrades and runs.",
+            "currencyUSD",
+            {"{{grader}}": stored_rate("grader_spend_usd_total", by="grader") + " * 3600"},
+            span=24,
+        ).data_links([traces_link(of_series("grader=", "grader"))]),
     ]
     return board("Pipeline", "6h", [panel.min(0) for panel in panels])

@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from dashboards.parts import GREEN, GREY, RED, board, figures, graph, history, metric
+from dashboards.parts import GREEN, GREY, RED, board, figures, graph, history, metric, of_series, traces_link
 
 PASS, FAIL, UNKNOWN = 1, 0, -1
 _STATES = {PASS: ("pass", GREEN), FAIL: ("fail", RED), UNKNOWN: ("unknown", GREY)}
@@ -40,7 +40,9 @@ def dashboard() -> Dashboard:
         "Uptime",
         "24h",
         [
-            history("Monitors", cells, {"{{scope}}": _status('lane="live_quality"')}, _STATES),
+            history("Monitors", cells, {"{{scope}}": _status('lane="live_quality"')}, _STATES).data_links(
+                [traces_link(of_series("monitor=", "scope"), "verdict=fail", title="Failures")]
+            ),
             history("Other lanes", cells, {_LEGEND: _status('lane!="live_quality"')}, _STATES),
             figures("Time passing", "A share of the whole range.", "percentunit", {_LEGEND: _share("pass")}),
             figures("Time failing", "A share of the whole range.", "percentunit", {_LEGEND: _share("fail")}),
@@ -56,6 +58,15 @@ def dashboard() -> Dashboard:
                 "short",
                 {"{{monitor}} {{grader}}": f"({failing}) / on (monitor) group_left () ({allowed})"},
                 span=24,
+            ).data_links(
+                [
+                    traces_link(
+                        of_series("monitor=", "monitor"),
+                        of_series("grader=", "grader"),
+                        "verdict=fail",
+                        title="Failures",
+                    )
+                ]
             ),
         ],
     )
