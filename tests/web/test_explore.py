@@ -29,7 +29,7 @@ def test_a_first_trace_is_named_in_the_reply_and_listed(postgres_url, tmp_path):
 def test_counts_segments_and_chart_points_lead_to_their_traces(page):
     card = page.locator(".series", has_text="no-apology")
     page.goto("/")
-    failed = card.get_by_role("link", name=re.compile("failed$"))
+    failed = card.locator("p a", has_text="failed")
     count = failed.inner_text().split()[0]
     failed.click()
     expect(page.locator("#counts")).to_contain_text(f"seen: {count}.")

@@ -88,7 +88,7 @@ async def _render(request: Request, address: str) -> str | None:
 
 
 def _sent_form(html: str, request: Request, entered: Entered) -> re.Match[str] | None:
-    """Of the forms that lead here, the one whose hidden fields are most like those that were sent."""
+    """Of the forms that lead here, the one whose fields are most like those that were sent."""
 
     def leads_here(form: re.Match[str]) -> bool:
         tag = _attributes(form[1])
@@ -97,11 +97,11 @@ def _sent_form(html: str, request: Request, entered: Entered) -> re.Match[str] |
         methods = [tag.get("method", "get"), *re.findall(r'formmethod="(\w+)"', form[2])]
         return request.method.lower() in methods and request.scope["path"] in paths
 
-    def likeness(form: re.Match[str]) -> int:
-        hidden = [
-            field for field in map(_attributes, _INPUT.findall(form[2])) if field.get("type") == "hidden"
-        ]
-        return sum(1 if field["value"] in entered.get(field["name"], ()) else -1 for field in hidden)
+    def likeness(form: re.Match[str]) -> tuple[int, int]:
+        fields = list(map(_attributes, _INPUT.findall(form[2])))
+        hidden = [field for field in fields if field.get("type") == "hidden"]
+        alike = sum(1 if field["value"] in entered.get(field["name"], ()) else -1 for field in hidden)
+        return alike, sum(field.get("name") in entered for field in fields)
 
     forms = [form for form in _FORM.finditer(html) if leads_here(form)]
     return max(forms, key=likeness, default=None)
