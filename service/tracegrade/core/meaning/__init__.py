@@ -1,0 +1,1 @@
+"""What texts are about: vectors, groups and new topics."""

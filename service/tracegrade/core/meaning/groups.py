@@ -1,0 +1,180 @@
+"""Groups texts by meaning, names the groups and picks their examples."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from math import log
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracegrade.core.meaning.terms import FILLER, is_piece
+from tracegrade.core.meaning.vectors import Matrix, Space, WordTable, unit_rows
+
+EXAMPLES = 5
+NO_TEXT = "(no text)"
+
+_CLUSTERED = 2000  # wordings; any further ones join the nearest group
+_NEIGHBOURS = 12
+_LEAST_CLOSENESS = 0.2  # of a neighbour, and of a text to the middle of a group that it joins
+_CUT = 0.62  # the mean cosine distance at which groups stay apart
+_LEAST_GROUP = 3  # wordings, for a group to draw others in
+_REFINEMENTS = 2
+_LEAST_BACKGROUND = 40
+_NAME_TERMS, _NAME_LENGTH = 3, 80
+_CHUNK = 500
+
+Item = TypeVar("Item")
+
+
+class Group(NamedTuple):
+    name: str
+    members: list[int]  # indexes of the texts
+    examples: list[int]  # the most typical member, then others that differ from it and from each other
+
+
+class Grouping:
+    """Every text is in one of `groups`, even if alone.
+
+    `background` is other traffic. Without it, a subject that most of the texts share looks like a preamble.
+    `together` makes one group of them, for its name and examples.
+    """
+
+    def __init__(
+        self,
+        texts: Sequence[str],
+        table: WordTable | None,
+        background: Sequence[str] = (),
+        *,
+        together: bool = False,
+    ) -> None:
+        usual = list(dict.fromkeys(background))
+        enough = len(usual) >= _LEAST_BACKGROUND
+        own = _spread(list(dict.fromkeys(texts)), len(usual) if enough else _CLUSTERED)
+        self._space = Space([*usual, *own], table, centred=not together)
+        self._texts = texts
+        terms_of = {text: tuple(self._space.terms(text)) for text in dict.fromkeys(texts)}
+        alike: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for index, text in enumerate(texts):
+            alike[terms_of[text]].append(index)
+        wordless = alike.pop((), [])
+        # The most frequent wordings are clustered, and an even spread of the rest.
+        frequent = sorted(alike, key=lambda words: -len(alike[words]))[: _CLUSTERED // 4]
+        spread = _spread(list(alike), _CLUSTERED - len(frequent))
+        wordings = list(dict.fromkeys([*frequent, *spread, *alike]))
+        self._members = [alike[words] for words in wordings]
+        self._wordings = wordings
+        self._vectors = self._space.embed_terms(wordings[:_CLUSTERED])
+        labels = np.zeros(len(self._vectors), np.intp) if together else _cluster(self._vectors)
+        self._middles = _middles(self._vectors, labels)
+        parts: list[list[int]] = [[] for _ in self._middles]
+        for row, label in enumerate([*labels, *self._nearest(wordings[_CLUSTERED:])]):
+            if label >= 0:
+                parts[label].append(row)
+            else:
+                parts.append([row])
+        self.groups = [self._group(rows) for rows in parts]
+        if wordless:
+            self.groups.append(Group(self._quoted(wordless[0]) or NO_TEXT, wordless, wordless[:1]))
+
+    def place(self, texts: Sequence[str]) -> list[int]:
+        """For each of some other texts, the index of its group, or -1."""
+        return self._nearest([self._space.terms(text) for text in texts])
+
+    def _nearest(self, wordings: Sequence[Sequence[str]]) -> list[int]:
+        if not len(self._middles):
+            return [-1] * len(wordings)
+        found: list[int] = []
+        for start in range(0, len(wordings), _CHUNK):
+            closeness = self._space.embed_terms(wordings[start : start + _CHUNK]) @ self._middles.T
+            found += np.where(closeness.max(axis=1) >= _LEAST_CLOSENESS, closeness.argmax(axis=1), -1).tolist()
+        return found
+
+    def _group(self, rows: list[int]) -> Group:
+        members = sorted(index for row in rows for index in self._members[row])
+        chosen = rows
+        if len(rows) > 1:
+            clustered = [row for row in rows if row < _CLUSTERED]
+            counts = np.array([len(self._members[row]) for row in clustered], np.float32)
+            chosen = [clustered[place] for place in _varied(self._vectors[clustered], counts)]
+        examples = [self._members[row][0] for row in chosen]
+        return Group(self._name(rows, len(members), chosen[0]), members, examples)
+
+    def _name(self, rows: list[int], size: int, typical: int) -> str:
+        """Its most telling words. A quotation reads better if it stands for most, or has no spaces."""
+        counts = Counter(term for row in rows for term in dict.fromkeys(self._wordings[row]))
+        scores = {
+            term: count * log(1 + 1 / (0.02 + self._space.share(term)))
+            for term, count in counts.items()
+            if count > 1 and count * 5 >= len(rows) and len(term) > 2 and term not in FILLER
+        }
+        by_stem: dict[str, str] = {}
+        for term in sorted(scores, key=lambda term: -scores[term]):
+            by_stem.setdefault(term[:4], term)
+        words = list(by_stem.values())[:_NAME_TERMS]
+        if not words or len(self._members[typical]) * 2 >= size or any(map(is_piece, self._wordings[typical])):
+            return self._quoted(self._members[typical][0])
+        return ", ".join(words)
+
+    def _quoted(self, index: int) -> str:
+        text = " ".join(self._space.boilerplate.strip(self._texts[index]).split())
+        return text if len(text) <= _NAME_LENGTH else f"{text[: _NAME_LENGTH - 1]}…"
+
+
+def _spread(items: list[Item], most: int) -> list[Item]:
+    if len(items) <= most:
+        return items
+    return [items[place * len(items) // most] for place in range(most)]
+
+
+def _cluster(vectors: Matrix) -> NDArray[np.intp]:
+    """Average linkage, after each vector has been drawn towards its neighbours. Labels count from 0."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    if len(vectors) < 2:
+        return np.zeros(len(vectors), np.intp)
+    smooth = _towards_neighbours(vectors)
+    distances = squareform(smooth @ smooth.T, checks=False)
+    np.clip(np.subtract(1, distances, out=distances), 0, 2, out=distances)
+    labels: NDArray[np.intp] = fcluster(linkage(distances, "average"), _CUT, "distance") - 1
+    for _ in range(_REFINEMENTS):
+        closeness = smooth @ _middles(vectors, labels).T
+        closeness[:, np.bincount(labels) < _LEAST_GROUP] = -1
+        joins = closeness.max(axis=1) >= 1 - _CUT
+        labels = np.unique(np.where(joins, closeness.argmax(axis=1), labels), return_inverse=True)[1]
+    return labels
+
+
+def _towards_neighbours(vectors: Matrix) -> Matrix:
+    from scipy.sparse import csr_array
+
+    smooth, count = np.empty_like(vectors), min(_NEIGHBOURS, len(vectors))
+    for start in range(0, len(vectors), _CHUNK):
+        closeness = vectors[start : start + _CHUNK] @ vectors.T
+        nearest = np.argpartition(closeness, -count)[:, -count:]
+        weights = np.take_along_axis(closeness, nearest, axis=1)
+        weights[weights < _LEAST_CLOSENESS] = 0
+        starts = np.arange(len(nearest) + 1) * count
+        pull = csr_array((weights.ravel(), nearest.ravel(), starts), closeness.shape)
+        smooth[start : start + _CHUNK] = pull @ vectors
+    return unit_rows(smooth)
+
+
+def _middles(vectors: Matrix, labels: NDArray[np.intp]) -> Matrix:
+    sums = np.zeros((labels.max(initial=-1) + 1, vectors.shape[1]), np.float32)
+    for vector, label in zip(vectors, labels, strict=True):
+        sums[label] += vector
+    return unit_rows(sums)
+
+
+def _varied(vectors: Matrix, counts: Matrix) -> list[int]:
+    """Each is the farthest from those before it, but none is from the group's fringe."""
+    typical = vectors @ (counts @ vectors)
+    chosen = [int(typical.argmax())]
+    nearest = np.where(typical >= np.quantile(typical, 0.3), -1.0, 2.0 if len(vectors) > 10 else -1.0)
+    while len(chosen) < min(EXAMPLES, len(vectors)):
+        nearest = np.maximum(nearest, vectors @ vectors[chosen[-1]])
+        nearest[chosen[-1]] = np.inf
+        chosen.append(int(nearest.argmin()))
+    return chosen

@@ -1,0 +1,36 @@
+"""How a group's part of some weighted units moved over time."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+Direction = Literal["rising", "falling", "steady", "unknown"]
+
+STEPS = 12
+
+_LEAST_UNITS = 10
+_DEVIATIONS = 3.0  # many groups are looked at together
+_LEAST_RATIO = 1.5
+
+
+def trend(
+    times: Sequence[float], weights: Sequence[float], start: float, end: float
+) -> tuple[list[float], Direction]:
+    """The weight in each of equal steps, and whether the second half has clearly more or less than the first."""
+    if end <= start:
+        return [], "unknown"
+    steps = np.histogram(times, STEPS, (start, end), weights=weights)[0]
+    first, second = steps[: STEPS // 2].sum(), steps[STEPS // 2 :].sum()
+    direction: Direction = "steady"
+    if np.count_nonzero(weights) < _LEAST_UNITS:
+        direction = "unknown"
+    elif abs(second - first) > _DEVIATIONS * np.linalg.norm(weights):
+        if max(first, second) >= _LEAST_RATIO * min(first, second):
+            direction = "rising" if second > first else "falling"
+    return steps.round(1).tolist(), direction
+
+
+def sparkline(steps: Sequence[float]) -> str:
+    highest = max(steps, default=0) or 1
+    return "".join("▁▂▃▄▅▆▇█"[round(7 * step / highest)] for step in steps)

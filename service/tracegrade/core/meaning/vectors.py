@@ -1,0 +1,173 @@
+"""Texts as vectors: hashed character n-grams, beside a model's word vectors if there is a table of them.
+
+Vectors are never stored, and mean something only within the `Space` that made them.
+"""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracegrade.core.meaning.terms import FILLER, Boilerplate, clip, is_piece, script, terms
+
+Matrix = NDArray[np.float32]  # a row for each text, of length 1, or 0 if the text has no terms
+
+NGRAMS = "hashed n-grams"
+
+_WIDTH = 768
+_NGRAM_WEIGHT = 0.7  # beside a word's vector from the table
+_FILLER_WEIGHT = 0.35
+_COMMON = 0.7  # a term in this share of the texts counts half
+_EVERYWHERE = 0.9  # a term in this share of the texts is part of a template
+_LEAST_TEXTS = 20  # to learn anything from
+_CHUNK_TEXTS, _CHUNK_TERMS = 1000, 1500  # these bound the memory
+
+
+class WordTable(NamedTuple):
+    """The input vectors of a model with a WordPiece vocabulary."""
+
+    name: str
+    rows: Mapping[str, int]
+    vectors: NDArray[np.floating[Any]]
+
+    def pieces(self, word: str) -> list[int]:
+        """The longest known piece first, as WordPiece does. Empty if the word cannot be spelled."""
+        found: list[int] = []
+        while word:
+            prefix = "##" if found else ""
+            end = next((end for end in range(len(word), 0, -1) if prefix + word[:end] in self.rows), 0)
+            if not end:
+                return []
+            found.append(self.rows[prefix + word[:end]])
+            word = word[end:]
+        return found
+
+
+def vectors_name(table: WordTable | None) -> str:
+    return f"{table.name} and {NGRAMS}" if table else NGRAMS
+
+
+def unit_rows(matrix: Matrix) -> Matrix:
+    """In place."""
+    matrix /= np.maximum(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)), 1e-6)[:, None]
+    return matrix
+
+
+class Space:
+    """Learns from usual traffic what all its texts share, so that vectors show how a text differs."""
+
+    def __init__(self, usual: Sequence[str], table: WordTable | None, *, centred: bool = True) -> None:
+        """Without `centred`, it learns only their boilerplate."""
+        self._table = table
+        self._buckets = max(_WIDTH // 2, _WIDTH - table.vectors.shape[1]) if table else _WIDTH
+        self._width = self._buckets + (table.vectors.shape[1] if table else 0)
+        self._term_vectors: dict[str, Matrix] = {}
+        distinct = list(dict.fromkeys(map(clip, usual)))
+        self.boilerplate = Boilerplate(distinct)
+        # Texts that differ only in numbers count once, or a flood of them would become the mean.
+        wordings = list(dict.fromkeys(tuple(terms(self.boilerplate.strip(text))) for text in distinct))
+        if len(wordings) < _LEAST_TEXTS or not centred:
+            wordings = []
+        counts = Counter(chain.from_iterable(map(set, wordings)))
+        self._shares = {term: count / len(wordings) for term, count in counts.items()}
+        self._template = {
+            term: sorted(words.count(term) for words in wordings)[int(len(wordings) * (1 - _EVERYWHERE))]
+            for term, share in self._shares.items()
+            if share > _EVERYWHERE
+        }
+        self._means = self._mean_of_each_script([self._without_template(words) for words in wordings])
+
+    def terms(self, text: str) -> Sequence[str]:
+        """Without those of a preamble or template."""
+        return self._without_template(terms(self.boilerplate.strip(clip(text))))
+
+    def share(self, term: str) -> float:
+        """Of the usual texts that hold the term."""
+        return self._shares.get(term, 0.0)
+
+    def embed(self, texts: Sequence[str]) -> Matrix:
+        vectors = np.empty((len(texts), self._width), np.float32)
+        for start in range(0, len(texts), _CHUNK_TEXTS):
+            part = slice(start, start + _CHUNK_TEXTS)
+            vectors[part] = self.embed_terms([self.terms(text) for text in texts[part]])
+        return vectors
+
+    def embed_terms(self, wordings: Sequence[Sequence[str]]) -> Matrix:
+        vectors = self._sums(wordings)
+        for vector, words in zip(vectors, wordings, strict=True):
+            if words and (mean := self._means.get(script(words))) is not None:
+                vector -= mean
+        return unit_rows(vectors)
+
+    def _without_template(self, words: Sequence[str]) -> Sequence[str]:
+        if not self._template:
+            return words
+        left, own = dict(self._template), []
+        for word in words:
+            if left.get(word):
+                left[word] -= 1
+            else:
+                own.append(word)
+        return own or words
+
+    def _mean_of_each_script(self, wordings: Sequence[Sequence[str]]) -> dict[str, Matrix]:
+        by_script = defaultdict(list)
+        for words in filter(None, wordings):
+            by_script[script(words)].append(words)
+        return {
+            name: self._sums(own[:: 1 + len(own) // _CHUNK_TEXTS]).mean(axis=0)
+            for name, own in by_script.items()
+            if len(own) >= _LEAST_TEXTS
+        }
+
+    def _sums(self, wordings: Sequence[Sequence[str]]) -> Matrix:
+        from scipy.sparse import csr_array
+
+        columns: dict[str, int] = {}
+        held = [[columns.setdefault(word, len(columns)) for word in dict.fromkeys(own)] for own in wordings]
+        indices = np.fromiter(chain.from_iterable(held), np.int32)
+        starts = np.cumsum([0, *map(len, held)])
+        holds = csr_array((np.ones(len(indices), np.float32), indices, starts), (len(held), len(columns)))
+        sums, known = np.zeros((len(held), self._width), np.float32), list(columns)
+        for start in range(0, len(known), _CHUNK_TERMS):
+            part = slice(start, start + _CHUNK_TERMS)
+            sums += holds[:, part] @ np.array([self._term_vector(term) for term in known[part]])
+        return unit_rows(sums)
+
+    def _term_vector(self, term: str) -> Matrix:
+        vector = self._term_vectors.get(term)
+        if vector is None:
+            vector = self._make_term_vector(term)
+            if len(self._term_vectors) < _CHUNK_TERMS:  # those met first are mostly the frequent ones
+                self._term_vectors[term] = vector
+        return vector
+
+    def _make_term_vector(self, term: str) -> Matrix:
+        vector = np.zeros(self._width, np.float32)
+        grams = _ngrams(term)
+        for gram in grams:
+            code = zlib.crc32(gram.encode())
+            vector[code % self._buckets] += 1 if code >> 31 else -1
+        vector /= len(grams) ** 0.5
+        # The table spells other alphabets letter by letter, which says nothing.
+        if self._table and term.isascii() and (pieces := self._table.pieces(term)):
+            meaning = self._table.vectors[pieces].sum(axis=0, dtype=np.float32)
+            vector *= _NGRAM_WEIGHT
+            vector[self._buckets :] = meaning / max(float(np.linalg.norm(meaning)), 1e-6)
+        vector *= _COMMON / (_COMMON + self.share(term))
+        if term in FILLER:
+            vector *= _FILLER_WEIGHT
+        elif not is_piece(term):
+            vector *= min(1, len(term) / 4) ** 0.5  # in most languages the shortest words are grammar
+        return vector
+
+
+def _ngrams(term: str) -> list[str]:
+    if is_piece(term):
+        return [term, term[:-1] or term, term[1:] or term]
+    padded = f" {term} "
+    return [padded[at : at + size] for size in (3, 4, 5) for at in range(len(padded) - size + 1)]

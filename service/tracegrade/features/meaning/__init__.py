@@ -1,0 +1,1 @@
+"""Failures in groups, topics, and look-alike cases."""

@@ -1,0 +1,180 @@
+"""Notices of new topics: live, and in a backtest."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from tracegrade.adapters.store import topics as store
+from tracegrade.adapters.store.audit import record_change
+from tracegrade.adapters.store.database import Executor, timestamp
+from tracegrade.adapters.store.incidents import Incident, find_incidents, require_incident, save_incidents
+from tracegrade.core.actor import Actor
+from tracegrade.core.errors import BadInput
+from tracegrade.core.meaning.groups import EXAMPLES, Grouping
+from tracegrade.core.meaning.notices import OPEN_SECONDS, REMEMBERED_SECONDS, Notice, add_surges
+from tracegrade.core.meaning.novelty import REFERENCES, WARM_UP, find_surges
+from tracegrade.core.meaning.requests import Request
+from tracegrade.core.meaning.vectors import WordTable
+from tracegrade.core.settings import Settings
+from tracegrade.features.meaning.tables import COMMAND_PATIENCE, turn, word_table
+from tracegrade.features.monitoring.kinds import NEW_TOPIC, TOPICS
+from tracegrade.features.runtime import Runtime
+
+logger = logging.getLogger(__name__)
+
+_LEAST_NEW, _MOST_NEW = 10, 12_000  # requests in one look
+_LOOK_BACK = 5000  # requests, which should hold the longest window of visits
+_REST = 20  # times as long as a look took
+_TRACE_IDS = 20
+_KNOWN = "it is a known topic by now"
+
+
+class Example(Struct):
+    trace_id: str
+    request: str
+
+
+class NewTopic(Struct):
+    incident: Incident  # its rates are the share of visits, before and when it fired
+    name: str | None  # null once every example has been erased or has expired
+    examples: list[Example]
+
+
+async def watch_topics(runtime: Runtime) -> None:
+    """The service's chore. It rests between looks, and skips ahead when it is far behind."""
+    for monitor in _monitors(runtime):
+        at = await store.progress(runtime.db, monitor, WARM_UP)
+        if not at.resting and _worth_a_look(at):
+            await _look(runtime, monitor, at.examined, live=True)
+        await _end_old_notices(runtime.db, monitor)
+
+
+async def catch_up_on_topics(runtime: Runtime) -> None:
+    """Looks at every request that is waiting."""
+    for monitor in _monitors(runtime):
+        while _worth_a_look(at := await store.progress(runtime.db, monitor, WARM_UP)):
+            await _look(runtime, monitor, at.examined, live=False)
+        await _end_old_notices(runtime.db, monitor)
+
+
+def _monitors(runtime: Runtime) -> list[str]:
+    return [name for name, settings in runtime.config.monitors.items() if settings.topics]
+
+
+def _worth_a_look(at: store.Progress) -> bool:
+    return at.waiting >= (_LEAST_NEW if at.examined else WARM_UP)
+
+
+async def _look(runtime: Runtime, monitor: str, examined: int, *, live: bool) -> None:
+    db = runtime.db
+    async with turn():
+        stretch = await store.load_stretch(
+            db, monitor, examined, new=_MOST_NEW, old=_LOOK_BACK, sampled=REFERENCES, newest=live
+        )
+        first = stretch.requests[0].time if stretch.requests else time.time()
+        notices = await _stored_notices(db, monitor, first - REMEMBERED_SECONDS)
+
+        def search() -> float:
+            table = word_table(runtime.settings, 0.0 if live else COMMAND_PATIENCE)
+            began = time.thread_time()
+            add_surges(notices, find_surges(stretch.earlier, stretch.requests, stretch.examined, table))
+            return time.thread_time() - began
+
+        spent = await asyncio.to_thread(search)
+    async with db.transaction() as tx:
+        if not await store.advance(tx, monitor, examined, stretch.last_id, _REST * spent if live else 0.0):
+            return
+        for notice in notices:
+            if not notice.id:
+                incident = _incident(monitor, notice)
+                await save_incidents(tx, [incident])
+                notice.id = incident.id
+                logger.info("alert fired", extra={"incident": notice.id, "monitor": monitor, "kind": NEW_TOPIC})
+            await store.mark_examples(tx, notice.id, notice.members)
+
+
+async def _stored_notices(db: Executor, monitor: str, since: float) -> list[Notice]:
+    incidents = await find_incidents(db, monitor, TOPICS, since=timestamp(max(0, since)))
+    incidents.sort(key=lambda one: one.fired_at)
+    members = await store.examples_of(db, [one.id for one in incidents])
+    return [
+        Notice(one.started_at.timestamp(), one.fired_at.timestamp(), 0.0, 0.0, members[one.id], one.id)
+        for one in incidents
+    ]
+
+
+def _incident(monitor: str, notice: Notice) -> Incident:
+    """It holds no content, since it reaches alerts and outlives the requests."""
+    trace_ids = list(dict.fromkeys(member.trace_id for member in notice.members))[:_TRACE_IDS]
+    return Incident(
+        id=hashlib.sha256(f"{monitor}/{notice.fired}/{trace_ids}".encode()).hexdigest()[:16],
+        monitor=monitor,
+        grader=TOPICS,
+        grader_version="",
+        kind=NEW_TOPIC,
+        started_at=timestamp(notice.started),
+        fired_at=timestamp(notice.fired),
+        rate_before=notice.usual_share,
+        rate_after=notice.share,
+        trace_ids=trace_ids,
+    )
+
+
+def _end_if_old(incident: Incident, now: float) -> bool:
+    if (end := incident.fired_at.timestamp() + OPEN_SECONDS) <= now:
+        incident.resolved_at, incident.resolution = timestamp(end), _KNOWN
+    return end <= now
+
+
+async def _end_old_notices(db: Executor, monitor: str) -> None:
+    firing = await find_incidents(db, monitor, TOPICS, open_only=True)
+    await save_incidents(db, [incident for incident in firing if _end_if_old(incident, time.time())])
+
+
+async def acknowledge_topic(runtime: Runtime, incident_id: str, actor: Actor) -> Incident:
+    """Ends the notice. The topic stays known, so it is not noticed again."""
+    async with runtime.db.transaction() as tx:
+        incident = await require_incident(tx, incident_id)
+        if incident.kind != NEW_TOPIC:
+            raise BadInput(f"this is a `{incident.kind}` incident, and only a new topic can be acknowledged")
+        if not incident.resolved_at:
+            incident.resolved_at = max(timestamp(time.time()), incident.fired_at)
+            incident.resolution = "acknowledged"
+            await save_incidents(tx, [incident])
+            await record_change(tx, actor, "topic.acknowledge", incident.monitor, incidents=[incident.id])
+    return incident
+
+
+async def describe_notices(db: Executor, incidents: list[Incident]) -> list[NewTopic]:
+    """Names and examples are made afresh from the requests that are still kept."""
+    members = await store.examples_of(db, [incident.id for incident in incidents])
+    return await asyncio.to_thread(lambda: [_described(one, members[one.id]) for one in incidents])
+
+
+def _described(incident: Incident, members: list[Request]) -> NewTopic:
+    if not members:
+        return NewTopic(incident, None, [])
+    whole = Grouping([member.text for member in members], None, together=True).groups[0]
+    examples = [Example(members[index].trace_id, members[index].text) for index in whole.examples[:EXAMPLES]]
+    return NewTopic(incident, whole.name, examples)
+
+
+def replayed_notices(requests: Iterable[Request], settings: Settings) -> tuple[list[NewTopic], WordTable | None]:
+    """What `watch_topics` would have found, and the table that was used."""
+    by_monitor = defaultdict(list)
+    for request in sorted(requests, key=lambda request: request.time):
+        by_monitor[request.monitor].append(request)
+    enough = {monitor: own for monitor, own in by_monitor.items() if len(own) >= WARM_UP}
+    table, found = word_table(settings, COMMAND_PATIENCE) if enough else None, []
+    for monitor, own in enough.items():
+        notices: list[Notice] = []
+        add_surges(notices, find_surges([], own, 0, table))
+        for notice in notices:
+            _end_if_old(incident := _incident(monitor, notice), own[-1].time)
+            found.append(_described(incident, notice.members))
+    return found, table
