@@ -25,6 +25,7 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "OTEL_", "TRACEGRADE_")) and "_TEST_" not in name:
             del os.environ[name]
+    os.environ["TRACEGRADE_VECTORS"] = "ngrams"  # nor a model hub
     os.environ["TRACEGRADE_GRPC"] = "false"  # nor take port 4317; a test passes --grpc and a --grpc-port
 
 

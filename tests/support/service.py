@@ -22,6 +22,7 @@ class Service(Server):
         self.config, self.args = config, args
         places = {"TRACEGRADE_DATABASE_URL": database_url, "TRACEGRADE_KAFKA_BOOTSTRAP_SERVERS": kafka}
         self.env = os.environ | {name: value for name, value in places.items() if value} | (env or {})
+        self.env.setdefault("TRACEGRADE_VECTORS", "ngrams")
         self.env.setdefault("TRACEGRADE_GRPC", "false")  # benchmarks run without conftest.py
 
     def prepare(self):

@@ -90,6 +90,7 @@ def valid_case(names):
             "graders": ["no-apology"],
             "outputs": outputs,
         },
+        "POST /api/datasets/{name}/examples": {"unit_ids": [trace]},
         "POST /api/compare": {"before": "v1", "after": "v2", "judge": "stricter"},
         "POST /api/gate": {"run": "v2", "baseline": "v1"},
         "POST /api/releases": {"version": "v2", "override": "urgent", "by": "owner"},

@@ -20,6 +20,7 @@ class Settings(BaseModel):
     secret_key: SecretStr | None = None  # keys the hashes of ids; by default made once and kept in PostgreSQL
     trusted_proxies: list[IPvAnyNetwork] = []  # whose `user_header` is believed
     user_header: str = "X-Forwarded-User"
+    vectors: str = "hub"  # or `ngrams`, or a folder that holds a model
     log_level: str = "INFO"
 
     @field_validator("trusted_proxies", mode="before")

@@ -17,6 +17,7 @@ from tracegrade.features.installation.membership import Membership
 from tracegrade.features.intake.retention import tend_ledger
 from tracegrade.features.intake.sessions import close_sessions
 from tracegrade.features.judging.batches import collect_batches
+from tracegrade.features.meaning.notices import watch_topics
 from tracegrade.features.monitoring.feedback import attach_feedback
 from tracegrade.features.monitoring.retention import expire_monitoring
 from tracegrade.features.monitoring.watch import end_orphaned_incidents, watch
@@ -32,6 +33,7 @@ Chore = Callable[[Runtime], Awaitable[object]]
 _CHORES: dict[Chore, float] = {
     watch: 3,
     end_orphaned_incidents: 10,
+    watch_topics: 5,
     harvest: 2,
     close_sessions: 3,
     attach_feedback: 3,

@@ -7,6 +7,7 @@ from tracegrade.adapters.store.deltas import append_deltas
 from tracegrade.adapters.store.jobs import insert_jobs
 from tracegrade.adapters.store.outbox import append_events
 from tracegrade.adapters.store.samples import insert_samples
+from tracegrade.adapters.store.topics import insert_requests
 from tracegrade.adapters.store.verdicts import insert_verdicts
 from tracegrade.core.config.events import SinkName
 from tracegrade.core.pipeline.outcome import Effects
@@ -18,6 +19,7 @@ async def write_effects(tx: Executor, effects: Effects, sinks: Sequence[SinkName
         await insert_samples(tx, effects.samples)
         await insert_verdicts(tx, effects.verdicts)
         await insert_jobs(tx, effects.jobs)
+    await insert_requests(tx, effects.requests)
     await append_deltas(tx, effects.deltas)
     await append_events(tx, sinks, effects.events)
 

@@ -17,6 +17,7 @@ from tracegrade.core.actor import Actor
 Subject = Literal["user", "session", "trace"]
 
 _SESSIONS_OF_USER = """SELECT session_key FROM samples WHERE user_key = $1
+    UNION SELECT session_key FROM topic_requests WHERE user_key = $1
     UNION SELECT session_key FROM parked WHERE user_key = $1"""
 
 
@@ -61,6 +62,9 @@ async def erase(
         feedback = await tx.fetch(
             "DELETE FROM feedback WHERE trace_id = ANY($1::text[]) RETURNING 1", trace_ids
         )
+        requests = await tx.fetch(
+            "DELETE FROM topic_requests WHERE trace_id = ANY($1::text[]) RETURNING 1", trace_ids
+        )
         # An open turn stays, so that the rest of its session is graded `unknown` and not as if it were whole.
         turns = await tx.fetch(
             """DELETE FROM session_turns
@@ -79,6 +83,7 @@ async def erase(
             "labels": labels,
             "dataset_cases": cases,
             "feedback": len(feedback),
+            "topic_requests": len(requests),
             "session_turns": len(turns),
             "waiting_spans": waiting_spans + sum(spans for (spans,) in parts),
         }
@@ -103,6 +108,8 @@ async def _trace_ids(db: Executor, user_key: str | None, session_key: str | None
     rows = await db.fetch(
         f"""SELECT trace_id FROM samples WHERE user_key = $1 OR session_key = $2
            UNION SELECT trace_id FROM samples WHERE user_key IS NULL AND session_key IN ({_SESSIONS_OF_USER})
+           UNION SELECT trace_id FROM topic_requests WHERE user_key = $1 OR session_key = $2
+           UNION SELECT trace_id FROM topic_requests WHERE user_key IS NULL AND session_key IN ({_SESSIONS_OF_USER})
            UNION SELECT trace_id FROM parked WHERE user_key = $1 OR session_key = $2
            UNION SELECT trace_id FROM parked GROUP BY trace_id
                  HAVING count(user_key) = 0 AND bool_or(session_key IN ({_SESSIONS_OF_USER}))

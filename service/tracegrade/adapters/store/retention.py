@@ -23,6 +23,7 @@ async def expire_rows(db: Database, retention: RetentionConfig) -> dict[str, int
         ("session_turns", f"{_OLD_TURN} AND {_EPISODE_NOT_KEPT}", retention.ledger),
         # Open turns are left only by a monitor that is gone.
         ("session_turns", f"{_OLD_TURN} AND unit_id IS NULL", longest + MAX_EPISODE_SECONDS),
+        ("topic_requests", _OLD_TURN, retention.samples),
         ("feedback", f"received_at < {_CUTOFF} AND NOT counted", min(retention.ledger, retention.samples)),
         ("feedback", f"received_at < {_CUTOFF}", longest),
     ]

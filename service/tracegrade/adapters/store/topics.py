@@ -51,7 +51,9 @@ def _request(row: asyncpg.Record) -> Request:
     return Request(**values | {"passed": msgspec.json.decode(row["passed"])})
 
 
-async def sample_requests(db: Executor, monitor: str, since: float, until: float, limit: int) -> list[Request]:
+async def sample_requests(
+    db: Executor, monitor: str, since: float, until: float, limit: int
+) -> list[Request]:
     """A random sample, oldest first, with weights that make up for the rest."""
     rows = await db.fetch(
         "SELECT * FROM topic_requests WHERE monitor = $1 AND time >= $2 AND time < $3 ORDER BY draw LIMIT $4",

@@ -37,6 +37,25 @@ def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     print_json(datasets) if as_json else _print_datasets(datasets)
 
 
+@app.command()
+def alike(name: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Suggest enabled cases that look alike. Nothing is merged: keep one of a set, and reject the others."""
+    from tracegrade.features.meaning.alike import alike_cases
+    from tracegrade.features.meaning.tables import COMMAND_PATIENCE
+
+    report = with_runtime(config, lambda runtime: alike_cases(runtime, name, COMMAND_PATIENCE))
+    if as_json:
+        print_json(report)
+        return
+    rows = (
+        (number, case.id, f"{case.closeness:.2f}", " ".join(case.request.split())[-100:])
+        for number, cases in enumerate(report.sets, 1)
+        for case in cases
+    )
+    print_table(["set", "case", "closeness", "request"], rows)
+    print(f"\nCases compared: {report.compared}. Vectors: {report.vectors}.")
+
+
 @app.command("import")
 def import_(
     name: str,

@@ -25,6 +25,7 @@ class MonitorConfig(AlertingKeys):
     segment_by: list[FieldPath] = Field([], max_length=MAX_DIMENSIONS)
     keep_per_minute: int = Field(60, ge=0)  # unjudged failures to keep, for each consumer; passes get a sixth
     feedback: bool = False  # end users' feedback on its traces is a series too
+    topics: bool = False  # learn what its users ask about, and notice new subjects
     harvest: HarvestConfig | None = None
 
     @field_validator("segment_by", mode="before")

@@ -87,7 +87,9 @@ class Grouping:
         found: list[int] = []
         for start in range(0, len(wordings), _CHUNK):
             closeness = self._space.embed_terms(wordings[start : start + _CHUNK]) @ self._middles.T
-            found += np.where(closeness.max(axis=1) >= _LEAST_CLOSENESS, closeness.argmax(axis=1), -1).tolist()
+            found += np.where(
+                closeness.max(axis=1) >= _LEAST_CLOSENESS, closeness.argmax(axis=1), -1
+            ).tolist()
         return found
 
     def _group(self, rows: list[int]) -> Group:
@@ -112,7 +114,11 @@ class Grouping:
         for term in sorted(scores, key=lambda term: -scores[term]):
             by_stem.setdefault(term[:4], term)
         words = list(by_stem.values())[:_NAME_TERMS]
-        if not words or len(self._members[typical]) * 2 >= size or any(map(is_piece, self._wordings[typical])):
+        if (
+            not words
+            or len(self._members[typical]) * 2 >= size
+            or any(map(is_piece, self._wordings[typical]))
+        ):
             return self._quoted(self._members[typical][0])
         return ", ".join(words)
 

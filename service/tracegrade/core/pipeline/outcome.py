@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.meaning.requests import Request
 from tracegrade.core.pipeline.assembly import Assembly
 from tracegrade.core.pipeline.dimensions import Dimensions
 from tracegrade.core.pipeline.effects import Deltas, Job, KeptVerdict, Sample, SeriesAttribution, Subject
@@ -48,6 +49,7 @@ class TraceOutcome(Struct, gc=False):
     verdicts: list[KeptVerdict] = []
     jobs: dict[tuple[str, str], Job] = {}
     turns: list[SessionTurn] = []
+    requests: list[Request] = []
 
     @property
     def provisional(self) -> bool:
@@ -74,6 +76,7 @@ class Effects(Struct):
     samples: list[Sample] = []
     verdicts: list[KeptVerdict] = []
     jobs: list[Job] = []
+    requests: list[Request] = []  # for topics
     undated: int = 0  # in a replay, the traces that state no time
     events: list[VerdictEvent] = []
 
@@ -82,6 +85,8 @@ class Effects(Struct):
         effects = cls()
         for outcome in outcomes:
             effects.count(outcome.counts)
+            if outcome.requests:
+                effects.requests += outcome.requests
             if outcome.parsed and outcome.parsed.samples:
                 effects.samples += outcome.parsed.samples.values()
                 effects.verdicts += outcome.verdicts

@@ -16,6 +16,7 @@ from tracegrade.features.intake.recorder import Recorder
 from tracegrade.features.intake.replay import OnRejection, assemble_files
 from tracegrade.features.intake.sessions import close_episodes
 from tracegrade.features.judging.worker import finish_jobs
+from tracegrade.features.meaning.notices import catch_up_on_topics
 from tracegrade.features.monitoring.feedback import attach_feedback
 from tracegrade.features.monitoring.watch import watch
 from tracegrade.features.runtime import Runtime
@@ -70,6 +71,7 @@ async def ingest(
     ingested.over_budget = await refused_jobs(runtime.db) - refused_before
     await attach_feedback(runtime)
     await watch(runtime)
+    await catch_up_on_topics(runtime)
     await harvest(runtime)
     await deliver_waiting(runtime)
     return ingested

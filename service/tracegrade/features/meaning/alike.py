@@ -39,7 +39,10 @@ async def alike_cases(runtime: Runtime, dataset: str, patience: float = 0.0) -> 
             asking = [case for case in cases if case.get("input") or case.get("messages")]
             texts = [clip(request_text(case_trace(case))) for case in asking]
             sets = [
-                [AlikeCase(asking[at]["id"], texts[at], asking[at].get("expected"), close) for at, close in one]
+                [
+                    AlikeCase(asking[at]["id"], texts[at], asking[at].get("expected"), close)
+                    for at, close in one
+                ]
                 for one in look_alikes(texts, table)
             ]
             return AlikeCases(sets, len(cases), vectors_name(table))

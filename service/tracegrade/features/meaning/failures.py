@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct, structs
 
 from tracegrade.adapters.store.database import storable
-from tracegrade.adapters.store.incidents import Incident, example_verdicts
+from tracegrade.adapters.store.incidents import Incident, incident_verdicts
 from tracegrade.adapters.store.weighted_units import UnitSelection, WeightedUnit, weighted_units
 from tracegrade.core.errors import BadInput
 from tracegrade.core.meaning.groups import Group, Grouping
@@ -63,7 +63,11 @@ async def failure_groups(
     if since and until and since >= until:
         raise BadInput("`since` must be before `until`")
     wanted = UnitSelection(
-        monitor=storable(monitor), grader=grader and storable(grader), outcomes=["fail"], since=since, until=until
+        monitor=storable(monitor),
+        grader=grader and storable(grader),
+        outcomes=["fail"],
+        since=since,
+        until=until,
     )
     return await _grouped(runtime, wanted, *await weighted_units(runtime.db, wanted, limit), patience)
 
@@ -99,7 +103,7 @@ async def _incident_units(
     if not units:  # its own examples are all that it has
         units = [
             WeightedUnit(one.unit_id, one.time, one.segment, one.grader, one.verdict, one.explanation, 1.0)
-            for one in await example_verdicts(runtime.db, incident, wanted.outcomes)
+            for one in await incident_verdicts(runtime.db, incident, [], wanted.outcomes, _LISTED)
         ]
     return wanted, units, max(kept, len(units))
 

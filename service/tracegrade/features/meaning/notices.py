@@ -12,17 +12,23 @@ from msgspec import Struct
 from tracegrade.adapters.store import topics as store
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.database import Executor, timestamp
-from tracegrade.adapters.store.incidents import Incident, find_incidents, require_incident, save_incidents
+from tracegrade.adapters.store.incidents import Incident, find_incidents, save_incidents
 from tracegrade.core.actor import Actor
-from tracegrade.core.errors import BadInput
 from tracegrade.core.meaning.groups import EXAMPLES, Grouping
-from tracegrade.core.meaning.notices import OPEN_SECONDS, REMEMBERED_SECONDS, Notice, add_surges
+from tracegrade.core.meaning.notices import (
+    NEW_TOPIC,
+    OPEN_SECONDS,
+    REMEMBERED_SECONDS,
+    TOPICS,
+    Notice,
+    add_surges,
+)
 from tracegrade.core.meaning.novelty import REFERENCES, WARM_UP, find_surges
 from tracegrade.core.meaning.requests import Request
 from tracegrade.core.meaning.vectors import WordTable
 from tracegrade.core.settings import Settings
 from tracegrade.features.meaning.tables import COMMAND_PATIENCE, turn, word_table
-from tracegrade.features.monitoring.kinds import NEW_TOPIC, TOPICS
+from tracegrade.features.reports.overview import require_names
 from tracegrade.features.runtime import Runtime
 
 logger = logging.getLogger(__name__)
@@ -43,6 +49,10 @@ class NewTopic(Struct):
     incident: Incident  # its rates are the share of visits, before and when it fired
     name: str | None  # null once every example has been erased or has expired
     examples: list[Example]
+
+
+class Acknowledged(Struct):
+    resolved: list[Incident]
 
 
 async def watch_topics(runtime: Runtime) -> None:
@@ -94,7 +104,9 @@ async def _look(runtime: Runtime, monitor: str, examined: int, *, live: bool) ->
                 incident = _incident(monitor, notice)
                 await save_incidents(tx, [incident])
                 notice.id = incident.id
-                logger.info("alert fired", extra={"incident": notice.id, "monitor": monitor, "kind": NEW_TOPIC})
+                logger.info(
+                    "alert fired", extra={"incident": notice.id, "monitor": monitor, "kind": NEW_TOPIC}
+                )
             await store.mark_examples(tx, notice.id, notice.members)
 
 
@@ -136,18 +148,21 @@ async def _end_old_notices(db: Executor, monitor: str) -> None:
     await save_incidents(db, [incident for incident in firing if _end_if_old(incident, time.time())])
 
 
-async def acknowledge_topic(runtime: Runtime, incident_id: str, actor: Actor) -> Incident:
-    """Ends the notice. The topic stays known, so it is not noticed again."""
+async def acknowledge_topics(
+    runtime: Runtime, monitor: str, actor: Actor, incident_id: str | None = None
+) -> Acknowledged:
+    """Ends one of the monitor's notices, or all. A topic stays known, so it is not noticed again."""
+    await require_names(runtime, monitor, None)
     async with runtime.db.transaction() as tx:
-        incident = await require_incident(tx, incident_id)
-        if incident.kind != NEW_TOPIC:
-            raise BadInput(f"this is a `{incident.kind}` incident, and only a new topic can be acknowledged")
-        if not incident.resolved_at:
+        firing = await find_incidents(tx, monitor, TOPICS, open_only=True)
+        ended = [incident for incident in firing if incident_id in (None, incident.id)]
+        for incident in ended:
             incident.resolved_at = max(timestamp(time.time()), incident.fired_at)
             incident.resolution = "acknowledged"
-            await save_incidents(tx, [incident])
-            await record_change(tx, actor, "topic.acknowledge", incident.monitor, incidents=[incident.id])
-    return incident
+        if ended:
+            await save_incidents(tx, ended)
+            await record_change(tx, actor, "topic.acknowledge", monitor, incidents=[one.id for one in ended])
+    return Acknowledged(ended)
 
 
 async def describe_notices(db: Executor, incidents: list[Incident]) -> list[NewTopic]:
@@ -164,7 +179,9 @@ def _described(incident: Incident, members: list[Request]) -> NewTopic:
     return NewTopic(incident, whole.name, examples)
 
 
-def replayed_notices(requests: Iterable[Request], settings: Settings) -> tuple[list[NewTopic], WordTable | None]:
+def replayed_notices(
+    requests: Iterable[Request], settings: Settings
+) -> tuple[list[NewTopic], WordTable | None]:
     """What `watch_topics` would have found, and the table that was used."""
     by_monitor = defaultdict(list)
     for request in sorted(requests, key=lambda request: request.time):

@@ -13,13 +13,13 @@ from tracegrade.adapters.store.topics import sample_requests
 from tracegrade.adapters.store.weighted_units import UnitSelection, WeightedUnit, weighted_units
 from tracegrade.core.errors import BadInput
 from tracegrade.core.meaning.groups import Group, Grouping
+from tracegrade.core.meaning.notices import TOPICS
 from tracegrade.core.meaning.requests import Request
 from tracegrade.core.meaning.trend import Direction, trend
 from tracegrade.core.meaning.vectors import vectors_name
 from tracegrade.features.meaning.notices import Example, NewTopic, describe_notices
 from tracegrade.features.meaning.tables import turn, word_table
 from tracegrade.features.meaning.units import with_requests
-from tracegrade.features.monitoring.kinds import TOPICS
 from tracegrade.features.reports.overview import require_names
 from tracegrade.features.runtime import Runtime
 
@@ -82,7 +82,9 @@ async def topics(
 
         def learn() -> tuple[str, list[Topic]]:
             table = word_table(runtime.settings, patience if requests else 0.0)
-            return vectors_name(table), _topics(Grouping([one.text for one in requests], table), requests, judged)
+            return vectors_name(table), _topics(
+                Grouping([one.text for one in requests], table), requests, judged
+            )
 
         vectors, found = await asyncio.to_thread(learn)
     notices = await find_incidents(db, monitor, TOPICS, since=since, limit=_MAX_NOTICES)

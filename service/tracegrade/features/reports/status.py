@@ -5,6 +5,7 @@ from msgspec import Struct
 from tracegrade.adapters.store.balances import load_balances
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import DeadLetters, Gap, dead_letter_summary, recent_gaps
+from tracegrade.core.meaning.notices import TOPICS
 from tracegrade.core.pipeline.balance import Balance
 from tracegrade.core.window import Window
 from tracegrade.features.lanes.states import Lane, evaluate_lanes
@@ -30,6 +31,7 @@ async def status(runtime: Runtime, window: Window | None = None) -> Status:
     longest = max((monitor.window for monitor in runtime.config.monitors.values()), default=86400)
     since = (window or Window.last(longest)).start
     shown = {(one.monitor, one.grader) for one in series}
+    shown |= {(monitor, TOPICS) for monitor in runtime.config.monitors}
     incidents = await find_incidents(runtime.db, since=since, limit=_MAX_ALERTS)
     return Status(
         series=series,

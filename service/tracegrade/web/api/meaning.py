@@ -9,9 +9,9 @@ from tracegrade.core.window import parse_moment
 from tracegrade.features.datasets.library import save_units
 from tracegrade.features.meaning.alike import AlikeCases, alike_cases
 from tracegrade.features.meaning.failures import FailureGroups, failure_groups, incident_groups
-from tracegrade.features.meaning.notices import acknowledge_topic
+from tracegrade.features.meaning.notices import Acknowledged, acknowledge_topics
 from tracegrade.features.meaning.topics import Topics, topics
-from tracegrade.features.reports.listings import Incident, require_incident
+from tracegrade.features.reports.listings import require_incident
 from tracegrade.web.results import ResultRouter
 from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, RuntimeDep
@@ -49,11 +49,13 @@ async def get_incident_groups(runtime: RuntimeDep, incident_id: str) -> FailureG
     return await incident_groups(runtime, await require_incident(runtime.db, incident_id))
 
 
-@router.post("/topics/{notice_id}/acknowledge")
+@router.post("/monitors/{monitor}/topics/acknowledge")
 @needs(Right.CHANGE)
-async def acknowledge(runtime: RuntimeDep, actor: ActorDep, notice_id: str) -> Incident:
-    """End a new topic's notice, given its incident's id."""
-    return await acknowledge_topic(runtime, notice_id, actor)
+async def acknowledge(
+    runtime: RuntimeDep, actor: ActorDep, monitor: str, incident: str | None = None
+) -> Acknowledged:
+    """End the monitor's notices of new topics, or the one with this incident id."""
+    return await acknowledge_topics(runtime, monitor, actor, incident)
 
 
 @router.post("/datasets/{name}/examples")

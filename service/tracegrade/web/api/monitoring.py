@@ -5,8 +5,9 @@ from pydantic import Field
 
 from tracegrade.core.schema import Section
 from tracegrade.core.window import parse_rate_window
-from tracegrade.features.datasets.failures import Failure, incident_failures
 from tracegrade.features.lanes.states import Lane, evaluate_lanes
+from tracegrade.features.meaning.failures import incident_failures
+from tracegrade.features.meaning.units import Failure
 from tracegrade.features.monitoring.history import History, load_history
 from tracegrade.features.monitoring.watch import AcceptedBaseline, accept_baseline
 from tracegrade.features.reports.listings import Incident, find_incidents, require_incident
@@ -85,6 +86,6 @@ async def get_incident(incident_id: str, runtime: RuntimeDep) -> Incident:
 async def get_failures(
     incident_id: str, runtime: RuntimeDep, limit: Limit = 100, offset: Offset = 0
 ) -> list[list[Failure]]:
-    """An incident's latest failing traces, in groups of similar requests."""
+    """About 200 of an incident's failing traces, as a list for each group."""
     groups = await incident_failures(runtime, await require_incident(runtime.db, incident_id))
     return groups[offset : offset + limit]

@@ -10,8 +10,9 @@ from tracegrade.core.window import parse_moment
 from tracegrade.features.datasets.library import dataset_choices, save_units
 from tracegrade.features.meaning.alike import alike_cases
 from tracegrade.features.meaning.failures import PAGE_UNITS, failure_groups
-from tracegrade.features.meaning.notices import acknowledge_topic
+from tracegrade.features.meaning.notices import acknowledge_topics
 from tracegrade.features.meaning.topics import topics as learn_topics
+from tracegrade.features.reports.listings import require_incident
 from tracegrade.web.console.filters import link
 from tracegrade.web.console.pages import Text, go, page
 from tracegrade.web.rights import Right, needs
@@ -59,7 +60,8 @@ async def topics(request: Request, runtime: RuntimeDep, name: str, window: str |
 @router.post("/incidents/{incident_id}/acknowledge")
 @needs(Right.CHANGE)
 async def acknowledge(runtime: RuntimeDep, actor: ActorDep, incident_id: str) -> Response:
-    incident = await acknowledge_topic(runtime, incident_id, actor)
+    incident = await require_incident(runtime.db, incident_id)
+    await acknowledge_topics(runtime, incident.monitor, actor, incident.id)
     return go(link("/incidents", incident.id), "The topic is known from now on.")
 
 

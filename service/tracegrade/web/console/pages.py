@@ -11,6 +11,7 @@ from fastapi import Form, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import escape
 
+from tracegrade.core.meaning.trend import sparkline
 from tracegrade.features.monitoring.kinds import KINDS
 from tracegrade.web.console import filters
 from tracegrade.web.identity import NOBODY
@@ -35,6 +36,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(filters.FILTERS)
+_templates.filters["sparkline"] = sparkline
 _templates.tests["set"] = lambda value: value is not msgspec.UNSET
 _templates.globals.update(
     link=filters.link, traces_link=filters.traces_link, KINDS=KINDS, PAGE_SIZE=PAGE_SIZE
