@@ -46,6 +46,7 @@ monitors:
     sampling: {{rate: 0.05, boost: [{{when: {{session_id: planted}}, rate: 1}}]}}
     segment_by: model
     objective: 0.9
+    topics: true
     harvest: {{dataset: regressions, review: true}}
 targets:
   slow: {{command: {SLOW}, concurrency: 1, timeout: 10m}}

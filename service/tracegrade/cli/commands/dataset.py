@@ -39,7 +39,7 @@ def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 
 @app.command()
 def alike(name: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
-    """Suggest enabled cases that look alike. Nothing is merged: keep one of a set, and reject the others."""
+    """Suggest enabled cases that look alike. Nothing is merged: keep one of a set, and disable the others."""
     from tracegrade.features.meaning.alike import alike_cases
     from tracegrade.features.meaning.tables import COMMAND_PATIENCE
 

@@ -22,12 +22,12 @@ def trend(
         return [], "unknown"
     steps = np.histogram(times, STEPS, (start, end), weights=weights)[0]
     first, second = steps[: STEPS // 2].sum(), steps[STEPS // 2 :].sum()
+    beyond_chance = abs(second - first) > _DEVIATIONS * np.linalg.norm(weights)
     direction: Direction = "steady"
     if np.count_nonzero(weights) < _LEAST_UNITS:
         direction = "unknown"
-    elif abs(second - first) > _DEVIATIONS * np.linalg.norm(weights):
-        if max(first, second) >= _LEAST_RATIO * min(first, second):
-            direction = "rising" if second > first else "falling"
+    elif beyond_chance and max(first, second) >= _LEAST_RATIO * min(first, second):
+        direction = "rising" if second > first else "falling"
     return steps.round(1).tolist(), direction
 
 
