@@ -22,9 +22,11 @@ WINDOWS = (125, 500, 2000)  # in visits
 WARM_UP = 450  # visits
 
 _RANKS = np.array([1, 2, 4, 8, 16])
-_TAIL = 10**-5.5
+_TAIL = 10**-4.5
 _LEAST_GROWTH = 4.0
-_GROWTH_DEVIATIONS = 3.0
+_GROWTH_DEVIATIONS = (
+    5.6  # twice 2.8, since a neighbourhood mixes topics and shows about half of their variation
+)
 _STEP = 25  # visits between looks
 _VISIT_SECONDS = 1800
 _STRETCH = 16  # requests in a row that name nobody may all be one person's
@@ -105,9 +107,12 @@ class _Reference:
                 if excess[centre, rank] < 1:
                     continue
                 places = end - size + np.flatnonzero(inside[centre, rank, -size:])
-                if len({recent[place].person or place // _STRETCH for place in places}) > limit[rank]:
+                if (
+                    len({recent[place].person or place // _STRETCH for place in places.tolist()})
+                    > limit[rank]
+                ):
                     to_middle = vectors[places] @ vectors[places].mean(axis=0)
-                    members = [recent[place] for place in places[np.argsort(-to_middle)]]
+                    members = [recent[place] for place in places[np.argsort(-to_middle)].tolist()]
                     usual = float(_RANKS[rank] - 1) / len(self._vectors)
                     yield Surge(recent[end - 1], members, len(members) / size, usual)
                     break
@@ -122,11 +127,11 @@ class _Reference:
 
 def _allowed_growth(in_time_order: Matrix) -> float:
     """From how much the shares of known neighbourhoods have varied over time, beyond chance."""
-    periods, neighbours = 10, 50
+    periods, neighbours = 10, 100
     period = np.arange(len(in_time_order)) * periods // len(in_time_order)
     centres = in_time_order[:: 1 + len(in_time_order) // 200]
     nearest = np.argpartition(-(centres @ in_time_order.T), neighbours)[:, :neighbours]
     counts = (period[nearest][:, :, None] == np.arange(periods)).sum(axis=1)
     mean = neighbours / periods
-    excess = (float(np.median(counts.var(axis=1, ddof=1))) - mean) / mean**2
+    excess = (float(counts.var(axis=1, ddof=1).mean()) - mean) / mean**2
     return max(_LEAST_GROWTH, exp(_GROWTH_DEVIATIONS * sqrt(log1p(max(0.0, excess)))))
