@@ -218,6 +218,7 @@ def test_a_streamed_tool_call_is_seen():
     "record",
     [
         bedrock(CHAT, None),
+        {"messages": [USER, {"role": "assistant", "said": ANSWER}]},
         bedrock({"messages": [USER, ASSISTANT]}, {"novel": ANSWER}),
         {"input": ASKED, "output": {"novel": ANSWER, "usage": {"total_tokens": 4}}},
         {"messages": [USER, {"role": "assistant", "content": [{"type": "prose", "body": ANSWER}]}]},
@@ -265,6 +266,7 @@ def test_sharegpt_and_typed_values_with_tools():
 
 
 def test_alpaca():
+    assert only(f"Instruction;Input;Output\n{ASKED};;{ANSWER}", name="rows.csv").input == ASKED
     trace = only({"instruction": "Shorten.", "input": ASKED, "output": "Open?", "history": [["Hi", "Hello"]]})
     assert (trace.input, trace.output, len(trace.messages)) == (f"Shorten.\n{ASKED}", "Open?", 4)
     assert only({"instruction": ASKED, "input": "", "output": ANSWER}).input == ASKED

@@ -158,6 +158,9 @@ def test_ingest_outlives_a_kafka_outage_and_the_next_one_catches_up(cli, kafka, 
         "verdict": "fail",
         "score": 0.0,
         "weight": 1.0,
+        "value": None,
+        "label": None,
+        "rated": True,
     }
 
 

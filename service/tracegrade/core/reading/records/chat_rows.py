@@ -14,6 +14,7 @@ _ROLES = {
     **dict.fromkeys(("observation", "function_response", "tool_response", "ipython"), "tool"),
     "customer": "user",
 }
+_SPOKEN_KEYS = ("content", "contents", "parts", "refusal", "tool_calls", "toolCalls", "function_call", "finish_reason")
 _CALLING_ROLES = ("function_call", "tool_call")
 _KNOWN_ROLES = frozenset({"user", "assistant", "system", "tool"})
 # Parts that say nothing to the other side.
@@ -79,6 +80,8 @@ def _respelled_part(part: Any) -> Any:
 
 
 def _has_unread_part(message: dict[str, Any]) -> bool:
+    if "role" in message and message.keys().isdisjoint(_SPOKEN_KEYS):
+        return any(value for key, value in message.items() if key not in ("role", "name"))
     content = message.get("content", message.get("parts"))
     if message.get("role") == "tool" or not isinstance(content, list | dict):
         return False

@@ -61,7 +61,7 @@ def _from_known_row(row: Record) -> Record:
             if isinstance(answer := row["output"], str):
                 messages.append({"role": "assistant", "content": answer})
             return rest | {"messages": messages}
-    if "id" in row and "timestamp" in row and len(_LANGFUSE_KEYS.intersection(row)) >= 2:
+    if "id" in row and "timestamp" in row and _has_langfuses_keys(row):
         return _from_langfuse(row)
     return row
 
@@ -76,6 +76,12 @@ def _is_alpaca(row: Record) -> bool:
         and "output" in row
         and isinstance(row.get("input") or "", str)
     )
+
+
+def _has_langfuses_keys(row: Record) -> bool:
+    """Many a team's own log has `sessionId` and `userId`, so those two do not suffice."""
+    found = _LANGFUSE_KEYS.intersection(row)
+    return len(found) >= 2 and found != {"sessionId", "userId"}
 
 
 def _from_langfuse(row: Record) -> Record:

@@ -20,7 +20,7 @@ from tracegrade.core.traces.messages import message_list, read_conversation
 from tracegrade.core.traces.model import Encoding, Fragment, Message, ReplayNotes, Trace
 from tracegrade.core.traces.replay import call_ids
 
-COLUMNS = frozenset({"id", *Trace.__struct_fields__}) - {"replay", "cost_usd"}
+COLUMNS = frozenset({"id", "instruction", "conversations", *Trace.__struct_fields__}) - {"replay", "cost_usd"}
 
 _AS_GIVEN = frozenset({"input", "output", "expected"})
 _DERIVED = frozenset({"input", "output", "tool_calls"})
