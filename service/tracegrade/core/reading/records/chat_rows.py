@@ -14,7 +14,16 @@ _ROLES = {
     **dict.fromkeys(("observation", "function_response", "tool_response", "ipython"), "tool"),
     "customer": "user",
 }
-_SPOKEN_KEYS = ("content", "contents", "parts", "refusal", "tool_calls", "toolCalls", "function_call", "finish_reason")
+_SPOKEN_KEYS = (
+    "content",
+    "contents",
+    "parts",
+    "refusal",
+    "tool_calls",
+    "toolCalls",
+    "function_call",
+    "finish_reason",
+)
 _CALLING_ROLES = ("function_call", "tool_call")
 _KNOWN_ROLES = frozenset({"user", "assistant", "system", "tool"})
 # Parts that say nothing to the other side.
