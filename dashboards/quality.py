@@ -66,6 +66,27 @@ def dashboard() -> Dashboard:
             "percentunit",
             {"unknown": _value("unknown_ratio"), "error": _value("error_ratio")},
         ),
+        graph(
+            "Numbers",
+            "A grader's measurements or a judge's scores. Weighted, over the monitor's window.",
+            "short",
+            {name: _value(f"value_{name}") for name in ("mean", "p50", "p95")},
+            span=8,
+        ),
+        graph(
+            "Mean by segment",
+            "Of measurements, by the values of the monitor's segment_by.",
+            "short",
+            {"{{segment}}": _value("segment_value_mean", "field, segment")},
+            span=8,
+        ),
+        graph(
+            "Label shares",
+            "Of the twenty commonest labels. Weighted, over the monitor's window.",
+            "percentunit",
+            {"{{label}}": _value("label_share", "label")},
+            span=8,
+        ),
         spells("Incidents", "While each was open.", {"{{kind}} {{incident}}": incidents}, RED),
         spells(
             "Grader versions",

@@ -109,6 +109,23 @@ tests:
         exp_samples:
           - {labels: '{alertname="TracegradeVerdictsMissing", severity="warning", team="support"}', value: 1}
 
+  - name: a shift warns until it is over
+    interval: 1m
+    input_series:
+      - *up
+      - *leader
+      - series: tracegrade_shift_firing{job="tracegrade", instance="a", monitor="support", grader="latency", team="support"}
+        values: 0 1 0
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 0m
+      - expr: *firing
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="TracegradeShift", severity="warning", team="support"}', value: 1}
+      - expr: *firing
+        eval_time: 2m
+
   - name: judge drift warns
     interval: 1m
     input_series:

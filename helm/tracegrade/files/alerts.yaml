@@ -18,6 +18,10 @@ groups:
         expr: |
           max without (instance, pod, role) (tracegrade_missing_firing{job="tracegrade"})
           or (monitor:tracegrade_missing_firing:held{job="tracegrade"} unless on (job) tracegrade_judge_queue_jobs)
+      - record: monitor:tracegrade_shift_firing:held
+        expr: |
+          max without (instance, pod, role) (tracegrade_shift_firing{job="tracegrade"})
+          or (monitor:tracegrade_shift_firing:held{job="tracegrade"} unless on (job) tracegrade_judge_queue_jobs)
       - record: monitor:tracegrade_judge_drift_firing:held
         expr: |
           max without (instance, pod, role) (tracegrade_judge_drift_firing{job="tracegrade"})
@@ -86,6 +90,23 @@ groups:
             {{- with printf "tracegrade_incident_start_timestamp_seconds{kind='missing',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query -}}
             /incidents/{{ . | first | label "incident" }}{{ else }}/monitors/{{ $labels.monitor }}{{ end }}
           runbook_url: docs/runbooks.md#tracegradeverdictsmissing
+
+      - alert: TracegradeShift
+        expr: monitor:tracegrade_shift_firing:held{job="tracegrade"} == 1
+        labels:
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: Numbers, labels or tool use have moved.
+          description: >-
+            What {{ $labels.grader }} records on {{ $labels.monitor }}, or the tools that are called there, has
+            left its usual range. The incident says what moved.
+            {{- with printf "tracegrade_incident_cause_info{kind='shift',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query }}
+            Look at {{ . | first | label "cause" }}.{{ end }}
+          traces_url: |-
+            http://localhost:4318
+            {{- with printf "tracegrade_incident_start_timestamp_seconds{kind='shift',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query -}}
+            /incidents/{{ . | first | label "incident" }}{{ else }}/monitors/{{ $labels.monitor }}{{ end }}
+          runbook_url: docs/runbooks.md#tracegradeshift
 
       - alert: TracegradeNoFreshEvidence
         expr: monitor:tracegrade_evidence_fresh:held{job="tracegrade"} == 0

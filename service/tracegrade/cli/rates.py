@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tracegrade.cli.shell import print_table
 from tracegrade.core.formats import moment, percent, spread
+from tracegrade.core.stats.measures import describe
 
 if TYPE_CHECKING:
     from tracegrade.features.monitoring.rates import Figures, Series
@@ -25,7 +26,7 @@ def _rows(series: "Series") -> Iterator[list[object]]:
     name = f"{series.monitor}/{series.grader}@{series.grader_version}"
     yield [name, *_cells(series), "; ".join(_notes(series))]
     for segment, figures in list(series.segments.items())[:_MAX_SEGMENTS]:
-        yield [f"  {segment}", *_cells(figures), ""]
+        yield [f"  {segment}", *_cells(figures), describe(figures.values, figures.shares)]
     if (more := len(series.segments) - _MAX_SEGMENTS) > 0:
         yield [f"  and {more} more in --json", *[""] * 8]
 
@@ -38,18 +39,23 @@ def _cells(figures: "Figures") -> list[object]:
         percent(figures.pass_rate),
         spread(figures.interval),
         figures.seen,
-        figures.passed,
-        figures.failed,
+        figures.passed if figures.rated else "-",
+        figures.failed if figures.rated else "-",
         with_share(figures.unknown, figures.unknown_share),
         with_share(figures.errors, figures.error_share),
     ]
 
 
 def _notes(series: "Series") -> Iterator[str]:
+    if described := describe(series.values, series.shares):
+        yield f"score {described}" if series.rated and series.values else described
     if not series.current:
         yield "not the configured version"
     elif series.reason:
         yield f"{series.state}: {series.reason}"
+    if not series.rated:
+        yield from ["shift is warming up"] * (series.current and series.warming_up)
+        return
     if series.missing_share:
         yield f"{spread(series.bounds)} counting unknowns and errors"
     if series.current and series.warming_up:
@@ -85,10 +91,18 @@ def print_alerts(alerts: Sequence["Incident"]) -> None:
 
 
 def _change(alert: "Incident") -> str:
-    change = f"{percent(alert.rate_before)} -> {percent(alert.rate_after)}"
+    change = _from_to(alert.rate_before, alert.rate_after, alert)
+    if alert.shift:
+        return f"{alert.shift.subject}\n{change}"
     if alert.rate_now is None or percent(alert.rate_now) == percent(alert.rate_after):
         return change
     return f"{change}\nnow {percent(alert.rate_now)}"
+
+
+def _from_to(before: float | None, after: float | None, alert: "Incident") -> str:
+    from tracegrade.features.monitoring.kinds import figure_of
+
+    return f"{figure_of(before, alert)} -> {figure_of(after, alert)}"
 
 
 def _cause(alert: "Incident") -> Iterator[str]:
@@ -97,6 +111,6 @@ def _cause(alert: "Incident") -> Iterator[str]:
     elif alert.kind != "judge_drift":
         yield alert.segment or "none stands out"
     if detail := alert.cause_detail:
-        yield f"{percent(detail.rate_before)} -> {percent(detail.rate_after)}"
+        yield _from_to(detail.rate_before, detail.rate_after, alert)
         yield f"{detail.share_of_excess:.0%} of the excess"
     yield from (f"new: {new.field}={new.value}" for new in alert.new_values)

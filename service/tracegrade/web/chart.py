@@ -1,11 +1,12 @@
-"""Pass rates as SVG. Every part has a `tg-` class, so a page's own stylesheet can theme it."""
+"""Pass rates, numbers and label shares as SVG. A page's own stylesheet can theme the parts by their `tg-` classes."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from html import escape
 
-from tracegrade.core.formats import moment
+from tracegrade.core.formats import amount, moment
 from tracegrade.features.monitoring.history import History, Point
 
 WIDTH, HEIGHT = 800, 240
@@ -13,6 +14,10 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 48, WIDTH - 16, 28, HEIGHT - 24
 _RATE_STEPS = (1, 2, 5, 10, 25)  # percentage points
 _TIME_STEPS = (1, 5, 15, 30, 60, 180, 360, 720, 1440, 2880, 10080)  # minutes
 _MAX_TICKS = 7
+_COLOURS = ("#2f81f7", "#d1810f", "#2da44e", "#a371f7", "#db61a2")  # each shows on light and on dark
+_LEGEND_LENGTH = 14
+
+_Lines = dict[str, list[tuple[Point, float]]]
 
 STYLE = """
 .tg-chart text { font: 11px sans-serif; fill: #57606a }
@@ -44,9 +49,22 @@ class _Scale:
         return round(_TOP + (1 - rate) * 100 / (100 - self.floor) * (_BOTTOM - _TOP), 1)
 
 
-def chart(history: History, placement: str = "", link: Callable[[Point], str] | None = None) -> str:
-    """An `<svg>` element with no style of its own: see STYLE. `link` gives each point an address."""
+def chart(
+    history: History, placement: str = "", link: Callable[[Point], str] | None = None, measures: bool = False
+) -> str:
+    """An `<svg>` element with no style of its own: see STYLE. `link` gives each point an address.
+
+    It shows numbers or labels if there is no pass rate, or if `measures` asks for them.
+    """
     scale, title = _Scale(history), escape(f"{history.monitor} / {history.grader}")
+    if (measures or any(not point.rated for point in history.points)) and (lines := _lines(history)):
+        head = [
+            f'<svg class="tg-chart" {placement} viewBox="0 0 {WIDTH} {HEIGHT}"',
+            f'role="img" aria-label="Numbers or labels of {title}">',
+            f'<text class="tg-title" x="{_LEFT}" y="16">{title}</text>',
+        ]
+        drawn = *_times(history, scale), *_incidents(history, scale), *_measures(history, lines, scale)
+        return "\n".join([*head, *drawn, *(_links(history, scale, link) if link else ()), "</svg>"])
     parts = [
         f'<svg class="tg-chart" {placement} viewBox="0 0 {WIDTH} {HEIGHT}"',
         f'role="img" aria-label="Pass rate of {title}">',
@@ -80,6 +98,10 @@ def _axes(history: History, scale: _Scale) -> Iterator[str]:
         y = scale.y(percent / 100)
         yield _across("tg-grid", y)
         yield f'<text x="{_LEFT - 6}" y="{y}" dy="4" text-anchor="end">{percent}%</text>'
+    yield from _times(history, scale)
+
+
+def _times(history: History, scale: _Scale) -> Iterator[str]:
     minutes = (history.end - history.start) / timedelta(minutes=1)
     weeks = math.ceil(minutes / _MAX_TICKS / _TIME_STEPS[-1])
     step = next((step for step in _TIME_STEPS if minutes <= step * _MAX_TICKS), weeks * _TIME_STEPS[-1])
@@ -133,6 +155,56 @@ def _links(history: History, scale: _Scale, link: Callable[[Point], str]) -> Ite
         note = f"{moment(point.time)}: {point.seen:,} seen, {point.failed:,} failed"
         column = f'<rect class="tg-point" {box}><title>{note}</title></rect>'
         yield f'<a href="{escape(link(point))}" tabindex="-1">{column}</a>'
+
+
+def _lines(history: History) -> _Lines:
+    """The mean and quantiles, or the shares of the labels that shifted and of the commonest."""
+    if numbers := [(point, point.values) for point in history.points if point.values]:
+        return {
+            name: [(point, getattr(values, name)) for point, values in numbers]
+            for name in ("mean", "p50", "p95")
+        }
+    labelled = [(point, point.shares) for point in history.points if point.shares]
+    totals: Counter[str] = Counter()
+    for _, shares in labelled:
+        totals.update(shares)
+    shifted = [each.shift.name for each in history.incidents if each.shift and each.shift.of == "label"]
+    names = dict.fromkeys(filter(None, [*shifted, *(name for name, _ in totals.most_common())]))
+    return {
+        name: [(point, shares.get(name, 0.0)) for point, shares in labelled]
+        for name in list(names)[: len(_COLOURS)]
+        if labelled
+    }
+
+
+def _measures(history: History, lines: _Lines, scale: _Scale) -> Iterator[str]:
+    values = [0.0, *(value for line in lines.values() for _, value in line)]
+    reach = max(values) - min(values) or 1.0
+    unit = 10.0 ** math.floor(math.log10(reach / 5))
+    unit *= next(step for step in (1, 2, 5, 10, 20) if reach <= 5 * step * unit)
+    low = math.floor(min(values) / unit)
+    high = max(low + 1, math.ceil(max(values) / unit))
+
+    def y(value: float) -> float:
+        return round(_TOP + (high - value / unit) / (high - low) * (_BOTTOM - _TOP), 1)
+
+    are_numbers = any(point.values for point in history.points)
+    for tick in (unit * number for number in range(low, high + 1)):
+        label = amount(tick) if are_numbers else f"{tick:.0%}"
+        yield _across("tg-grid", y(tick))
+        yield f'<text x="{_LEFT - 6}" y="{y(tick)}" dy="4" text-anchor="end">{label}</text>'
+    step, legend = timedelta(seconds=history.step_seconds), []
+    for colour, (name, line) in zip(_COLOURS, lines.items(), strict=False):
+        path, reached = [], None
+        for point, value in line:
+            left, right = scale.x(point.time), scale.x(point.time + step)
+            path.append(f"{'L' if (left, point.grader_version) == reached else 'M'}{left} {y(value)}H{right}")
+            reached = right, point.grader_version
+        note = f"<title>{escape(name)}</title>"
+        look = f'fill="none" stroke-width="1.5" stroke="{colour}"'
+        yield f'<path class="tg-line" {look} d="{"".join(path)}">{note}</path>'
+        legend.append(f'<tspan dx="10" fill="{colour}">●</tspan> {escape(name[:_LEGEND_LENGTH])}')
+    yield f'<text x="{_RIGHT}" y="16" text-anchor="end">{"".join(legend)}</text>'
 
 
 def _across(kind: str, y: float) -> str:

@@ -77,6 +77,10 @@ REPLIES = [
     *([f"```json\n{PASS}\n```"], [f"<think>So.</think>{PASS}"], [PASS + FAIL]),
     *([PASS, FAIL], [PASS, PASS, FAIL], [PASS, UNKNOWN, FAIL], [PASS, PASS, "yes"]),
 ]
+CHOSEN = [
+    [json.dumps({"explanation": "", "verdict": said}) for said in samples.split()]
+    for samples in ("solved", "REFUSED", "unknown", "pass", "solved refused", "solved solved refused")
+]
 
 
 def behaviour(grader, redactor=None):
@@ -84,10 +88,12 @@ def behaviour(grader, redactor=None):
     if grader.spec["type"] != "judge":
         return {"traces": " ".join(word(grader.grade(trace)) for trace in TRACES)}
     shown = map(redactor.trace, TRACES) if redactor else ()
+    replies = CHOSEN if grader.choices else REPLIES
+    calls = ([read_reply(text, "", grader.choices) for text in texts] for texts in replies)
     return {
         "traces": " ".join(request(grader, trace) for trace in TRACES),
         "redacted": " ".join(request(grader, trace) for trace in shown),
-        "replies": " ".join(word(grader.conclude(list(map(read_reply, texts)))) for texts in REPLIES),
+        "replies": " ".join(word(grader.conclude(each)) for each in calls),
     }
 
 

@@ -10,6 +10,7 @@ import msgspec
 from tracegrade.adapters.store.database import Executor, storable, to_json
 from tracegrade.adapters.store.verdicts import StoredVerdict
 from tracegrade.core.errors import NotFound
+from tracegrade.core.stats.shift.alarm import Shift
 
 
 class CauseDetail(msgspec.Struct):
@@ -27,7 +28,10 @@ class NewValue(msgspec.Struct):
 
 
 class Incident(msgspec.Struct, kw_only=True):
-    """Rates are pass rates; for `missing`, the unknown and error share; for `judge_drift`, agreement."""
+    """Rates are pass rates; for `missing`, the unknown and error share; for `judge_drift`, agreement.
+
+    For `shift`, they are the mean or the share that `shift` names.
+    """
 
     id: str
     monitor: str
@@ -47,6 +51,7 @@ class Incident(msgspec.Struct, kw_only=True):
     cause_detail: CauseDetail | None = None
     new_values: list[NewValue] = []  # first seen near the start
     in_backlog: bool = False  # it pages only if it is still open when the backlog has been read
+    shift: Shift | None = None
 
 
 _FIELDS = Incident.__struct_fields__
@@ -54,6 +59,7 @@ _JSON: dict[str, Any] = {
     "cause": dict[str, str] | None,
     "cause_detail": CauseDetail | None,
     "new_values": list[NewValue],
+    "shift": Shift | None,
 }
 _SAVE = f"""INSERT INTO incidents ({", ".join(_FIELDS)})
             VALUES ({", ".join(f"${number}" for number in range(1, len(_FIELDS) + 1))})
@@ -160,6 +166,36 @@ async def example_traces(
         incident.fired_at,
         to_json(part),
         limit,
+    )
+    return [row["trace_id"] for row in rows]
+
+
+async def shift_examples(db: Executor, incident: Incident, part: Mapping[str, str], limit: int) -> list[str]:
+    """Kept traces from before it fired that show what moved: those of `part` first, then the most extreme."""
+    shift = incident.shift
+    assert shift
+    rows = await db.fetch(
+        """SELECT trace_id FROM unnest($4::text[]) AS outcome, LATERAL (
+               SELECT unit_id, dimensions, coalesce(value, score) AS number FROM verdicts
+               WHERE (monitor, grader, grader_version, verdict) = ($1, $2, $3, outcome) AND origin = 'live'
+                 AND time >= $5 AND time < $6 AND ($9::text IS NULL OR (label = $9) = $10)
+               ORDER BY time DESC LIMIT 1000) recent
+           JOIN samples USING (unit_id)
+           GROUP BY trace_id
+           ORDER BY bool_or(dimensions::jsonb @> $7::text::jsonb) DESC,
+                    max(CASE WHEN $11 THEN CASE WHEN $10 THEN number ELSE -number END END) DESC, trace_id
+           LIMIT $8""",
+        incident.monitor,
+        incident.grader,
+        incident.grader_version,
+        ["unknown"] if shift.of == "unknown" else ["pass", "fail"],
+        incident.started_at,
+        incident.fired_at,
+        to_json(part),
+        limit,
+        shift.name if shift.of == "label" else None,
+        shift.rising,
+        shift.of in ("value", "score"),
     )
     return [row["trace_id"] for row in rows]
 

@@ -17,7 +17,7 @@ def accept(
     grader: Annotated[str | None, typer.Argument(help="Needed if the monitor has several.")] = None,
     reason: Annotated[str, typer.Option(help="Why the change is fine. It is recorded.")] = "",
     kind: Annotated[
-        str | None, typer.Option(help="End only this alert: drift, missing or judge_drift.")
+        str | None, typer.Option(help="End only this alert: drift, missing, shift or judge_drift.")
     ] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,

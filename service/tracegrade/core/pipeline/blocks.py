@@ -39,6 +39,14 @@ class Block(Struct, array_like=True, gc=False):
             observations = bytearray(self.observations[index]) if self.observations else bytearray()
             yield self.cells[index], Delta(tally, observations, self.measures.get(index))
 
+    def without_tools(self) -> "Block":
+        kept = {
+            index: Measures(each.numbers, each.labels, each.unrated)
+            for index, each in self.measures.items()
+            if each.numbers or each.labels or each.unrated
+        }
+        return Block(self.cells, self.tallies, self.observations, kept)
+
     def total(self) -> Delta:
         """Without observations."""
         return next((delta for _, delta in merge_blocks([self], lambda _: "").deltas()), Delta())

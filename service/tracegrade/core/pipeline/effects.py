@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from tracegrade.core.grading.verdict import Outcome, Verdict
 from tracegrade.core.pipeline.dimensions import Dimensions, segment_of, unnamed
-from tracegrade.core.stats.measures import Measures
+from tracegrade.core.stats.measures import Measures, ToolUse
 from tracegrade.core.stats.tally import OBSERVATION, OUTCOMES, Tally
 
 # Only live verdicts enter the reported rates.
@@ -14,6 +14,8 @@ Origin = Literal["live", "shadow", "regrade"]
 
 # End users' feedback is counted and kept as the verdicts of a grader with this name and version.
 FEEDBACK, FEEDBACK_VERSION = "feedback", "1"
+
+TOOL_FIELD = "tool."  # and its name, in the profile of a unit that called it
 
 
 class Subject(Struct, array_like=True, gc=False):
@@ -28,6 +30,7 @@ class Profile(Struct, array_like=True, gc=False):
 
     chance: float
     attributes: dict[str, str]
+    tool_calls: int | None = None  # None if they are not all known
 
 
 class SeriesAttribution(Struct, kw_only=True, omit_defaults=True):
@@ -46,6 +49,7 @@ class SeriesAttribution(Struct, kw_only=True, omit_defaults=True):
     subject: Subject | None = None  # left out while no events are wanted
     rated: bool = True  # False if the grader only measures or sorts
     profile: Profile | None = None
+    counts_tools: bool = False  # this series carries its monitor's tool use
     backlog: bool = False  # the unit was old when it was read, so the backlog's share pays for its judge
 
 
@@ -62,6 +66,7 @@ class ProfiledVerdict(Struct, array_like=True, gc=False):
     number: float | None  # the measurement, or a judge's score
     label: str | None
     attributes: dict[str, str]
+    tool_calls: int | None = None
 
 
 class Sample(Struct, kw_only=True):
@@ -152,8 +157,14 @@ class Deltas(dict[BucketKey, Delta]):
                 delta.measures.add(number, label, to.weight)
         if to.profile and to.origin == "live":
             series, weight = (to.monitor, to.grader, to.grader_version), to.weight / to.profile.chance
+            attributes, calls = to.profile.attributes, to.profile.tool_calls
+            if to.counts_tools and calls is not None:
+                measures = delta.measures = delta.measures or Measures()
+                measures.tools = measures.tools or ToolUse()
+                tools = (name.removeprefix(TOOL_FIELD) for name in attributes if name.startswith(TOOL_FIELD))
+                measures.tools.add(calls, tools, weight)
             self.profiled.append(
                 ProfiledVerdict(
-                    *series, to.time, weight, to.cluster, outcome, number, label, to.profile.attributes
+                    *series, to.time, weight, to.cluster, outcome, number, label, attributes, calls
                 )
             )

@@ -108,7 +108,7 @@ class Monitor:
         drawn = parsed.keep_draw(span_id)
         profile = None
         if drawn < (chance := self._profile_pace.chance(time)):
-            profile = Profile(chance, self._profiler.of(parsed.whole(span_id), dimensions, time))
+            profile = self._profiler.drawn(chance, parsed.whole(span_id), dimensions, time)
         if outcome.assembly.closed in INCOMPLETE:
             verdict = Verdict("unknown", None, f"the trace is incomplete: {outcome.assembly.closed}")
             self._abstain(outcome, verdict, dimensions, weight, cluster, span_id, profile)
@@ -148,8 +148,8 @@ class Monitor:
             judged = draw(unit.trace_id) < probability
             max_weight = weight * self._sampler.max_weight(factor)
             if judged and drawn < (chance := self._judged_profile_pace.chance(time)):
-                known = profile.attributes if profile else None
-                profile = Profile(chance, known or self._profiler.of(parsed.whole(span_id), dimensions, time))
+                known = profile or self._profiler.drawn(chance, parsed.whole(span_id), dimensions, time)
+                profile = Profile(chance, known.attributes, known.tool_calls)
             else:
                 profile = None
             for name, origin, judge in policy.judges:
@@ -227,6 +227,8 @@ class Monitor:
         profile: Profile | None = None,
     ) -> None:
         policy, recorded = self.policy, []
+        if profile:  # part of the trace is missing, and its tool calls may be
+            profile.tool_calls = None
         for name, origin, grader in policy.graders:
             attribution = policy.attribution(
                 name, origin, grader, outcome.assembly.time, dimensions, weight, cluster, profile

@@ -11,6 +11,11 @@ from tracegrade.core.versions import content_version
 _POLICY_KEYS = {"where", "exclude", "scope", "session_idle", "sampling"}
 
 
+def tool_series(config: MonitorConfig, graders: Mapping[str, Grader]) -> str:
+    """The grader whose series carries the monitor's tool use: the first that sees every unit, if one does."""
+    return min(config.graders, key=lambda name: graders[name].is_judge)
+
+
 class Policy:
     def __init__(self, name: str, config: MonitorConfig, graders: Mapping[str, Grader]) -> None:
         self.monitor = name
@@ -26,6 +31,7 @@ class Policy:
         ]
         self.code = [(name, origin, g) for name, origin, g in self.graders if not g.is_judge]
         self.judges = [(name, origin, g) for name, origin, g in self.graders if g.is_judge]
+        self._tool_series = tool_series(config, graders)
 
     def attribution(
         self,
@@ -51,4 +57,5 @@ class Policy:
             origin=origin,
             rated=grader.rated,
             profile=profile,
+            counts_tools=profile is not None and name == self._tool_series,
         )

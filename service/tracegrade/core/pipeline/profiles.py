@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from tracegrade.core.pipeline.dimensions import OTHER, Dimensions
+from tracegrade.core.pipeline.effects import TOOL_FIELD, Profile
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
 
@@ -42,13 +43,17 @@ class Profiler:
         self._sources: dict[str, dict[str, set[object] | None]] = {}
         self._day = 0.0
 
+    def drawn(self, chance: float, unit: Trace, dimensions: Dimensions, time: float) -> Profile:
+        calls = None if "tool_calls" in unit.gaps else len(unit.tool_calls)
+        return Profile(chance, self.of(unit, dimensions, time), calls)
+
     def of(self, unit: Trace, dimensions: Dimensions, time: float) -> dict[str, str]:
         """Fields are named as in `segment_by`. `unit` must hold every detail."""
         if time // _DAY > self._day:
             self._day = time // _DAY
             self._forget_rare_values()
         found: dict[str, object] = {"model": unit.model, "service": unit.service}
-        found |= {f"tool.{call.name}": CALLED for call in unit.tool_calls}
+        found |= {TOOL_FIELD + call.name: CALLED for call in unit.tool_calls}
         _flatten("attributes", unit.attributes, found, _MAX_DEPTH)
         source = unit.user_id or unit.session_id or unit.trace_id
         profile: dict[str, str] = {}

@@ -1,8 +1,9 @@
 """Weighted numbers and labels that merge by addition."""
 
+from collections.abc import Iterable
 from math import copysign, exp, isfinite, log
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tracegrade.core.formats import amount, percent
 
@@ -67,9 +68,29 @@ class Distribution(Struct, array_like=True, gc=False):
         for key in sorted(self.bins):
             below += self.bins[key]
             if below >= share * self.weight:
-                middle = copysign(_SMALLEST * exp((abs(key) - 0.5) * _LOG_RATIO), key) if key else 0.0
-                return max(self.lowest, min(middle, self.highest))
+                return max(self.lowest, min(bin_middle(key), self.highest))
         return self.highest
+
+
+def bin_middle(key: int) -> float:
+    return copysign(_SMALLEST * exp((abs(key) - 0.5) * _LOG_RATIO), key) if key else 0.0
+
+
+class ToolUse(Struct, array_like=True, gc=False):
+    """A stored format: add fields only at the end, with defaults."""
+
+    calls: Distribution = field(default_factory=Distribution)  # in each unit
+    called: dict[str, float] = {}  # the weight of the units that called each tool
+
+    def add(self, calls: int, tools: Iterable[str], weight: float) -> None:
+        self.calls.add(calls, weight)
+        for tool in tools:
+            self.called[tool] = self.called.get(tool, 0.0) + weight
+
+    def merge(self, other: "ToolUse") -> None:
+        self.calls.merge(other.calls)
+        for tool, weight in other.called.items():
+            self.called[tool] = self.called.get(tool, 0.0) + weight
 
 
 class Measures(Struct, array_like=True, gc=False):
@@ -78,6 +99,7 @@ class Measures(Struct, array_like=True, gc=False):
     numbers: Distribution | None = None
     labels: dict[str, float] = {}  # weights
     unrated: bool = False  # the grader only measures or sorts, so its `pass` means only that it could
+    tools: ToolUse | None = None  # of the profiled units; for the detector, so buckets do not keep it
 
     def add(self, number: float | None, label: str | None, weight: float) -> None:
         if weight <= 0:
@@ -93,6 +115,9 @@ class Measures(Struct, array_like=True, gc=False):
         if other.numbers:
             self.numbers = self.numbers or Distribution()
             self.numbers.merge(other.numbers)
+        if other.tools:
+            self.tools = self.tools or ToolUse()
+            self.tools.merge(other.tools)
         for label, weight in other.labels.items():
             self._add_label(label, weight)
 

@@ -6,7 +6,13 @@ from typing import NamedTuple, Protocol
 
 from tracegrade.adapters.store.buckets import DAY, SeriesKey, window_aggregates
 from tracegrade.adapters.store.database import Executor, timestamp
-from tracegrade.adapters.store.incidents import CauseDetail, Incident, NewValue, example_traces
+from tracegrade.adapters.store.incidents import (
+    CauseDetail,
+    Incident,
+    NewValue,
+    example_traces,
+    shift_examples,
+)
 from tracegrade.adapters.store.profiles import profiled_verdicts
 from tracegrade.core.pipeline.aggregates import Aggregate
 from tracegrade.core.pipeline.dimensions import OTHER
@@ -14,6 +20,7 @@ from tracegrade.core.pipeline.effects import ProfiledVerdict
 from tracegrade.core.stats.causes.units import Finding, Unit
 from tracegrade.core.stats.clusters import design_effect
 from tracegrade.features.monitoring.kinds import KINDS, Measure
+from tracegrade.features.monitoring.shifts import restating_fields
 
 EXAMPLES = 10  # trace ids in an incident
 
@@ -55,6 +62,8 @@ class StoredEvidence(NamedTuple):
         return found.get(self.series) or Aggregate()
 
     async def examples(self, incident: Incident, part: Mapping[str, str]) -> list[str]:
+        if incident.shift:
+            return await shift_examples(self.db, incident, part, EXAMPLES)
         since = incident.started_at
         if self.late_since:
             since = min(since, timestamp(self.late_since * 60))
@@ -125,10 +134,11 @@ async def _search(
     past = [] if measure.against_target else await evidence.profiles(first, start)
     calm = (one for one in past if not any(since * 60 <= one.time < until * 60 for since, until in troubled))
     drawn = await evidence.profiles(start, end)
+    hidden = restating_fields(incident.shift, [*past, *drawn]) if incident.shift else set()
     # With no past to compare with, a part that was always worse would be blamed.
     finding = Finding(None, [])
     if past or measure.against_target:
-        finding = await asyncio.to_thread(find, _units(calm, measure), _units(drawn, measure))
+        finding = await asyncio.to_thread(find, _units(calm, measure, hidden), _units(drawn, measure, hidden))
     if finding.cause or measure.numbers or not fields:
         return finding
 
@@ -145,10 +155,13 @@ async def _search(
     return counted._replace(new_values=finding.new_values or counted.new_values)
 
 
-def _units(verdicts: Iterable[ProfiledVerdict], measure: Measure) -> Iterator[Unit]:
+def _units(verdicts: Iterable[ProfiledVerdict], measure: Measure, hidden: set[str]) -> Iterator[Unit]:
     for verdict in verdicts:
         if (outcome := measure.of(verdict)) is not None:
-            yield Unit(verdict.attributes, outcome, verdict.weight, verdict.cluster, verdict.time)
+            attributes = verdict.attributes
+            if hidden:
+                attributes = {field: value for field, value in attributes.items() if field not in hidden}
+            yield Unit(attributes, outcome, verdict.weight, verdict.cluster, verdict.time)
 
 
 def _counted(aggregate: Aggregate, fields: Sequence[str], measure: Measure) -> Iterator[Unit]:

@@ -1,6 +1,6 @@
 """One series' detector with its cursor and its incidents. Live running and `backtest` both drive this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct, field, structs
 
@@ -9,8 +9,9 @@ from tracegrade.adapters.store.incidents import Incident
 from tracegrade.adapters.store.watches import WatchSummary
 from tracegrade.core.pipeline.dimensions import UNNAMED, Dimensions
 from tracegrade.core.pipeline.effects import Delta, Deltas
-from tracegrade.core.stats.drift.alarms import FiringState
-from tracegrade.core.stats.drift.detector import AlertChange, DriftDetector, Segments
+from tracegrade.core.stats.drift.detector import AlertChange, DriftDetector
+from tracegrade.core.stats.shift.alarm import ShiftAlarm
+from tracegrade.core.stats.shift.detector import ShiftDetector, without_unknowns
 from tracegrade.core.versions import content_version
 from tracegrade.features.monitoring.causes import Evidence, explain_incident
 
@@ -19,6 +20,7 @@ _SUMMARY_MINUTES = 15
 _SEARCH_MINUTES = 10  # between searches for a cause, or half the incident's age if that is more
 _REMEMBERED = 8  # incidents
 _FORMAT = 2
+_TOOL_SHIFT = "tool shift"  # its place among the open incidents; every other has its kind's
 
 # In time order: minute -> grader version -> dimensions -> their verdicts.
 Minutes = dict[int, dict[str, dict[Dimensions, Delta]]]
@@ -69,6 +71,7 @@ class SeriesWatch(Struct):
     spans: dict[str, _Span] = {}  # of the latest incidents, by id
     backlog: tuple[float, float] | None = None  # when it was last seen to shrink, and its length then
     summarised: tuple[int, WatchSummary] | None = None  # the latest summary, and the cursor then
+    shifts: ShiftDetector = field(default_factory=ShiftDetector)
 
     def split_by(self, fields: Sequence[str]) -> None:
         """Call it before anything else on a saved state, which it brings up to date."""
@@ -85,15 +88,27 @@ class SeriesWatch(Struct):
     def follow(self, version: str, history: Deltas) -> None:
         self.version, self.may_seed = version, True
         self.detector = self._successor(history)
+        # Another version's numbers or labels need not be comparable. Tool use is not the grader's.
+        rehearsal = ShiftDetector()
+        for minute, versions in by_minute(history, self.fields).items():
+            rehearsal.step(minute, versions[version].values())
+        if rehearsal.grader.firing:
+            rehearsal.grader.accept()
+        self.shifts.grader, self.shifts.rated = rehearsal.grader, rehearsal.rated
 
     def seed(self, history: Deltas) -> None:
         """Cuts a warm-up short, if `history` is enough to end it."""
         if history and not (seeded := self._successor(history)).warming_up:
             self.detector, self.may_seed = seeded, False
 
-    def take(self, minute: int, segments: Segments, objective: float | None) -> list[Incident]:
+    def take(
+        self, minute: int, segments: Mapping[Dimensions, Delta], objective: float | None
+    ) -> list[Incident]:
         """Returns the incidents that this opened or resolved. A late minute counts as part of the latest."""
         self.cursor = max(self.cursor, minute)
+        self.shifts.step(self.cursor, segments.values(), drifting="drift" in self.open)
+        if not self.shifts.rated:
+            segments, objective = {cell: without_unknowns(delta) for cell, delta in segments.items()}, None
         events = self.detector.step(self.cursor, segments, objective)
         self.may_seed &= self.detector.warming_up
         return self._apply(events, (self.cursor + 1) * 60, "recovered")
@@ -116,13 +131,24 @@ class SeriesWatch(Struct):
 
     def accept_baseline(self, now: float, kind: str | None = None) -> list[Incident]:
         self.may_seed &= kind == "missing"
-        return self._apply(self.detector.accept_baseline(self.cursor, kind), now, "baseline accepted")
+        shifted = [alarm for alarm in self._shift_alarms().values() if alarm.firing]
+        if kind in (None, "shift"):
+            for alarm in shifted:
+                alarm.accept()
+        # Accepting a shift must not also take a slipping pass rate as normal.
+        only_shift = kind == "shift" or (kind is None and shifted and not self.detector.incidents)
+        events = [] if only_shift else self.detector.accept_baseline(self.cursor, kind)
+        return self._apply(events, now, "baseline accepted")
 
     def dismiss(self, now: float, resolution: str) -> list[Incident]:
+        for alarm in self._shift_alarms().values():
+            alarm.firing = None
         return self._apply(self.detector.dismiss(self.cursor), now, resolution)
 
     def summary(self) -> WatchSummary:
         """The detectable drop costs more than a minute's step, so it is reused while the baseline stands."""
+        if not self.shifts.rated:
+            return WatchSummary(self.version, self.shifts.grader.warming_up)
         detector = self.detector
         minute, last = self.summarised or (0, WatchSummary())
         summary = WatchSummary(
@@ -142,16 +168,9 @@ class SeriesWatch(Struct):
         changed = []
         for event in events:
             if event.change == "fired":
-                incident = self.open[event.kind] = self._new_incident(event.incident, time)
+                incident = self._open(event.kind, event.kind, event.incident.started, time)
             else:
-                incident = self.open.pop(event.kind)
-                incident.resolved_at, incident.resolution = (
-                    max(timestamp(time), incident.fired_at),
-                    resolution,
-                )
-                incident.in_backlog = False
-                if resolution != "baseline accepted":
-                    incident.rate_now = None
+                incident = self._resolve(event.kind, time, resolution)
             changed.append(incident)
         for kind, finding in self.detector.incidents.items():
             incident = self.open[kind]
@@ -161,16 +180,47 @@ class SeriesWatch(Struct):
                 incident.rate_now = finding.present
                 span = self.spans.setdefault(incident.id, _Span(kind, finding.started, 0))
                 span.end = max(finding.through, finding.fired) + 1
+        return changed + self._apply_shifts(time, resolution)
+
+    def _shift_alarms(self) -> dict[str, ShiftAlarm]:
+        """By their places in `open`."""
+        return {"shift": self.shifts.grader, _TOOL_SHIFT: self.shifts.tools}
+
+    def _apply_shifts(self, time: float, resolution: str) -> list[Incident]:
+        changed = []
+        for place, alarm in self._shift_alarms().items():
+            if firing := alarm.firing:
+                if place not in self.open:
+                    changed.append(self._open(place, "shift", firing.run.start, time))
+                incident = self.open[place]
+                incident.shift, incident.rate_before, incident.rate_after = (
+                    firing.shift,
+                    firing.before,
+                    firing.after,
+                )
+                self.spans.setdefault(incident.id, _Span(place, firing.run.start, 0)).end = firing.through
+            elif place in self.open:
+                replaced = place != _TOOL_SHIFT and self.open[place].grader_version != self.version
+                changed.append(self._resolve(place, time, "the grader changed" if replaced else resolution))
         return changed
 
-    def _new_incident(self, finding: FiringState, time: float) -> Incident:
+    def _resolve(self, place: str, time: float, resolution: str) -> Incident:
+        incident = self.open.pop(place)
+        incident.resolved_at, incident.resolution = max(timestamp(time), incident.fired_at), resolution
+        incident.in_backlog = False
+        if resolution != "baseline accepted":
+            incident.rate_now = None
+        return incident
+
+    def _open(self, place: str, kind: str, started: int, time: float) -> Incident:
         self.opened += 1
-        return Incident(
+        self.open[place] = Incident(
             id=content_version([self.monitor, self.grader, self.opened, time]),
             monitor=self.monitor,
             grader=self.grader,
             grader_version=self.version,
-            kind=finding.kind,
-            started_at=timestamp(finding.started * 60),
+            kind=kind,
+            started_at=timestamp(started * 60),
             fired_at=timestamp(time),
         )
+        return self.open[place]

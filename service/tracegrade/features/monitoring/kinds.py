@@ -1,10 +1,13 @@
 """The kinds of incident, and all that reports, pages and the search for a cause need to know of each."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from tracegrade.adapters.store.incidents import Incident
+from tracegrade.core.formats import amount, percent
 from tracegrade.core.pipeline.effects import ProfiledVerdict
+from tracegrade.features.monitoring.shifts import outcome_of
 
 
 class Measure(NamedTuple):
@@ -34,6 +37,17 @@ def _is_missing(verdict: ProfiledVerdict) -> float:
     return float(verdict.verdict not in ("pass", "fail"))
 
 
+def _shifted(incident: Incident) -> Measure:
+    shift = incident.shift
+    assert shift
+    return Measure(partial(outcome_of, shift), numbers=shift.is_number, falling=not shift.rising)
+
+
+def figure_of(rate: float | None, incident: Incident) -> str:
+    """One of the incident's rates, which for a shift may be a mean."""
+    return amount(rate) if incident.shift and incident.shift.is_number else percent(rate)
+
+
 KINDS = {
     "drift": IncidentKind(
         title="Pass rate dropped",
@@ -59,6 +73,14 @@ KINDS = {
         listed="Traces with no verdict",
         outcomes=("unknown", "error"),
         measure=lambda _: Measure(_is_missing),
+    ),
+    "shift": IncidentKind(
+        title="Something shifted",
+        before="Before",
+        rate="Level",
+        listed="Examples",
+        outcomes=(),
+        measure=_shifted,
     ),
     "judge_drift": IncidentKind(
         title="The judge drifted",

@@ -186,11 +186,11 @@ def _state(whole: Figures, fresh: bool, firing: set[str]) -> tuple[State, str]:
         return "unknown", "no unit had anything to measure or sort"
     if "judge_drift" in firing:
         return "unknown", "the judge has drifted"
-    if failing := sorted(firing - {"missing", _BACKLOG}):
+    if failing := sorted(firing - {"missing", "shift", _BACKLOG}):
         return "fail", f"{' and '.join(failing)} firing"
     if _BACKLOG in firing:
         return "unknown", "an incident was found in a backlog that is still being read"
-    return ("unknown", "unknown and error verdicts have risen") if firing else ("pass", "")
+    return ("unknown", "unknown and error verdicts have risen") if "missing" in firing else ("pass", "")
 
 
 async def load_series(runtime: Runtime, window: float | None = None) -> list[Series]:

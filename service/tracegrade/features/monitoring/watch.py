@@ -240,6 +240,6 @@ async def _accept(
         await save_incidents(tx, ended)
         if kind in (None, "judge_drift"):
             ended += await accept_judge(tx, grader)
-        failing = state.detector.drift.usual_rate()
+        failing = state.detector.drift.usual_rate() if state.shifts.rated else None
     accepted = AcceptedBaseline(ended, None if failing is None else 1 - failing)
     return accepted, {"grader_version": state.version, "baseline_before": was}

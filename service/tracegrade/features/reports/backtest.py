@@ -15,7 +15,14 @@ from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.aggregates import Aggregate
 from tracegrade.core.pipeline.dimensions import Dimensions
-from tracegrade.core.pipeline.effects import FEEDBACK, Deltas, Job, ProfiledVerdict, SeriesAttribution
+from tracegrade.core.pipeline.effects import (
+    FEEDBACK,
+    Deltas,
+    Job,
+    Profile,
+    ProfiledVerdict,
+    SeriesAttribution,
+)
 from tracegrade.core.pipeline.outcome import Effects
 from tracegrade.core.redaction.known import KnownValues
 from tracegrade.core.redaction.redactor import Redactor
@@ -27,8 +34,11 @@ from tracegrade.features.monitoring.detection import SeriesWatch, by_minute
 from tracegrade.features.monitoring.history import History, point, step_for
 from tracegrade.features.monitoring.kinds import KINDS
 from tracegrade.features.monitoring.rates import Series, build_series, live_series
+from tracegrade.features.monitoring.shifts import outcome_of
 
 _JOBS_AT_ONCE = 200
+
+_Measured = tuple[ProfiledVerdict, str]  # with its trace id
 
 _decode_trace = msgspec.json.Decoder(Trace).decode
 
@@ -65,11 +75,18 @@ class _Replayed:
         self.deltas = Deltas()  # with the sample of profiles
         # By minute, outcome and dimensions: the times and ids of a few kept traces.
         self._kept: defaultdict[tuple[int, str, Dimensions], list[tuple[float, str]]] = defaultdict(list)
+        self._measured: defaultdict[int, list[_Measured]] = defaultdict(list)  # by minute
 
-    def keep(self, attribution: SeriesAttribution, outcome: str, trace_id: str) -> None:
+    def keep(self, attribution: SeriesAttribution, verdict: Verdict, trace_id: str) -> None:
+        to, outcome, minute = attribution, verdict.verdict, int(attribution.time // 60)
         if outcome != "pass":
-            kept = self._kept[int(attribution.time // 60), outcome, attribution.dimensions]
-            kept[:] = nlargest(EXAMPLES, [*kept, (attribution.time, trace_id)])
+            kept = self._kept[minute, outcome, to.dimensions]
+            kept[:] = nlargest(EXAMPLES, [*kept, (to.time, trace_id)])
+        is_measured = not to.rated or verdict.label or verdict.number is not None
+        if (is_measured or to.counts_tools) and len(self._measured[minute]) < EXAMPLES:
+            profile = to.profile or Profile(1.0, dict(to.dimensions))
+            said = outcome, verdict.number, verdict.label, profile.attributes, profile.tool_calls
+            self._measured[minute].append((ProfiledVerdict("", "", "", to.time, 1.0, None, *said), trace_id))
 
     async def profiles(self, start: int, end: int) -> Sequence[ProfiledVerdict]:
         found = (verdict for verdict in self.deltas.profiled if start * 60 <= verdict.time < end * 60)
@@ -80,6 +97,15 @@ class _Replayed:
 
     async def examples(self, incident: Incident, part: Mapping[str, str]) -> list[str]:
         start, end = incident.started_at.timestamp(), incident.fired_at.timestamp()
+        if shift := incident.shift:
+            ranked = (
+                (part.items() <= unit.attributes.items(), outcome if shift.rising else -outcome, trace_id)
+                for minute in range(int(start // 60), int(end // 60))
+                for unit, trace_id in self._measured.get(minute, ())
+                if (outcome := outcome_of(shift, unit)) is not None
+                and (shift.is_number or outcome == shift.rising)
+            )
+            return list(dict.fromkeys(trace_id for *_, trace_id in nlargest(EXAMPLES, ranked)))
         found = (
             (part.items() <= set(dimensions), *example)
             for (minute, outcome, dimensions), examples in self._kept.items()
@@ -119,7 +145,7 @@ async def backtest(
                 Aggregate.of(one.deltas),
                 settings.dimension_fields,
                 watch.summary(),
-                watch.open,
+                (incident.kind for incident in watch.open.values()),
                 current=True,
                 last_verdict=watch.cursor if judged else None,
                 now=(last + 1) * 60,
@@ -153,7 +179,7 @@ async def _collect(
             samples = {sample.unit_id: sample for sample in effects.samples}
             for kept in effects.verdicts:
                 if one := _live(series, kept.attribution):
-                    one.keep(kept.attribution, kept.verdict.verdict, samples[kept.unit_id].trace_id)
+                    one.keep(kept.attribution, kept.verdict, samples[kept.unit_id].trace_id)
             jobs = [job for job in effects.jobs if any(_live(series, each) for each in job.attributions)]
             jobs.sort(key=lambda job: (job.attributions[0].time, samples[job.unit_id].trace_id))
             for model in {model for job in jobs if (model := by_version[job.grader_version].model)} - probed:
@@ -177,7 +203,7 @@ def _post(series: Mapping[SeriesKey, _Replayed], job: Job, verdict: Verdict, tra
     for attribution in job.attributions:
         if one := _live(series, attribution):
             one.deltas.post(attribution, verdict)
-            one.keep(attribution, verdict.verdict, trace_id)
+            one.keep(attribution, verdict, trace_id)
 
 
 def _live(series: Mapping[SeriesKey, _Replayed], attribution: SeriesAttribution) -> _Replayed | None:

@@ -27,9 +27,10 @@ from tracegrade.features.monitoring.causes import configured_part
 from tracegrade.features.monitoring.rates import Figures, Series, State, load_series
 from tracegrade.features.runtime import Runtime
 
-_MAX_SEGMENTS = 20
+_MAX_SEGMENTS = _MAX_LABELS = 20
 # Rates over a window move slowly and are the costly part. With this many series and segments, they are reused.
 _MANY_RATES, _REUSE_SECONDS = 2000, 60
+_SKETCH_COST = 50  # rates that take as long to read as one segment's quantiles
 
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 _HELP = {
@@ -45,6 +46,11 @@ _HELP = {
     "segment_pass_rate": "Weighted pass rate of one segment over the monitor's window.",
     "segment_pass_rate_lower": "Lower limit of a segment's 95% interval.",
     "segment_pass_rate_upper": "Upper limit of a segment's 95% interval.",
+    "value_mean": "Weighted mean of a grader's numbers, or of a judge's scores, over the monitor's window.",
+    "value_p50": "Their weighted median.",
+    "value_p95": "Their weighted 95th percentile.",
+    "segment_value_mean": "Weighted mean of one segment's numbers over the monitor's window.",
+    "label_share": "Weighted share of one label over the monitor's window.",
     "unknown_ratio": "Weighted share of unknown verdicts over the monitor's window.",
     "error_ratio": "Weighted share of error verdicts over the monitor's window.",
     "baseline_pass_rate": "The learned pass rate that drift is measured against.",
@@ -55,6 +61,7 @@ _HELP = {
     "drift_firing": "1 while the pass rate is below its learned baseline.",
     "objective_firing": "1 while the pass rate is below the monitor's objective.",
     "missing_firing": "1 while unknown and error verdicts have risen.",
+    "shift_firing": "1 while numbers, labels or tool use have moved from what is usual.",
     "judge_drift_firing": "1 while the judge grades its fixed labelled set differently than it first did.",
     "incident_start_timestamp_seconds": "The estimated start of an open incident.",
     "incident_cause_info": "The `segment_by` values that explain an open incident.",
@@ -135,7 +142,10 @@ async def _rate_metrics(runtime: Runtime) -> _Rates:
             if one.fresh and key in drawn:
                 corrected = await correct(runtime.db, key, one, EPOCH)
                 _add_pass_rate(page, "corrected_pass_rate", key._asdict(), corrected)
-    count = sum(1 + len(one.segments) + sum(map(len, one.dimensions.values())) for one in series)
+    count = sum(
+        (1 + len(one.segments) + sum(map(len, one.dimensions.values()))) * (_SKETCH_COST if one.values else 1)
+        for one in series
+    )
     reuse = _REUSE_SECONDS if count >= _MANY_RATES else 0
     return _Rates(config, series, page.text(), time.monotonic() + reuse)
 
@@ -206,11 +216,23 @@ def _add_rates(page: _Page, labels: dict[str, str], series: Series) -> None:
     page.add("error_ratio", labels, series.error_share)
     page.add("baseline_pass_rate", labels, series.baseline)
     page.add("detectable_drop_ratio", labels, series.detectable_drop)
+    if values := series.values:
+        page.add("value_mean", labels, values.mean)
+        page.add("value_p50", labels, values.p50)
+        page.add("value_p95", labels, values.p95)
+    for label, share in islice((series.shares or {}).items(), _MAX_LABELS):
+        page.add("label_share", labels | {"label": label}, share)
     for segment, figures in islice(series.segments.items(), _MAX_SEGMENTS):
-        _add_pass_rate(page, "segment_pass_rate", labels | {"segment": segment}, figures)
-    for field, values in series.dimensions.items():
-        for segment, figures in islice(values.items(), _MAX_SEGMENTS):
-            _add_pass_rate(page, "segment_pass_rate", labels | {"field": field, "segment": segment}, figures)
+        _add_segment(page, labels | {"segment": segment}, figures)
+    for field, segments in series.dimensions.items():
+        for segment, figures in islice(segments.items(), _MAX_SEGMENTS):
+            _add_segment(page, labels | {"field": field, "segment": segment}, figures)
+
+
+def _add_segment(page: _Page, labels: dict[str, str], figures: Figures) -> None:
+    _add_pass_rate(page, "segment_pass_rate", labels, figures)
+    if figures.values and not figures.rated:
+        page.add("segment_value_mean", labels, figures.values.mean)
 
 
 def _add_pass_rate(page: _Page, name: str, labels: dict[str, str], figures: Figures | Correction) -> None:
@@ -232,11 +254,11 @@ def _add_alerts(
     labels = {"monitor": series.monitor, "grader": series.grader}
     routing = settings.labels
     own = (i for i in incidents if (i.monitor, i.grader) == (series.monitor, series.grader))
-    firing = {incident.kind: incident for incident in own if not incident.in_backlog}
-    for kind in ("drift", "objective", "missing", *(["judge_drift"] if judged else [])):
-        page.add(f"{kind}_firing", labels | routing, kind in firing)
-    for kind, incident in firing.items():
-        identity = {"kind": kind, "incident": incident.id}
+    firing = [incident for incident in own if not incident.in_backlog]
+    for kind in ("drift", "objective", "missing", "shift", *(["judge_drift"] if judged else [])):
+        page.add(f"{kind}_firing", labels | routing, any(each.kind == kind for each in firing))
+    for incident in firing:
+        identity = {"kind": incident.kind, "incident": incident.id}
         page.add("incident_start_timestamp_seconds", labels | identity, incident.started_at)
         if part := configured_part(incident, settings.dimension_fields):
             cause = ", ".join(f"{field}={value}" for field, value in part.items())

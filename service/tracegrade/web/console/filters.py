@@ -10,7 +10,9 @@ import msgspec
 from markupsafe import Markup, escape
 
 from tracegrade.core.formats import amount, dollars, moment, percent, spread
+from tracegrade.core.stats.measures import describe
 from tracegrade.features.monitoring.history import History, Point
+from tracegrade.features.monitoring.kinds import figure_of
 from tracegrade.web.chart import chart
 
 MAX_SHOWN = 20_000  # characters of one value
@@ -50,7 +52,7 @@ def traces_link(part: Mapping[str, str] | None = None, **filters: object) -> str
     return link("/traces", **filters, where=[f"{field}={value}" for field, value in (part or {}).items()])
 
 
-def linked_chart(history: History, part: Mapping[str, str] | None = None) -> Markup:
+def linked_chart(history: History, part: Mapping[str, str] | None = None, measures: bool = False) -> Markup:
     def behind(point: Point) -> str:
         return traces_link(
             part,
@@ -61,7 +63,7 @@ def linked_chart(history: History, part: Mapping[str, str] | None = None) -> Mar
             until=point.time + timedelta(seconds=history.step_seconds),
         )
 
-    return Markup(chart(history, link=behind))
+    return Markup(chart(history, link=behind, measures=measures))
 
 
 def zoned_moment(time: datetime | None, *, seconds: bool = False) -> Markup:
@@ -144,6 +146,7 @@ def figure(value: Any) -> Any:
 FILTERS: dict[str, Callable[..., object]] = {
     **{f.__name__: f for f in (ago, amount, dollars, duration, percent, sentence, shown, spread)},
     **{f.__name__: f for f in (advice, closing, exact_duration, figure, name_columns, prose, words)},
+    **{f.__name__: f for f in (describe, figure_of)},
     "chart": linked_chart,
     "moment": zoned_moment,
     "utc": moment,

@@ -1,0 +1,100 @@
+"""What is usual at a time of day: all that lies between the last few hours and this hour on earlier days."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from heapq import nlargest
+from math import sqrt
+from statistics import fmean, median
+
+from msgspec import Struct
+
+from tracegrade.core.stats.shift.stretch import Stretch
+
+_DAY = 1440
+_SAME_TIME = 90  # minutes either way
+_MOST_PARTS = 120
+_ENOUGH_FOR_DISPERSION = 3  # units on each side of a share
+_LEAST_SHARE = 0.003  # a rarer thing has to become this common to count
+
+
+class Hour(Struct, array_like=True, gc=False):
+    """An hour, or as long as it takes a thin series to fill one. A stored format."""
+
+    sums: Stretch
+    level: float  # the median of its steps' means, which one freak number does not move
+    dispersion: float  # how many times more its steps varied than independent units would
+
+    @classmethod
+    def of(cls, steps: Sequence[Stretch], ordered: bool) -> "Hour":
+        sums = Stretch.joined(steps)
+        sums.parts = dict(nlargest(_MOST_PARTS, sums.parts.items(), key=lambda part: part[1]))
+        pooled = {
+            name: share
+            for name, share in sums.shares(sums.parts, ordered).items()
+            if min(share, 1 - share) * sums.size >= _ENOUGH_FOR_DISPERSION
+        }
+        pearson = sum(
+            step.size * (share - pooled[name]) ** 2 / (pooled[name] * (1 - pooled[name]))
+            for step in steps
+            for name, share in step.shares(pooled, ordered).items()
+        )
+        freedom = len(pooled) * (len(steps) - 1)
+        return cls(sums, median(step.mean for step in steps), pearson / freedom if freedom else 1.0)
+
+
+class Band(Struct, array_like=True, gc=False):
+    low: float
+    recent: float
+    high: float
+
+    def is_left_by(self, share: float, rising: bool) -> bool:
+        """What is hardly ever seen cannot become rarer."""
+        return self.high < min(share, 1 - _LEAST_SHARE) if rising else self.low > max(share, _LEAST_SHARE)
+
+
+class Usual(Struct):
+    shares: dict[str, Band]
+    unseen: Band  # the share of a name that has not been seen
+    mean: Band
+    dispersion: float
+    knows_the_day: bool  # it has seen this time of day before
+
+    @classmethod
+    def at(cls, minute: int, hours: Sequence[Hour], ordered: bool) -> "Usual":
+        """Needs two hours. The latest is left out, since a shift may have begun in it."""
+        references = [hours[-3:-1], *_same_time_of_day(minute, hours[:-1])]
+        sums = [Stretch.joined(hour.sums for hour in each) for each in references]
+        dispersion = max(1.0, median(hour.dispersion for hour in hours[-24:]))
+        names = {name for each in sums for name in each.parts}
+        if ordered:  # each bin's upper edge too
+            names |= {str(int(name) + 1) for name in names}
+        shares = [each.shares(names, ordered) for each in sums]
+        size = sums[0].size / dispersion
+        levels = [fmean(hour.level for hour in each) for each in references]
+        return cls(
+            {name: _band([each[name] for each in shares], size) for name in sorted(names)},
+            _band([0.0], size),
+            Band(min(levels), sums[0].mean, max(levels)),
+            dispersion,
+            len(references) > 1,
+        )
+
+
+def _same_time_of_day(minute: int, hours: Sequence[Hour]) -> list[list[Hour]]:
+    """For each earlier day."""
+    days: defaultdict[int, list[Hour]] = defaultdict(list)
+    for hour in hours:
+        age = minute - (hour.sums.start + hour.sums.end) / 2
+        reach = max(_SAME_TIME, (hour.sums.end - hour.sums.start) / 2)
+        if (day := round(age / _DAY)) and abs(age - day * _DAY) <= reach:
+            days[day].append(hour)
+    return list(days.values())
+
+
+def _band(shares: Sequence[float], size: float) -> Band:
+    """The first is the recent share, which is known to about one standard error."""
+    recent = shares[0]
+    error = sqrt(recent * (1 - recent) / size + 1 / size**2)
+    low = max(_LEAST_SHARE / 10, min(*shares, recent - error, 1 - _LEAST_SHARE))
+    high = min(1 - _LEAST_SHARE / 10, max(*shares, recent + error, _LEAST_SHARE))
+    return Band(low, recent, high)
