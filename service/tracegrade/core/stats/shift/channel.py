@@ -4,10 +4,8 @@ A number is watched through the shares that lie above fixed edges, so no shape i
 decide anything. Each share has a CUSUM in each direction.
 """
 
-import zlib
 from math import log
 
-import msgspec
 from msgspec import Struct, field
 
 from tracegrade.core.stats.shift.stretch import NUMBERS, Quantity, Stretch
@@ -19,14 +17,12 @@ _STEP_MINUTES, _STEP_UNITS = 5, 30
 _HOUR_MINUTES, _HOUR_UNITS = 60, 200
 _HOURS_KEPT = 7 * 24 + 3
 MOST_IN_A_STEP = THRESHOLD / 2.9  # so a shift has to last three steps, however busy the series
-_REFRESH_MINUTES = 30
+_REFRESH_MINUTES = 60
 
 # What is too little to tell anyone: in the odds of a share, and in a mean. Until the daily cycle has been
 # seen, twice as much.
 _ODDS_MARGIN, _NAME_ODDS_MARGIN = 0.1, 0.25
 _MEAN_MARGIN, _SCORE_MARGIN = 0.12, 0.05
-
-_decode_hours = msgspec.msgpack.Decoder(list[Hour]).decode
 
 
 class Run(Struct):
@@ -51,7 +47,7 @@ class Channel(Struct):
     quantity: Quantity
     step: Stretch = field(default_factory=Stretch)  # not yet full
     steps: list[Stretch] = []  # of the hour that is not yet full
-    packed_hours: bytes = b""  # the state is saved every minute, and these are read twice an hour
+    hours: list[Hour] = []
     usual: Usual | None = None  # None while it warms up
     refreshed: int = 0
     runs: dict[str, Run] = {}
@@ -67,20 +63,20 @@ class Channel(Struct):
         if step.end - step.start < _STEP_MINUTES or step.size < _STEP_UNITS:
             return None
         self.step = Stretch()
-        if self.usual and step.end - self.refreshed >= _REFRESH_MINUTES:
-            self._refresh(self._hours(), step.end)
+        if self.usual and step.end - self.refreshed > _REFRESH_MINUTES:
+            self._refresh(step.end)
         return step
 
     def learn(self, step: Stretch) -> None:
         self.steps.append(step)
         if step.end - self.steps[0].start >= _HOUR_MINUTES and sum(s.size for s in self.steps) >= _HOUR_UNITS:
-            self._keep([*self._hours(), Hour.of(self.steps, self.is_number)], step.end)
+            self._keep([*self.hours, Hour.of(self.steps, self.is_number)], step.end)
 
     def forget_since(self, start: int) -> None:
         """What it learned from a shift's first minutes."""
-        hours = self._hours()
+        hours = self.hours
         self.runs = {}
-        self._keep(hours[:2] + [hour for hour in hours[2:] if hour.sums.end <= start], self.refreshed)
+        self._keep(hours[:2] + [hour for hour in hours[2:] if hour.end <= start], self.refreshed)
 
     def weigh(self, step: Stretch) -> None:
         if not (usual := self.usual):
@@ -139,14 +135,11 @@ class Channel(Struct):
     def _run_names(self) -> list[str]:
         return [run.name for run in self.runs.values()]
 
-    def _hours(self) -> list[Hour]:
-        return _decode_hours(zlib.decompress(self.packed_hours)) if self.packed_hours else []
-
     def _keep(self, hours: list[Hour], minute: int) -> None:
-        hours, self.steps = hours[-_HOURS_KEPT:], []
-        self.packed_hours = zlib.compress(msgspec.msgpack.encode(hours), 1)
-        self._refresh(hours, minute)
+        self.hours, self.steps = hours[-_HOURS_KEPT:], []
+        self._refresh(minute)
 
-    def _refresh(self, hours: list[Hour], minute: int) -> None:
-        self.usual = Usual.at(minute, hours, self.is_number) if len(hours) >= 2 else None
+    def _refresh(self, minute: int) -> None:
+        middle = minute + _REFRESH_MINUTES // 2  # of the time that it will serve for
+        self.usual = Usual.at(middle, self.hours, self.is_number) if len(self.hours) >= 2 else None
         self.refreshed = minute

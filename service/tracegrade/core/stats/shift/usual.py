@@ -6,7 +6,7 @@ from heapq import nlargest
 from math import sqrt
 from statistics import fmean, median
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from tracegrade.core.stats.shift.stretch import Stretch
 
@@ -16,18 +16,23 @@ _MOST_PARTS = 120
 _ENOUGH_FOR_DISPERSION = 3  # units on each side of a share
 _LEAST_SHARE = 0.003  # a rarer thing has to become this common to count
 
+_unpack = msgpack.Decoder(Stretch).decode
+
 
 class Hour(Struct, array_like=True, gc=False):
     """An hour, or as long as it takes a thin series to fill one. A stored format."""
 
-    sums: Stretch
+    start: int
+    end: int
+    packed: bytes  # its sums. The state is read every minute, and few of these are needed
     level: float  # the median of its steps' means, which one freak number does not move
     dispersion: float  # how many times more its steps varied than independent units would
 
     @classmethod
     def of(cls, steps: Sequence[Stretch], ordered: bool) -> "Hour":
         sums = Stretch.joined(steps)
-        sums.parts = dict(nlargest(_MOST_PARTS, sums.parts.items(), key=lambda part: part[1]))
+        largest = nlargest(_MOST_PARTS, sums.parts.items(), key=lambda part: part[1])
+        sums.parts = {name: round(weight) for name, weight in largest}  # whole numbers pack smaller
         pooled = {
             name: share
             for name, share in sums.shares(sums.parts, ordered).items()
@@ -39,7 +44,8 @@ class Hour(Struct, array_like=True, gc=False):
             for name, share in step.shares(pooled, ordered).items()
         )
         freedom = len(pooled) * (len(steps) - 1)
-        return cls(sums, median(step.mean for step in steps), pearson / freedom if freedom else 1.0)
+        level, dispersion = median(step.mean for step in steps), pearson / freedom if freedom else 1.0
+        return cls(sums.start, sums.end, msgpack.encode(sums), level, dispersion)
 
 
 class Band(Struct, array_like=True, gc=False):
@@ -63,7 +69,7 @@ class Usual(Struct):
     def at(cls, minute: int, hours: Sequence[Hour], ordered: bool) -> "Usual":
         """Needs two hours. The latest is left out, since a shift may have begun in it."""
         references = [hours[-3:-1], *_same_time_of_day(minute, hours[:-1])]
-        sums = [Stretch.joined(hour.sums for hour in each) for each in references]
+        sums = [Stretch.joined(_unpack(hour.packed) for hour in each) for each in references]
         dispersion = max(1.0, median(hour.dispersion for hour in hours[-24:]))
         names = {name for each in sums for name in each.parts}
         if ordered:  # each bin's upper edge too
@@ -84,8 +90,8 @@ def _same_time_of_day(minute: int, hours: Sequence[Hour]) -> list[list[Hour]]:
     """For each earlier day."""
     days: defaultdict[int, list[Hour]] = defaultdict(list)
     for hour in hours:
-        age = minute - (hour.sums.start + hour.sums.end) / 2
-        reach = max(_SAME_TIME, (hour.sums.end - hour.sums.start) / 2)
+        age = minute - (hour.start + hour.end) / 2
+        reach = max(_SAME_TIME, (hour.end - hour.start) / 2)
         if (day := round(age / _DAY)) and abs(age - day * _DAY) <= reach:
             days[day].append(hour)
     return list(days.values())
