@@ -108,11 +108,11 @@ def main():
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--days", type=int, default=61, help="for each seed")
-    parser.add_argument("--only", default="", help="the streams whose name holds this")
+    parser.add_argument("--only", default="", help="one stream, by its name")
     arguments = parser.parse_args()
     print("| Traffic | Days | False alarms | Changes | Median delay | 90th percentile | Missed | CPU |")
     for name, stream in STREAMS.items():
-        if arguments.only in name:
+        if arguments.only in ("", name):
             began, seeds = (
                 time.process_time(),
                 range(arguments.first_seed, arguments.first_seed + arguments.seeds),
