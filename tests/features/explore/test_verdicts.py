@@ -18,6 +18,7 @@ from tracegrade.features.explore import export
 from tracegrade.features.explore.query import VerdictQuery
 from tracegrade.features.explore.verdicts import list_verdicts, select
 from tracegrade.features.intake.ingest import ingest
+from tracegrade.features.meaning.topics import topics
 
 CONFIG = """
 console: {trace_url: "https://traces.example/t/{trace_id}?from={from_ms}"}
@@ -118,6 +119,18 @@ async def test_a_search_is_paged_without_loss_while_more_arrive(runtime, tmp_pat
         rows += page.rows
     assert rows == whole
     assert len(rows) == 72
+
+
+async def test_a_topic_is_found_by_its_name_or_by_a_request_like_it(make_runtime, tmp_path):
+    runtime = await make_runtime(CONFIG.replace("segment_by:", "topics: true, segment_by:"))
+    requests = ["I forgot my password and cannot log in", "Where is my parcel, it is late"]
+    await load(runtime, tmp_path, (record(n, input=f"{requests[n % 2]} {n}") for n in range(60)))
+    learned = (await topics(runtime, "support")).topics
+    [name] = [one.name for one in learned if "password" in one.examples[0].request]
+    for topic in name, "forgot password":
+        page = await ask(runtime, topic=topic, grader="polite", verdict="pass")
+        assert {row.trace_id for row in page.rows} == {f"t{n}" for n in range(2, 60, 4)}
+        assert (page.kept, page.seen) == (15, None)
 
 
 async def test_erasure_and_expiry_reach_the_index(runtime, cli):

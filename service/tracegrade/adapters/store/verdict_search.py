@@ -1,5 +1,6 @@
 """Pages and counts of kept verdicts."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
@@ -29,6 +30,7 @@ class VerdictFilter(msgspec.Struct, kw_only=True):
     max_score: float | None = None
     dimensions: dict[str, list[str]] = {}  # a verdict that has the field must have one of the values
     terms: list[list[Term]] = []  # its unit must have one out of each group
+    units: list[str] | None = None
     picked: list[tuple[str, str, str]] | None = None  # unit, monitor and grader
     since: datetime | None = None
     until: datetime | None = None  # not included
@@ -58,7 +60,9 @@ class _Statement:
 
     def __init__(self, wanted: VerdictFilter, after: VerdictCursor | None = None) -> None:
         self.arguments: list[object] = []
-        self.where = " AND ".join(self._conditions(wanted, after)) or "true"
+        self._where = " AND ".join(self._conditions(wanted, after)) or "true"
+        # Apart from the rest: no index serves it, so inside a walk it would make the walk endless.
+        self._own_dimensions = " AND ".join(self._dimensions(wanted)) or "true"
         self._terms = self.bind(as_query(wanted.terms)) + "::text::tsquery" if wanted.terms else None
 
     def bind(self, value: object) -> str:
@@ -67,15 +71,22 @@ class _Statement:
 
     def among_newest(self, count: int) -> str:
         """The matches among the newest verdicts. It is quick for common terms, as it stops when it has enough."""
-        return f"""(SELECT * FROM verdicts WHERE {self.where} {_NEWEST_FIRST} LIMIT {count}) newest
-            WHERE (SELECT terms @@ {self._terms} FROM unit_terms WHERE unit_id = newest.unit_id)"""
+        return f"""(SELECT * FROM verdicts WHERE {self._where} {_NEWEST_FIRST} LIMIT {count}) newest
+            WHERE (SELECT terms @@ {self._terms} FROM unit_terms WHERE unit_id = newest.unit_id)
+              AND {self._own_dimensions}"""
 
     def everywhere(self) -> str:
         """All matches. OFFSET keeps the planner from walking back through time in search of a rare term."""
         if self._terms is None:
-            return f"verdicts WHERE {self.where}"
-        return f"""(SELECT * FROM verdicts WHERE {self.where} AND unit_id IN (
-            SELECT unit_id FROM unit_terms WHERE terms @@ {self._terms}) OFFSET 0) found"""
+            return f"verdicts WHERE {self._where} AND {self._own_dimensions}"
+        return f"""(SELECT * FROM verdicts WHERE {self._where} AND unit_id IN (
+            SELECT unit_id FROM unit_terms WHERE terms @@ {self._terms}) OFFSET 0) found
+            WHERE {self._own_dimensions}"""
+
+    def _dimensions(self, wanted: VerdictFilter) -> Iterator[str]:
+        for name, values in wanted.dimensions.items():
+            own = SEGMENT if name == SEGMENT else f"dimensions ->> {self.bind(name)}::text"
+            yield f"({own} = ANY({self.bind(list(map(storable, values)))}::text[])) IS NOT FALSE"
 
     def _conditions(self, wanted: VerdictFilter, after: VerdictCursor | None) -> list[str]:
         bind = self.bind
@@ -92,9 +103,8 @@ class _Statement:
             "time <": wanted.until,
         }
         conditions = [f"{test} {bind(value)}" for test, value in tests.items() if value is not None]
-        for name, values in wanted.dimensions.items():
-            own = SEGMENT if name == SEGMENT else f"dimensions ->> {bind(name)}::text"
-            conditions.append(f"({own} = ANY({bind(list(map(storable, values)))}::text[])) IS NOT FALSE")
+        if wanted.units is not None:
+            conditions.append(f"unit_id IN (SELECT unnest({bind(wanted.units)}::text[]))")
         if wanted.picked is not None:
             columns = ([storable(key[place]) for key in wanted.picked] for place in range(3))
             arrays = ", ".join(f"{bind(column)}::text[]" for column in columns)
@@ -118,6 +128,12 @@ async def find_verdicts(
         if len(rows) == limit:
             break
     return [StoredVerdict.from_row(row) for row in rows]
+
+
+async def matching_units(db: Executor, wanted: VerdictFilter, limit: int) -> list[str]:
+    statement = _Statement(wanted)
+    query = f"SELECT DISTINCT unit_id FROM {statement.everywhere()} LIMIT {limit}"
+    return [unit_id for (unit_id,) in await db.fetch(query, *statement.arguments)]
 
 
 async def count_kept(db: Executor, wanted: VerdictFilter, most: int | None) -> tuple[int, bool]:

@@ -33,6 +33,7 @@ class VerdictQuery(BaseModel):
     min_score: _Score = None
     max_score: _Score = None
     where: list[str] = Field([], description="FIELD=VALUE. Values of one field are alternatives.")
+    topic: str | None = Field(None, description="Its name, or a request like those in it.")
     search: str | None = Field(None, description="Words that must all occur, in any case.")
     since: _Moment = None
     until: _Moment = None

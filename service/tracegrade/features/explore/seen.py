@@ -31,7 +31,9 @@ class _CannotTell(Exception):
 async def count_seen(runtime: Runtime, wanted: VerdictFilter) -> Seen | None:
     has_text = len(wanted.terms) > len(wanted.dimensions)
     has_score = wanted.min_score is not None or wanted.max_score is not None
-    if has_text or has_score or wanted.origin != "live" or (wanted.label and wanted.verdict):
+    if has_text or has_score or wanted.units is not None:
+        return None
+    if wanted.origin != "live" or (wanted.label and wanted.verdict):
         return None
     since = wanted.since.timestamp() / 60 if wanted.since else 0
     until = wanted.until.timestamp() / 60 if wanted.until else END_OF_TIME

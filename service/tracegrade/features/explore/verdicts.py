@@ -16,6 +16,7 @@ from tracegrade.core.grading.values import as_text
 from tracegrade.core.grading.verdict import Outcome
 from tracegrade.core.pipeline.effects import FEEDBACK, Origin
 from tracegrade.core.traces.model import Trace
+from tracegrade.features.explore.by_topic import units_about
 from tracegrade.features.explore.indexing import index_units
 from tracegrade.features.explore.query import VerdictQuery, resolve
 from tracegrade.features.explore.seen import count_seen
@@ -67,8 +68,8 @@ async def list_verdicts(
     runtime: Runtime, query: VerdictQuery, limit: int, cursor: str | None = None, *, thorough: bool = False
 ) -> VerdictPage:
     """`thorough` takes the time to count every match, and to index every unit that waits."""
-    wanted, after = await resolve(runtime, query), _decode(cursor) if cursor else None
-    unindexed = await index_units(runtime, None if thorough else _INDEXING_SECONDS) if wanted.terms else 0
+    after = _decode(cursor) if cursor else None
+    wanted, unindexed = await _prepare(runtime, query, None if thorough else _INDEXING_SECONDS)
     found, (kept, exact), seen = await asyncio.gather(
         find_verdicts(runtime.db, wanted, limit + 1, after),
         count_kept(runtime.db, wanted, None if thorough else QUICK_COUNT),
@@ -91,11 +92,20 @@ async def select(
     runtime: Runtime, query: VerdictQuery, picked: list[tuple[str, str, str]] | None = None
 ) -> VerdictFilter:
     """For an action on every match, which must miss none. `picked` narrows it to those rows."""
-    wanted = await resolve(runtime, query)
+    wanted, _ = await _prepare(runtime, query, None)
     wanted.picked = picked
-    if wanted.terms:
-        await index_units(runtime)
     return wanted
+
+
+async def _prepare(
+    runtime: Runtime, query: VerdictQuery, patience: float | None
+) -> tuple[VerdictFilter, int]:
+    """With the number of units that are still not indexed after `patience` seconds."""
+    wanted = await resolve(runtime, query)
+    unindexed = await index_units(runtime, patience) if wanted.terms else 0
+    if query.topic:
+        wanted.units = await units_about(runtime, wanted, query.topic)
+    return wanted, unindexed
 
 
 async def with_content(

@@ -23,7 +23,7 @@ from tracegrade.features.meaning.units import with_requests
 from tracegrade.features.reports.overview import require_names
 from tracegrade.features.runtime import Runtime
 
-_REQUESTS = 4000
+SAMPLED_REQUESTS = 4000
 _JUDGED = 1000  # for each judge
 _MAX_TOPICS = 100
 _MAX_NOTICES = 20
@@ -68,7 +68,7 @@ async def topics(
         raise BadInput("`since` must be before `until`")
     start, end = since.timestamp() if since else 0.0, until.timestamp() if until else math.inf
     async with turn():
-        requests = await sample_requests(db, monitor, start, end, _REQUESTS)
+        requests = await sample_requests(db, monitor, start, end, SAMPLED_REQUESTS)
         if not requests and not (settings and settings.topics):
             raise BadInput(f"{monitor} does not learn topics; set `topics: true` on the monitor")
         judged: list[tuple[WeightedUnit, str, str]] = []

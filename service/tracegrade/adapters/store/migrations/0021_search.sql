@@ -24,3 +24,7 @@ CREATE TRIGGER queue_for_index AFTER INSERT ON verdicts REFERENCING NEW TABLE AS
 -- Rare kinds of verdict, which a walk back through time would be slow to find. Most rows enter neither.
 CREATE INDEX verdicts_missing ON verdicts (verdict, time) WHERE verdict IN ('unknown', 'error');
 CREATE INDEX verdicts_by_label ON verdicts (label, time) WHERE label IS NOT NULL;
+-- Measurements and judges' scores. A plain pass or fail is 1 or 0, and stays out.
+CREATE INDEX verdicts_by_number ON verdicts (coalesce(value, score))
+    WHERE coalesce(value, score) <> 0 AND coalesce(value, score) <> 1;
+CREATE STATISTICS verdict_numbers ON (coalesce(value, score)) FROM verdicts;
