@@ -4,9 +4,22 @@ from grafana_foundation_sdk.builders.dashboard import AnnotationQuery, Dashboard
 from grafana_foundation_sdk.builders.timeseries import Panel
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
-from dashboards.parts import DATASOURCE, RED, board, figures, graph, metric, spells, stored_rate, variable
+from dashboards.parts import (
+    DATASOURCE,
+    RED,
+    board,
+    figures,
+    graph,
+    metric,
+    of_series,
+    spells,
+    stored_rate,
+    traces_link,
+    variable,
+)
 
 _MONITOR, _GRADER = 'monitor="$monitor"', 'grader="$grader"'
+_SERIES = "monitor=${monitor:percentencode}", "grader=${grader:percentencode}"
 
 
 def _series(name: str) -> str:
@@ -19,13 +32,17 @@ def _value(name: str, by: str = "") -> str:
 
 
 def _pass_rate() -> Panel:
-    queries = {
-        "pass rate": _value("pass_rate"),
-        "upper": _value("pass_rate_upper"),
-        "lower": _value("pass_rate_lower"),
+    references = {
         "baseline": _value("baseline_pass_rate"),
         "objective": f"max({metric('objective_ratio', _MONITOR)})",
     }
+    description = "Weighted, over the monitor's window, with its 95% interval. A gap is unknown."
+    return _rate_with_interval("Pass rate", description, "pass_rate", references)
+
+
+def _rate_with_interval(title: str, description: str, rate: str, references: dict[str, str]) -> Panel:
+    queries = {"pass rate": _value(rate), "upper": _value(f"{rate}_upper"), "lower": _value(f"{rate}_lower")}
+    queries |= references
     edge = {"custom.lineWidth": 0, "custom.hideFrom": {"legend": True, "tooltip": False, "viz": False}}
     dashed = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}
     looks = {
@@ -35,12 +52,12 @@ def _pass_rate() -> Panel:
         "baseline": ("text", dashed),
         "objective": (RED, dashed),
     }
-    description = "Weighted, over the monitor's window, with its 95% interval. A gap is unknown."
-    panel = graph("Pass rate", description, "percentunit", queries, span=24)
-    for name, (colour, look) in looks.items():
+    panel = graph(title, description, "percentunit", queries, span=24)
+    for name in queries:
+        colour, look = looks[name]
         properties = {"color": {"mode": "fixed", "fixedColor": colour}} | look
         panel.override_by_name(name, [DynamicConfigValue(*pair) for pair in properties.items()])
-    return panel
+    return panel.data_links([traces_link(*_SERIES, "verdict=fail", title="Failures"), traces_link(*_SERIES)])
 
 
 def _annotation(name: str, expression: str, title: str, colour: str) -> AnnotationQuery:
@@ -54,17 +71,28 @@ def dashboard() -> Dashboard:
     earlier = f"last_over_time({_series('grader_info')}[1h] offset 2m)"
     panels = [
         _pass_rate(),
+        _rate_with_interval(
+            "Corrected pass rate",
+            "A judge's rate, corrected by people's labels. Absent until random draws of its verdicts are labelled.",
+            "corrected_pass_rate",
+            {},
+        ),
         graph(
             "Pass rate by segment",
             "The values of the monitor's segment_by.",
             "percentunit",
             {"{{segment}}": _value("segment_pass_rate", "segment")},
-        ),
+        ).data_links([traces_link(*_SERIES, of_series("where=segment%3D", "segment"))]),
         graph(
             "Missing verdicts",
             "These enter no rate, and failures can hide among them.",
             "percentunit",
             {"unknown": _value("unknown_ratio"), "error": _value("error_ratio")},
+        ).data_links(
+            [
+                traces_link(*_SERIES, f"verdict={one}", title=f"Traces with {one}")
+                for one in ("unknown", "error")
+            ]
         ),
         graph(
             "Numbers",
@@ -93,14 +121,14 @@ def dashboard() -> Dashboard:
             "Rates are never pooled across these.",
             {"{{grader_version}}": versions},
             "blue",
-        ),
+        ).data_links([traces_link(*_SERIES, of_series("version=", "grader_version"))]),
         graph(
             "Verdicts",
             "Plain counts of the sample, without weights.",
             "ops",
             {"{{verdict}}": stored_rate("verdicts_total", _MONITOR, _GRADER, by="verdict")},
             span=16,
-        ),
+        ).data_links([traces_link(*_SERIES, of_series("verdict=", "verdict"))]),
         figures(
             "Smallest detectable drop",
             "What drift detection would catch within a day at this traffic. Unknown while it warms up.",
@@ -110,7 +138,7 @@ def dashboard() -> Dashboard:
     ]
     changed = f"{versions} and on () {earlier} unless on (grader_version) {earlier}"
     return (
-        board("Quality", "7d", panels)
+        board("Quality", "7d", panels, *_SERIES)
         .with_variable(variable("monitor", metric("grader_info")))
         .with_variable(variable("grader", metric("grader_info", _MONITOR)))
         .annotation(_annotation("Incidents", incidents, "{{kind}} incident {{incident}}", RED))

@@ -77,11 +77,11 @@ class _Statement:
 
     def everywhere(self) -> str:
         """All matches. OFFSET keeps the planner from walking back through time in search of a rare term."""
+        matching = f"verdicts WHERE {self._where} AND {self._own_dimensions}"
         if self._terms is None:
-            return f"verdicts WHERE {self._where} AND {self._own_dimensions}"
-        return f"""(SELECT * FROM verdicts WHERE {self._where} AND unit_id IN (
-            SELECT unit_id FROM unit_terms WHERE terms @@ {self._terms}) OFFSET 0) found
-            WHERE {self._own_dimensions}"""
+            return matching
+        return f"""(SELECT * FROM {matching} AND unit_id IN (
+            SELECT unit_id FROM unit_terms WHERE terms @@ {self._terms}) OFFSET 0) found"""
 
     def _dimensions(self, wanted: VerdictFilter) -> Iterator[str]:
         for name, values in wanted.dimensions.items():
