@@ -107,14 +107,14 @@ def dashboard() -> Dashboard:
             "short",
             {"{{segment}}": _value("segment_value_mean", "field, segment")},
             span=8,
-        ),
+        ).data_links([traces_link(*_SERIES, of_series("where=", "field") + of_series("%3D", "segment"))]),
         graph(
             "Label shares",
             "Of the twenty commonest labels. Weighted, over the monitor's window.",
             "percentunit",
             {"{{label}}": _value("label_share", "label")},
             span=8,
-        ),
+        ).data_links([traces_link(*_SERIES, of_series("label=", "label"))]),
         spells("Incidents", "While each was open.", {"{{kind}} {{incident}}": incidents}, RED),
         spells(
             "Grader versions",

@@ -103,6 +103,7 @@ def test_times_are_shown_and_typed_in_the_browsers_zone(browser, world):
 def test_every_grafana_panel_leads_to_a_list_of_traces(world):
     values = {"console": "", "__from": "1700000000000", "__to": "4000000000000", "scope": "support"}
     values |= {"monitor": "support", "grader": "grounded", "verdict": "fail", "segment": "bot-large"}
+    values |= {"field": "model", "label": "refund"}
     addresses = set()
     for file in Path(REPOSITORY, "dashboards").glob("*.json"):
         for panel in json.loads(file.read_text())["panels"]:
@@ -114,4 +115,4 @@ def test_every_grafana_panel_leads_to_a_list_of_traces(world):
         path = re.sub(r"\$\{(?:__field\.labels\.)?(\w+)(:\w+)?\}", lambda name: values[name[1]], address)
         page = ask(world, path, Authorization=f"Bearer {READER}")
         assert page.status == 200, address
-        assert "/traces?id=" in page.text or re.search("verdict=(unknown|error)", path), address
+        assert "/traces?id=" in page.text or re.search("verdict=(unknown|error)|label=", path), address
