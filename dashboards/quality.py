@@ -20,6 +20,7 @@ from dashboards.parts import (
 
 _MONITOR, _GRADER = 'monitor="$monitor"', 'grader="$grader"'
 _SERIES = "monitor=${monitor:percentencode}", "grader=${grader:percentencode}"
+_SEGMENT = of_series("where=", "field") + of_series("%3D", "segment")
 
 
 def _series(name: str) -> str:
@@ -29,6 +30,11 @@ def _series(name: str) -> str:
 def _value(name: str, by: str = "") -> str:
     """Rates are reported for one version at a time, so this only drops the leader's identity."""
     return f"max by ({by}) ({_series(name)})"
+
+
+def _by_segment(name: str) -> str:
+    """The first field's series name no field. `segment` is the console's word for that one."""
+    return f'label_replace({_value(name, "field, segment")}, "field", "segment", "field", "")'
 
 
 def _pass_rate() -> Panel:
@@ -81,8 +87,8 @@ def dashboard() -> Dashboard:
             "Pass rate by segment",
             "The values of the monitor's segment_by.",
             "percentunit",
-            {"{{segment}}": _value("segment_pass_rate", "segment")},
-        ).data_links([traces_link(*_SERIES, of_series("where=segment%3D", "segment"))]),
+            {"{{segment}}": _by_segment("segment_pass_rate")},
+        ).data_links([traces_link(*_SERIES, _SEGMENT)]),
         graph(
             "Missing verdicts",
             "These enter no rate, and failures can hide among them.",
@@ -105,9 +111,9 @@ def dashboard() -> Dashboard:
             "Mean by segment",
             "Of measurements, by the values of the monitor's segment_by.",
             "short",
-            {"{{segment}}": _value("segment_value_mean", "field, segment")},
+            {"{{segment}}": _by_segment("segment_value_mean")},
             span=8,
-        ).data_links([traces_link(*_SERIES, of_series("where=", "field") + of_series("%3D", "segment"))]),
+        ).data_links([traces_link(*_SERIES, _SEGMENT)]),
         graph(
             "Label shares",
             "Of the twenty commonest labels. Weighted, over the monitor's window.",
