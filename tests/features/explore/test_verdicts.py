@@ -12,8 +12,10 @@ from pyarrow import parquet
 
 from tracegrade.adapters.store import verdict_search
 from tracegrade.adapters.store.retention import expire_rows
+from tracegrade.adapters.store.topics import insert_requests
 from tracegrade.core.config.console import ConsoleConfig
 from tracegrade.core.errors import BadInput
+from tracegrade.core.meaning.requests import Request
 from tracegrade.features.explore import export
 from tracegrade.features.explore.query import VerdictQuery
 from tracegrade.features.explore.verdicts import list_verdicts, select
@@ -122,13 +124,19 @@ async def test_a_search_is_paged_without_loss_while_more_arrive(runtime, tmp_pat
 
 
 async def test_a_topic_is_found_by_its_name_or_by_a_request_like_it(make_runtime, tmp_path):
-    runtime = await make_runtime(CONFIG.replace("segment_by:", "topics: true, segment_by:"))
-    requests = ["I forgot my password and cannot log in", "Where is my parcel, it is late"]
-    await load(runtime, tmp_path, (record(n, input=f"{requests[n % 2]} {n}") for n in range(60)))
+    runtime = await make_runtime(CONFIG)
+    texts = ["I forgot my password and cannot log in", "Where is my parcel, it is late"] * 30
+    await load(runtime, tmp_path, (record(n, input=text) for n, text in enumerate(texts)))
+    same = {"monitor": "support", "user_key": None, "session_key": None, "weight": 1, "passed": {}}
+    sampled = (
+        Request(unit_id=f"t{n}", trace_id=f"t{n}", time=START + n, text=text, draw=n / 60, **same)
+        for n, text in enumerate(texts)
+    )
+    await insert_requests(runtime.db, sampled)
     learned = (await topics(runtime, "support")).topics
     [name] = [one.name for one in learned if "password" in one.examples[0].request]
     for topic in name, "forgot password":
-        page = await ask(runtime, topic=topic, grader="polite", verdict="pass")
+        page = await ask(runtime, monitor="support", topic=topic, grader="polite", verdict="pass")
         assert {row.trace_id for row in page.rows} == {f"t{n}" for n in range(2, 60, 4)}
         assert (page.kept, page.seen) == (15, None)
 
