@@ -51,6 +51,18 @@ class Flip(msgspec.Struct):
     candidate: Outcome
     live_explanation: str
     candidate_explanation: str
+    live_label: str | None = None
+    candidate_label: str | None = None
+
+
+class MeasuredPair(NamedTuple):
+    """Units to which the two graders gave these numbers and labels. Each pair has the live one first."""
+
+    numbers: tuple[float | None, float | None]
+    labels: tuple[str | None, str | None]
+    same_verdict: bool
+    units: int
+    weight: float
 
 
 async def units_to_regrade(
@@ -156,12 +168,31 @@ async def pair_counts(db: Executor, pairing: Pairing) -> dict[LiveSeries, list[P
     return counts
 
 
-async def flips(db: Executor, pairing: Pairing, live: LiveSeries, limit: int, offset: int) -> list[Flip]:
-    """Units that one grader passed and the other failed, newest first."""
+async def measured_pairs(db: Executor, pairing: Pairing, live: LiveSeries) -> list[MeasuredPair]:
+    """Without a judge, the weights come from the chance that the live verdict was kept."""
     rows = await db.fetch(
-        f"""SELECT unit_id, new.time, live.verdict, new.verdict, live.explanation, new.explanation
+        f"""SELECT coalesce(live.value, CASE WHEN live.judge_model IS NOT NULL THEN live.score END),
+                   coalesce(new.value, CASE WHEN new.judge_model IS NOT NULL THEN new.score END),
+                   live.label, new.label, live.verdict = new.verdict, count(*),
+                   sum(CASE WHEN new.judge_model IS NOT NULL THEN new.weight
+                            WHEN live.judge_model IS NOT NULL THEN live.weight
+                            ELSE coalesce(1 / nullif(live.keep_chance, 0), 0) END)
             FROM {_PAIRS} AND monitor = $4 AND live.grader = $5 AND live.grader_version = $6
-                 AND (live.verdict, new.verdict) IN (('pass', 'fail'), ('fail', 'pass'))
+                 AND live.verdict IN ('pass', 'fail') AND new.verdict IN ('pass', 'fail')
+            GROUP BY 1, 2, 3, 4, 5""",
+        *msgspec.structs.astuple(pairing),
+        *live,
+    )
+    return [MeasuredPair(row[0:2], row[2:4], *row[4:]) for row in rows]
+
+
+async def flips(db: Executor, pairing: Pairing, live: LiveSeries, limit: int, offset: int) -> list[Flip]:
+    """Units that one grader passed and the other failed, or that they labelled differently, newest first."""
+    rows = await db.fetch(
+        f"""SELECT unit_id, new.time, live.verdict, new.verdict, live.explanation, new.explanation,
+                   live.label, new.label
+            FROM {_PAIRS} AND monitor = $4 AND live.grader = $5 AND live.grader_version = $6
+                 AND ((live.verdict, new.verdict) IN (('pass', 'fail'), ('fail', 'pass')) OR live.label <> new.label)
             ORDER BY new.time DESC, unit_id LIMIT $7 OFFSET $8""",
         *msgspec.structs.astuple(pairing),
         *live,

@@ -13,7 +13,7 @@ from tracegrade.cli.shell import (
     printable,
     with_runtime,
 )
-from tracegrade.core.formats import moment
+from tracegrade.core.formats import moment, percent
 
 if TYPE_CHECKING:
     from tracegrade.features.rubrics.shadow import ShadowReport
@@ -98,11 +98,25 @@ def _print_report(report: "ShadowReport") -> None:
         f"  {report.agreed:,} agree, {report.pass_to_fail:,} flip to fail, "
         f"{report.fail_to_pass:,} flip to pass (p = {report.p_value:.2g}), {report.undecided:,} undecided"
     )
-    if report.live_pass_rate is not None:
-        print(f"  pass rate: live {report.live_pass_rate:.1%}, candidate {report.candidate_pass_rate:.1%}")
+    if report.live_pass_rate is not None or report.candidate_pass_rate is not None:
+        print(
+            f"  pass rate: live {percent(report.live_pass_rate)}, candidate {percent(report.candidate_pass_rate)}"
+        )
+    if report.measured:
+        print(printable(f"  {report.measured}"))
+    if report.relabelled:
+        print(f"  {report.relabelled:,} get another label")
     if report.flips:
         print_table(
             ["unit", "live", "candidate", "candidate's explanation"],
-            ([flip.unit_id, flip.live, flip.candidate, flip.candidate_explanation] for flip in report.flips),
+            (
+                [
+                    flip.unit_id,
+                    flip.live_label or flip.live,
+                    flip.candidate_label or flip.candidate,
+                    flip.candidate_explanation,
+                ]
+                for flip in report.flips
+            ),
         )
     print()

@@ -9,9 +9,11 @@ from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.regrade import (
     Flip,
     LiveSeries,
+    MeasuredPair,
     PairCount,
     Pairing,
     flips,
+    measured_pairs,
     pair_counts,
     start_of_latest,
 )
@@ -19,6 +21,7 @@ from tracegrade.adapters.store.versions import Version
 from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
+from tracegrade.core.stats.measures import Measures, Values, describe
 from tracegrade.core.stats.paired import mcnemar
 from tracegrade.core.window import parse_window, start_of
 from tracegrade.features.rubrics.versions import resolve_version
@@ -45,6 +48,18 @@ class ShadowReport(msgspec.Struct, kw_only=True):
     p_value: float  # that flips would lean this far one way by chance
     counts: list[PairCount]
     flips: list[Flip]
+    relabelled: int = 0  # units that the two labelled differently, which have not `agreed`
+    live_values: Values | None = None
+    candidate_values: Values | None = None
+    live_shares: dict[str, float] | None = None
+    candidate_shares: dict[str, float] | None = None
+
+    @property
+    def measured(self) -> str:
+        """Both graders' numbers or labels in a line, or nothing."""
+        live = describe(self.live_values, self.live_shares)
+        candidate = describe(self.candidate_values, self.candidate_shares)
+        return f"live: {live or '-'}; candidate: {candidate or '-'}" if live or candidate else ""
 
 
 class ShadowReports(msgspec.Struct):
@@ -82,8 +97,34 @@ async def shadow_reports(
             pairing.since = start
         for series, counts in (await pair_counts(db, pairing)).items():
             listed = await flips(db, pairing, series, limit, offset)
-            reports.append(_report(version, series, pairing.since, counts, listed))
+            report = _report(version, series, pairing.since, counts, listed)
+            _add_measures(report, await measured_pairs(db, pairing, series))
+            live_version = await resolve_version(db, graders, f"{series.grader}@{series.version}")
+            if not _is_rated(live_version):
+                report.live_pass_rate = None
+            if not _is_rated(version):
+                report.candidate_pass_rate = None
+            reports.append(report)
     return ShadowReports(reports)
+
+
+def _is_rated(version: Version) -> bool:
+    """From the stored form, since an old Python grader may no longer load."""
+    spec = version.spec
+    records = spec["type"] in ("measure", "category") or "choices" in spec or "returns" in spec
+    return not records or "failing" in spec
+
+
+def _add_measures(report: ShadowReport, pairs: list[MeasuredPair]) -> None:
+    live, candidate = sides = Measures(), Measures()
+    for pair in pairs:
+        for side, number, label in zip(sides, pair.numbers, pair.labels, strict=True):
+            side.add(number, label, pair.weight)
+        if None not in pair.labels and len(set(pair.labels)) > 1:
+            report.relabelled += pair.units
+            report.agreed -= pair.units * pair.same_verdict
+    report.live_values, report.live_shares = live.values(), live.shares() or None
+    report.candidate_values, report.candidate_shares = candidate.values(), candidate.shares() or None
 
 
 def _report(

@@ -18,11 +18,13 @@ _HOUR_MINUTES, _HOUR_UNITS = 60, 200
 _HOURS_KEPT = 7 * 24 + 3
 MOST_IN_A_STEP = THRESHOLD / 2.9  # so a shift has to last three steps, however busy the series
 _REFRESH_MINUTES = 60
+_SUSPECT, _LONGEST_SUSPICION = 2.0, 360  # evidence; minutes
 
 # What is too little to tell anyone: in the odds of a share, and in a mean. Until the daily cycle has been
 # seen, twice as much.
 _ODDS_MARGIN, _NAME_ODDS_MARGIN = 0.1, 0.25
 _MEAN_MARGIN, _SCORE_MARGIN = 0.12, 0.05
+_SWING_MARGIN, _MOST_FOR_SWING = 0.35, 0.15  # a mean that moves a lot each day is less exactly foreseen
 
 
 class Run(Struct):
@@ -127,6 +129,8 @@ class Channel(Struct):
             return True
         edge = self.usual.mean.high if rising else self.usual.mean.low
         margin = self._margin(_SCORE_MARGIN if self.quantity == "score" else _MEAN_MARGIN)
+        if edge:
+            margin += min(_MOST_FOR_SWING, self._margin(_SWING_MARGIN) * self.usual.swing / abs(edge))
         return mean > edge + abs(edge) * margin if rising else mean < edge - abs(edge) * margin / (1 + margin)
 
     def _margin(self, margin: float) -> float:
@@ -141,5 +145,10 @@ class Channel(Struct):
 
     def _refresh(self, minute: int) -> None:
         middle = minute + _REFRESH_MINUTES // 2  # of the time that it will serve for
-        self.usual = Usual.at(middle, self.hours, self.is_number) if len(self.hours) >= 2 else None
+        hours = self.hours
+        if self.usual and self.usual.knows_the_day:  # a shift that is still being weighed must not be learned
+            suspect = [run.start for run in self.runs.values() if run.evidence >= _SUSPECT]
+            since = max(min(suspect, default=minute), minute - _LONGEST_SUSPICION)
+            hours = hours[: max(2, sum(hour.end <= since for hour in hours) + 1)]
+        self.usual = Usual.at(middle, hours, self.is_number) if len(hours) >= 2 else None
         self.refreshed = minute

@@ -62,6 +62,7 @@ class Usual(Struct):
     shares: dict[str, Band]
     unseen: Band  # the share of a name that has not been seen
     mean: Band
+    swing: float  # between the highest and the lowest level of the last day
     dispersion: float
     knows_the_day: bool  # it has seen this time of day before
 
@@ -77,10 +78,12 @@ class Usual(Struct):
         shares = [each.shares(names, ordered) for each in sums]
         size = sums[0].size / dispersion
         levels = [fmean(hour.level for hour in each) for each in references]
+        day = [hour.level for hour in hours[-25:-1]]
         return cls(
             {name: _band([each[name] for each in shares], size) for name in sorted(names)},
             _band([0.0], size),
             Band(min(levels), sums[0].mean, max(levels)),
+            max(day) - min(day),
             dispersion,
             len(references) > 1,
         )
