@@ -35,5 +35,11 @@ def amount(value: float | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}".replace("1e+03", "1,000")
 
 
+def verdict_word(verdict: str, value: float | None, label: str | None) -> str:
+    """A verdict, with the number or label that it carries."""
+    found = label or (None if value is None else amount(value))
+    return f"{verdict} ({found})" if found else verdict
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -15,7 +15,7 @@ from tracegrade.cli.shell import (
     with_runtime,
 )
 from tracegrade.core.errors import Unavailable
-from tracegrade.core.formats import moment
+from tracegrade.core.formats import moment, verdict_word
 
 app = typer.Typer()
 
@@ -93,7 +93,15 @@ def explain(trace_id: str, as_json: JsonOption = False, config: ConfigOption = N
         [[m.monitor, m.decision, m.probability, m.policy_version, m.reason] for m in found.monitors],
     )
     rows = [
-        [m.monitor, v.grader, v.grader_version, v.origin, v.verdict, v.score, v.explanation]
+        [
+            m.monitor,
+            v.grader,
+            v.grader_version,
+            v.origin,
+            verdict_word(v.verdict, v.value, v.label),
+            v.score,
+            v.explanation,
+        ]
         for m in found.monitors
         for v in m.verdicts + m.other_verdicts
     ]

@@ -67,7 +67,7 @@ def judged_series(config: Config, grader: Grader, monitor: str | None) -> list[S
     return [
         SeriesKey(name, grader.name, grader.version)
         for name, settings in config.monitors.items()
-        if monitor in (None, name) and grader.name in settings.graders and grader.is_judge
+        if monitor in (None, name) and grader.name in settings.graders and grader.is_judge and grader.rated
     ]
 
 
@@ -85,6 +85,10 @@ async def draw_for_review(
 ) -> Draw:
     """Queues `count` more units at random for each of the judge's monitors."""
     grader, since, draw = choose_grader(runtime, name), start_of(window), Draw()
+    if not grader.rated:
+        raise BadInput(
+            f"{grader.name} neither passes nor fails, so there is nothing to review; give it `failing`"
+        )
     if not (all_series := judged_series(runtime.config, grader, monitor)):
         where = f"monitor {monitor!r}" if monitor else "any monitor"
         instead = "".join(
