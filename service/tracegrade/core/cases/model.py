@@ -179,7 +179,8 @@ def _without_answer(request: Any) -> Any:
 def case_trace(case: Case) -> Trace:
     """The case as graders see it, before a target answers. Keys of the user's own become attributes."""
     case = as_asked(case)
-    if context := {key: value for key in _CONTEXT if (value := case.get(key))}:
+    if any(map(case.get, _CONTEXT)):
+        context = {key: value for key in _CONTEXT if (value := case.get(key))}
         asked = {"input": case["input"]} if "input" in case else {}
         trace = trace_from_record({"trace_id": "case", "output": "", **asked, **context})
         trace.trace_id, trace.output = case["id"], None
@@ -188,9 +189,9 @@ def case_trace(case: Case) -> Trace:
     if turns := session_turns(case):
         trace.messages += (Message("user", turn) for turn in turns)
     trace.expected = case["expected"] if "expected" in case else _expected_by_field(case)
-    trace.attributes |= {
-        key: value for key, value in case.items() if key not in _OWN_KEYS or key == "category"
-    }
+    for key in case:
+        if key not in _OWN_KEYS or key == "category":
+            trace.attributes[key] = case.get(key)
     return trace
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from tracegrade.core.redaction.detectors import RedactedKind
 from tracegrade.core.redaction.identity import BIRTH_DATE, LABELLED_ID, LOOSELY_LABELLED_ID, PASSPORT
 from tracegrade.core.redaction.known import KnownValues
-from tracegrade.core.redaction.personal_fields import Meaning, fields_in
+from tracegrade.core.redaction.personal_fields import Meaning, fields_in, may_hold_fields
 from tracegrade.core.redaction.scanner import Scanner, narrowed
 from tracegrade.core.redaction.shapes import PrivateValueDetector
 from tracegrade.core.redaction.substitutes import Substitutes
@@ -47,6 +47,10 @@ class Gatherer:
 
     def in_value(self, value: Any) -> KnownValues:
         return self._gather(fields_in(value))
+
+    def may_find(self, text: str) -> bool:
+        """A quick test. Text that is no JSON and quotes no field can give a value away only by a label."""
+        return may_hold_fields(text) or any(self._labelled.finds(text))
 
     def _gather(self, fields: Iterable[tuple[Meaning | None, str]]) -> KnownValues:
         known = KnownValues(self._substitutes)

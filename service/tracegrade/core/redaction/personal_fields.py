@@ -85,6 +85,11 @@ def fields_in(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[Meani
             yield from fields_in(element, key, depth + 1)
 
 
+def may_hold_fields(text: str) -> bool:
+    """Whether `fields_in` can give more than the text itself."""
+    return "'" in text or '"' in text or "[" in text or "{" in text
+
+
 @lru_cache(maxsize=4096)
 def meaning_of(key: str) -> Meaning | None:
     words = words_of(key)

@@ -75,6 +75,8 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """Every string, key and long number in a JSON value. The argument is not changed."""
+        if type(value) is str and len(value) < SHORTEST_BINARY and not self._gatherer.may_find(value):
+            return self._content.redact(value)  # as most of a run's answers are
         return _Walk(self._content, {}, self._gatherer.in_value(value)).value(value)
 
     def trace(self, trace: Trace, known: KnownValues | None = None) -> Trace:

@@ -39,9 +39,9 @@ class CaseGrader:
         self._graders, self._labels = graders, LabelGuard(redactor)
         self._common = list(graders) if for_all_cases else None
         self._redactor = redactor
-        self.waits_for_processes = any(
-            each.runs_apart for each in graders.values()
-        )  # so keep it off the loop
+        self._unrated = [name for name, each in graders.items() if not each.rated]
+        # If it does, keep it off the event loop.
+        self.waits_for_processes = any(each.runs_apart for each in graders.values())
 
     def grade_by_code(
         self, row: CaseRow, case: Case, answer: Answer, trial: int = 1
@@ -80,9 +80,9 @@ class CaseGrader:
 
     def conclude(self, result: CaseResult) -> None:
         """Call it once every grader has given its mark."""
-        for name, mark in result.marks.items():
-            if name in self._graders and not self._graders[name].rated:
-                result.marks[name] = msgspec.structs.replace(mark, rated=False)
+        for name in self._unrated:
+            if name in result.marks:
+                result.marks[name] = msgspec.structs.replace(result.marks[name], rated=False)
         result.outcome = overall_outcome(result.marks.values())
 
     def work_for_judges(self, case: Case, result: CaseResult) -> list[tuple[Grader, Trace]]:
@@ -98,8 +98,9 @@ class CaseGrader:
     def _code_verdict(self, grader: Grader, trace: Trace) -> Verdict:
         verdict = grader.prepare(trace)
         assert isinstance(verdict, Verdict)  # only a judge has anything left to ask
-        verdict = self._labels.safe(grader, verdict, trace)
-        if grader.quotes_content:
+        if verdict.label is not None:
+            verdict = self._labels.safe(grader, verdict, trace)
+        if verdict.explanation and grader.quotes_content:
             return msgspec.structs.replace(verdict, explanation=self._redactor.text(verdict.explanation))
         return verdict
 

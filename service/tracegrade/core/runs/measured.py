@@ -46,7 +46,7 @@ class Movement(Struct, kw_only=True):
 
 
 def with_measures(figure: Figure, marks: Sequence[Verdict]) -> Figure:
-    """`marks` are all of one grader."""
+    """`marks` are of one grader. A plain pass or failure may be left out."""
     found = Measured.of(marks)
     figure = structs.replace(figure, values=found.values, shares=found.shares)
     described = describe(found.values, found.shares)

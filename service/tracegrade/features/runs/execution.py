@@ -11,7 +11,7 @@ from tracegrade.adapters.store.datasets import load_cases
 from tracegrade.core.errors import BadInput, Unavailable
 from tracegrade.core.runs.answers import Outputs
 from tracegrade.core.runs.case_grading import CaseGrader
-from tracegrade.core.runs.model import Run, RunStatus
+from tracegrade.core.runs.model import CaseResult, ErasureKeys, Run, RunStatus
 from tracegrade.core.runs.summary import summarise
 from tracegrade.features.judging.grading import Grading
 from tracegrade.features.rubrics.versions import rebuild_grader
@@ -63,6 +63,14 @@ async def _execute_held(
         if not await runs.renew_hold(db, run, holder):
             raise _LostHold
 
+    saved: list[CaseResult] = []
+
+    async def save(batch: list[tuple[CaseResult, ErasureKeys]]) -> None:
+        await results.insert_results(db, run, batch)
+        for result, _ in batch:
+            result.answer = None  # the summary needs none, and they may be large
+            saved.append(result)
+
     try:
         graders = {
             name: rebuild_grader(runtime.graders, name, frozen.spec)
@@ -75,7 +83,7 @@ async def _execute_held(
             await runner.answer(
                 rows,
                 settings.target or outputs or {},
-                partial(results.insert_results, db, run),
+                save,
                 settings.directory,
                 trials=settings.trials,
                 done=await results.answered_trials(db, run),
@@ -86,7 +94,15 @@ async def _execute_held(
         if pending and judge_later:
             await release("queued")
         else:
-            await release("completed", summary=summarise(await results.load_results(db, run)))
+            # Reading them back is needed only if another attempt, a judge or an erasure had a part.
+            whole = (
+                not pending
+                and len(saved) == total
+                and await results.count_results(db, run) == (run.cases,) * 2
+            )
+            await release(
+                "completed", summary=summarise(saved if whole else await results.load_results(db, run))
+            )
     except _LostHold:
         pass
     except (BadInput, Unavailable) as error:
