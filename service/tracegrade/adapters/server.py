@@ -13,6 +13,8 @@ if TYPE_CHECKING:  # it is slow to import, and commands without --server load th
 
 Shape = TypeVar("Shape")
 
+_PAGE = 500  # rows
+
 
 class Server:
     def __init__(self, session: "aiohttp.ClientSession", url: str) -> None:
@@ -25,8 +27,18 @@ class Server:
         except msgspec.DecodeError:
             raise Unavailable("the answer from --server is not tracegrade's; check the URL") from None
 
-    async def fetch(self, path: str, body: object = None, **query: Any) -> bytes:
-        """A POST if there is a body."""
+    async def pages(self, shape: type[Shape], path: str, limit: int | None, **query: Any) -> list[Shape]:
+        """A list's first `limit` rows, or all of them."""
+        rows: list[Shape] = []
+        while wanted := _PAGE if limit is None else min(_PAGE, limit - len(rows)):
+            page = await self.call(list[shape], path, limit=wanted, offset=len(rows), **query)  # type: ignore[valid-type]
+            rows += page
+            if len(page) < wanted:
+                break
+        return rows
+
+    async def fetch(self, path: str, body: object = None, refusal: int | None = None, **query: Any) -> bytes:
+        """A POST if there is a body. `refusal` is a status that comes with a result, and is no error."""
         import aiohttp
 
         method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
@@ -40,7 +52,7 @@ class Server:
             raise BadInput("--server takes a URL like https://host:4318") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(f"cannot reach the server ({type(error).__name__})") from None
-        if response.status < 300:
+        if response.status < 300 or response.status == refusal:
             return content
         hint = "; set TRACEGRADE_API_TOKEN" if response.status == 401 else ""
         message = f"the server answered {response.status}: {content[:500].decode(errors='replace')}{hint}"

@@ -3,23 +3,31 @@
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from tracegrade.cli.shell import EXIT_UNKNOWN, print_json, print_table, printable
+from tracegrade.cli.shell import (
+    EXIT_UNKNOWN,
+    collect_rarely,
+    print_json,
+    print_table,
+    printable,
+    with_runtime,
+)
 from tracegrade.core.formats import dollars
 
 if TYPE_CHECKING:
     from tracegrade.core.runs.summary import RunReport
     from tracegrade.features.runs.remote import Server
+    from tracegrade.features.runtime import Runtime
 
 Result = TypeVar("Result")
 
 RunArgument = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's id, or a version for its latest run.")
+    str, typer.Argument(metavar="RUN", help="A run's id or file, or a version for its latest run.")
 ]
 ServerOption = Annotated[
     str | None,
@@ -46,6 +54,28 @@ def with_server(url: str, work: Callable[["Server"], Awaitable[Result]]) -> Resu
             return await until_terminated(work(server))
 
     return uvloop.run(run())
+
+
+def without_database(work: Awaitable[Result]) -> Result:
+    import uvloop
+
+    collect_rarely()
+    return uvloop.run(until_terminated(work))
+
+
+def where_runs_are(
+    server: str | None,
+    config: Path | None,
+    references: Sequence[str | None],
+    on_server: Callable[["Server"], Awaitable[Result]],
+    in_database: Callable[["Runtime"], Awaitable[Result]],
+    in_files: Callable[[], Result],
+) -> Result:
+    from tracegrade.features.runs.saved import are_in_files
+
+    if server is not None:
+        return with_server(server, on_server)
+    return in_files() if are_in_files(references) else with_runtime(config, in_database)
 
 
 async def until_terminated(work: Awaitable[Result]) -> Result:
@@ -111,13 +141,9 @@ def print_report(report: "RunReport", as_json: bool) -> None:
     return None
 
 
-def exit_unless_completed(report: "RunReport") -> None:
+def exit_unless_completed(report: "RunReport", resumable: bool = True) -> None:
     if report.status != "completed":
         why = f": {report.problem}" if report.problem else ""
-        print(
-            printable(
-                f"{report.run_id} was {report.status}{why}. `tracegrade runs resume {report.run_id}` goes on."
-            ),
-            file=sys.stderr,
-        )
+        remedy = f" `tracegrade runs resume {report.run_id}` goes on." if resumable else ""
+        print(printable(f"{report.run_id} was {report.status}{why}.{remedy}"), file=sys.stderr)
         raise typer.Exit(EXIT_UNKNOWN)

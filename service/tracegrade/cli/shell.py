@@ -66,10 +66,14 @@ def with_runtime(
                     raise
                 raise Unavailable(f"lost the connection to PostgreSQL: {error}") from error
 
-    # What is loaded by now lives for good, and the work makes few cycles: collecting often would be wasted.
+    collect_rarely()
+    return uvloop.run(run())
+
+
+def collect_rarely() -> None:
+    """What is loaded by now lives for good, and the work makes few cycles: collecting often would be wasted."""
     gc.freeze()
     gc.set_threshold(20_000, 20, 50)
-    return uvloop.run(run())
 
 
 def print_json(value: object) -> None:

@@ -24,10 +24,10 @@ def backtest(
     """Replay history on its own clock, and show the alerts that it would have raised. Stores nothing."""
     import uvloop
 
-    from tracegrade.cli.local import load_local
     from tracegrade.cli.rates import print_alerts, print_series
     from tracegrade.core.errors import BadInput
     from tracegrade.features.intake.replay import replay
+    from tracegrade.features.local import load_local
     from tracegrade.features.reports.backtest import ReplayRedactor, backtest
     from tracegrade.web.chart import chart_file
 

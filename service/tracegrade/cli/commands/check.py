@@ -38,8 +38,8 @@ def check(
     import uvloop
 
     from tracegrade.adapters.config_file import DEFAULT_PATH
-    from tracegrade.cli.local import load_local
     from tracegrade.features.intake.units import read_units
+    from tracegrade.features.local import load_local
     from tracegrade.features.rubrics.checkup import check_graders
 
     # With nothing else to check, a missing file must not pass as a valid configuration.

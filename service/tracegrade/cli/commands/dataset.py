@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tracegrade.cli.runs import MapOption
+from tracegrade.cli.runs import MapOption, ServerOption, with_server
 from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
 from tracegrade.core.actor import Actor
 from tracegrade.core.formats import moment
@@ -29,11 +29,15 @@ SetOption = Annotated[
 
 
 @app.command("list")
-def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def list_(server: ServerOption = None, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the datasets."""
+    from tracegrade.core.cases.datasets import Dataset
     from tracegrade.features.datasets.library import list_datasets
 
-    datasets = with_runtime(config, lambda runtime: list_datasets(runtime.db))
+    if server is not None:
+        datasets = with_server(server, lambda api: api.pages(Dataset, "/datasets", None))
+    else:
+        datasets = with_runtime(config, lambda runtime: list_datasets(runtime.db))
     print_json(datasets) if as_json else _print_datasets(datasets)
 
 
@@ -65,25 +69,32 @@ def import_(
     actor: ByOption,
     replace: Annotated[bool, typer.Option("--replace", help="Drop the cases that the file lacks.")] = False,
     mapped: MapOption = None,
+    server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Add a file's cases to a dataset, or revise them by id, as one new version."""
     from tracegrade.core.cases.files import read_cases
+    from tracegrade.features.datasets import remote
     from tracegrade.features.datasets.files import rows_at
     from tracegrade.features.datasets.library import import_cases
 
     cases = read_cases(rows_at(file, mapped or ()))
-    dataset = with_runtime(
-        config, lambda runtime: import_cases(runtime.db, runtime.redactor, name, cases, actor, replace)
-    )
+    if server is not None:
+        dataset = with_server(server, lambda api: remote.import_cases(api, name, cases, replace))
+    else:
+        dataset = with_runtime(
+            config, lambda runtime: import_cases(runtime.db, runtime.redactor, name, cases, actor, replace)
+        )
     print_json(dataset) if as_json else _print_datasets([dataset])
 
 
 @app.command()
 def export(
     name: str,
-    format: Annotated[Literal["jsonl", "json", "csv"], typer.Option()] = "jsonl",
+    format: Annotated[
+        Literal["jsonl", "json", "csv", "promptfoo", "inspect", "pydantic-evals"], typer.Option()
+    ] = "jsonl",
     version: Annotated[int | None, typer.Option(help="An earlier version of the dataset.")] = None,
     category: Annotated[str | None, typer.Option(help="Only this category.")] = None,
     state: Annotated[
@@ -92,28 +103,40 @@ def export(
     mirrored: Annotated[
         bool, typer.Option("--mirror", help="Draw cases in production's proportions.")
     ] = False,
+    server: ServerOption = None,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
     config: ConfigOption = None,
 ) -> None:
     """Print a dataset's cases."""
     from tracegrade.core.cases.files import write_file
+    from tracegrade.features.datasets import remote
     from tracegrade.features.datasets.library import export_cases
 
+    if server is not None:
+        asked = {"version": version, "category": category, "state": state, "mirror": mirrored}
+        sys.stdout.buffer.write(with_server(server, lambda api: remote.export(api, name, format, **asked)))
+        return
     cases = with_runtime(
         config,
         lambda runtime: export_cases(
             runtime.db, runtime.config, name, version, category, state, mirrored=mirrored
         ),
     )
-    sys.stdout.buffer.write(write_file(cases, format))
+    sys.stdout.buffer.write(write_file(cases, format, name, state))
 
 
 @app.command()
-def show(name: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def show(
+    name: str, server: ServerOption = None, as_json: JsonOption = False, config: ConfigOption = None
+) -> None:
     """Show a dataset's categories beside their shares of production, and its latest versions."""
+    from tracegrade.features.datasets import remote
     from tracegrade.features.datasets.shares import describe_dataset
 
-    described = with_runtime(config, lambda runtime: describe_dataset(runtime.db, runtime.config, name))
+    if server is not None:
+        described = with_server(server, lambda api: remote.describe_dataset(api, name))
+    else:
+        described = with_runtime(config, lambda runtime: describe_dataset(runtime.db, runtime.config, name))
     if as_json:
         return print_json(described)
     _print_datasets([described.dataset])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracegrade.cli.lanes import print_lanes
-from tracegrade.cli.runs import RunArgument, ServerOption, with_server
+from tracegrade.cli.runs import RunArgument, ServerOption, where_runs_are, with_server, without_database
 from tracegrade.cli.shell import (
     EXIT_FAILED,
     EXIT_UNKNOWN,
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tracegrade.core.runs.comparison import Comparison, Flips
     from tracegrade.core.runs.preference import Preference
     from tracegrade.features.runs.gate import GateDecision
+    from tracegrade.features.runtime import Runtime
 
 app = typer.Typer()
 release = typer.Typer(
@@ -49,18 +50,30 @@ def compare(
     config: ConfigOption = None,
 ) -> None:
     """Compare two runs, case by case. Exits with 3 if nothing could be compared."""
-    from tracegrade.features.runs import history, preference, remote
+    from tracegrade.features.runs import history, preference, remote, saved, standalone
 
-    asked = before, after, allow_changed_graders
-    if server:
-        comparison = with_server(server, lambda api: remote.compare_runs(api, *asked, judge))
-    elif judge:
-        comparison = with_runtime(
-            config,
-            lambda runtime: preference.compare_by_judge(runtime, before, after, judge, allow_changed_graders),
-        )
-    else:
-        comparison = with_runtime(config, lambda runtime: history.compare_runs(runtime.db, *asked))
+    async def in_database(runtime: "Runtime") -> "Comparison":
+        if judge:
+            return await preference.compare_by_judge(runtime, before, after, judge, allow_changed_graders)
+        return await history.compare_runs(runtime.db, before, after, allow_changed_graders)
+
+    def in_files() -> "Comparison":
+        old, new = saved.find_run(before), saved.find_run(after)
+        if judge:
+            local = saved.local_for_runs(config)
+            return without_database(
+                standalone.compare_by_judge(local, old, new, judge, allow_changed_graders)
+            )
+        return standalone.compare_runs(old, new, allow_changed_graders)
+
+    comparison = where_runs_are(
+        server,
+        config,
+        [before, after],
+        lambda api: remote.compare_runs(api, before, after, allow_changed_graders, judge),
+        in_database,
+        in_files,
+    )
     print_json(comparison) if as_json else _print_comparison(comparison)
     if comparison.is_empty:
         raise typer.Exit(EXIT_UNKNOWN)
@@ -70,7 +83,7 @@ def compare(
 def gate(
     run: RunArgument,
     baseline: Annotated[
-        str | None, typer.Option(help="A run or version [default: the active version].")
+        str | None, typer.Option(help="A run, its file or a version [default: the active version].")
     ] = None,
     min_pass_rate: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     max_broke: Annotated[
@@ -82,16 +95,21 @@ def gate(
 ) -> None:
     """May this version go live? Exits with 0 for yes, 1 for no, and 3 when the evidence is missing."""
     from tracegrade.core.config.datasets import Limits
-    from tracegrade.features.runs import remote
+    from tracegrade.features.local import load_local
+    from tracegrade.features.runs import remote, saved
     from tracegrade.features.runs.gate import gate_run
 
     if min_pass_rate is not None and not 0 <= min_pass_rate <= 1:
         raise typer.BadParameter("write a fraction from 0 to 1, such as 0.95", param_hint="--min-pass-rate")
     limits = Limits(min_pass_rate=min_pass_rate, max_broke=max_broke)
-    if server:
-        decision = with_server(server, lambda api: remote.gate_run(api, run, baseline, limits))
-    else:
-        decision = with_runtime(config, lambda runtime: gate_run(runtime, run, baseline, limits))
+    decision = where_runs_are(
+        server,
+        config,
+        [run, baseline],
+        lambda api: remote.gate_run(api, run, baseline, limits),
+        lambda runtime: gate_run(runtime, run, baseline, limits),
+        lambda: saved.gate_run(load_local(config), run, baseline, limits),
+    )
     print_json(decision) if as_json else _print_decision(decision)
     raise typer.Exit(_EXIT_CODES[decision.state])
 
@@ -103,13 +121,19 @@ def activate(
     override: Annotated[
         str | None, typer.Option(metavar="REASON", help="Go ahead though the gate refuses.")
     ] = None,
+    server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Make a version active, if its latest runs pass the gate. It becomes the default baseline."""
-    from tracegrade.features.runs import releases
+    from tracegrade.features.runs import releases, remote
 
-    activation = with_runtime(config, lambda runtime: releases.activate(runtime, version, actor, override))
+    if server is not None:
+        activation = with_server(server, lambda api: remote.activate(api, version, actor, override))
+    else:
+        activation = with_runtime(
+            config, lambda runtime: releases.activate(runtime, version, actor, override)
+        )
     made = activation.release
     if as_json:
         print_json(activation)
@@ -126,11 +150,15 @@ def activate(
 
 
 @release.command("list")
-def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def list_(server: ServerOption = None, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the active version, then those before it."""
+    from tracegrade.core.runs.model import Release
     from tracegrade.features.runs.releases import list_releases
 
-    releases = with_runtime(config, lambda runtime: list_releases(runtime.db, _MAX_LISTED))
+    if server is not None:
+        releases = with_server(server, lambda api: api.pages(Release, "/releases", _MAX_LISTED))
+    else:
+        releases = with_runtime(config, lambda runtime: list_releases(runtime.db, _MAX_LISTED))
     rows = (
         (each.version, moment(each.time), each.actor, each.gate, each.override_reason) for each in releases
     )

@@ -17,8 +17,9 @@ from tracegrade.cli.runs import (
     print_report,
     until_terminated,
     with_server,
+    without_database,
 )
-from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, with_runtime
+from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, collect_rarely, with_runtime
 from tracegrade.core.errors import BadInput
 
 if TYPE_CHECKING:
@@ -72,6 +73,9 @@ def run(
     markdown: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Write a Markdown summary here.")
     ] = None,
+    save: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Keep the run in this file, and use no database.")
+    ] = None,
     server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -79,11 +83,17 @@ def run(
     """Send a dataset's cases to a version of your application, and grade the answers."""
     from tracegrade.core.cases.files import read_cases, read_outputs
     from tracegrade.core.runs.plan import RunPlan, named_target
+    from tracegrade.core.runs.record import CaseFile
+    from tracegrade.core.runs.reports import render
     from tracegrade.features.datasets.files import rows_at
-    from tracegrade.features.runs import history, lifecycle, remote
+    from tracegrade.features.runs import history, lifecycle, remote, saved
 
     if sum(given is not None for given in (outputs, command, url, model or None, target)) != 1:
         raise BadInput("give exactly one of --outputs, --command, --url, --model and --target")
+    if save and server is not None:
+        raise BadInput("a run on --server is kept there, so leave out --save")
+    in_files = server is None and (save is not None or saved.are_in_files())
+    collect_rarely()
     name, cases = dataset, None
     if "/" in dataset or (dataset.lower().endswith(_FILE_SUFFIXES) and Path(dataset).is_file()):
         name, cases = Path(dataset).name, read_cases(rows_at(Path(dataset), mapped or ()))
@@ -119,9 +129,23 @@ def run(
                 name, label, source, graders, cases, dataset_version, category, str(Path.cwd()), trials
             )
 
+        def local_plan(targets: Mapping[str, "TargetConfig"]) -> RunPlan:
+            configured = named_target(targets, target).model_dump() if target else {}
+            return plan(recorded or _target(configured | keys, one_model))
+
+        def alone() -> "RunReport":
+            local = saved.local_for_runs(config)
+            origin = CaseFile(str(Path(dataset).absolute()), tuple(mapped or ()))
+            kept_at = save and save.with_stem(save.stem + suffix)
+            planned = local_plan(local.config.targets)
+            record = without_database(saved.start_run(local, planned, actor, origin, kept_at, ProgressLine()))
+            report = record.report()
+            for format, path in files.items():
+                _write(path, render(format, report, record.results))
+            return report
+
         async def here(runtime: "Runtime") -> "RunReport":
-            configured = named_target(runtime.config.targets, target).model_dump() if target else {}
-            planned = plan(recorded or _target(configured | keys, one_model))
+            planned = local_plan(runtime.config.targets)
             report = await until_terminated(
                 lifecycle.start_run(runtime, planned, actor, progress=ProgressLine())
             )
@@ -137,12 +161,14 @@ def run(
                 _write(path, await remote.render_run(api, report.run_id, format))
             return report
 
-        return with_server(server, on_server) if server else with_runtime(config, here)
+        if server is not None:
+            return with_server(server, on_server)
+        return alone() if in_files else with_runtime(config, here)
 
     for each in models:
         report = run_once(each)
         print_report(report, as_json)
-        exit_unless_completed(report)
+        exit_unless_completed(report, resumable=not in_files)
 
 
 def _target(keys: Mapping[str, object], model: str | None) -> "TargetConfig":

@@ -8,9 +8,12 @@ from tracegrade.cli.runs import (
     OutputsOption,
     ProgressLine,
     RunArgument,
+    ServerOption,
     exit_unless_completed,
     print_report,
     until_terminated,
+    where_runs_are,
+    with_server,
 )
 from tracegrade.cli.shell import (
     ByOption,
@@ -35,13 +38,21 @@ def list_(
     dataset: Annotated[str | None, typer.Option()] = None,
     version: Annotated[str | None, typer.Option()] = None,
     limit: LimitOption = 20,
+    server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """List runs, newest first."""
-    from tracegrade.features.runs.history import list_runs
+    from tracegrade.features.runs import history, remote, saved
 
-    reports = with_runtime(config, lambda runtime: list_runs(runtime.db, dataset, version, limit))
+    reports = where_runs_are(
+        server,
+        config,
+        [],
+        lambda api: remote.list_runs(api, dataset, version, limit),
+        lambda runtime: history.list_runs(runtime.db, dataset, version, limit),
+        lambda: saved.list_runs(dataset, version, limit),
+    )
     rows = (
         (
             report.run_id,
@@ -58,11 +69,21 @@ def list_(
 
 
 @app.command()
-def show(run: RunArgument, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def show(
+    run: RunArgument, server: ServerOption = None, as_json: JsonOption = False, config: ConfigOption = None
+) -> None:
     """Show a run's figures. The JSON holds its manifest."""
-    from tracegrade.features.runs.history import show_run
+    from tracegrade.features.runs import history, remote, saved
 
-    print_report(with_runtime(config, lambda runtime: show_run(runtime.db, run, so_far=True)), as_json)
+    report = where_runs_are(
+        server,
+        config,
+        [run],
+        lambda api: remote.show_run(api, run),
+        lambda runtime: history.show_run(runtime.db, run, so_far=True),
+        lambda: saved.find_run(run).report(),
+    )
+    print_report(report, as_json)
 
 
 @app.command()
@@ -70,14 +91,22 @@ def cases(
     run: RunArgument,
     outcome: Annotated[Literal["pass", "fail", "unknown", "error", "pending"] | None, typer.Option()] = None,
     limit: LimitOption = 100,
+    server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """List a run's results."""
     from tracegrade.core.runs.reports import reasons, result_name
-    from tracegrade.features.runs.history import list_results
+    from tracegrade.features.runs import history, remote, saved
 
-    results = with_runtime(config, lambda runtime: list_results(runtime.db, run, outcome, limit))
+    results = where_runs_are(
+        server,
+        config,
+        [run],
+        lambda api: remote.list_results(api, run, outcome, limit),
+        lambda runtime: history.list_results(runtime.db, run, outcome, limit),
+        lambda: saved.list_results(run, outcome, limit),
+    )
     trials = max((result.trial for result in results), default=1)
     rows = (
         (result_name(trials, result), result.category, result.outcome or "pending", reasons(result))
@@ -91,14 +120,22 @@ def case(
     run: RunArgument,
     case_id: str,
     trial: Annotated[int | None, typer.Option(min=1, help="[default: the first that did not pass]")] = None,
+    server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Open one case: what was asked, the output and steps, and each verdict."""
     from tracegrade.core.grading.values import as_text
-    from tracegrade.features.runs.history import open_case
+    from tracegrade.features.runs import history, remote, saved
 
-    opened = with_runtime(config, lambda runtime: open_case(runtime.db, run, case_id, trial))
+    opened = where_runs_are(
+        server,
+        config,
+        [run],
+        lambda api: remote.open_case(api, run, case_id, trial),
+        lambda runtime: history.open_case(runtime.db, run, case_id, trial),
+        lambda: saved.open_case(run, case_id, trial),
+    )
     if as_json:
         return print_json(opened)
     asked = {key: value for key, value in opened.case.items() if key in ("input", "expected")}
@@ -110,11 +147,16 @@ def case(
 
 
 @app.command()
-def cancel(run: RunArgument, actor: ByOption, config: ConfigOption = None) -> None:
+def cancel(
+    run: RunArgument, actor: ByOption, server: ServerOption = None, config: ConfigOption = None
+) -> None:
     """Stop a run, keeping what it has done."""
-    from tracegrade.features.runs.lifecycle import cancel_run
+    from tracegrade.features.runs import lifecycle, remote
 
-    report = with_runtime(config, lambda runtime: cancel_run(runtime.db, run, actor))
+    if server is not None:
+        report = with_server(server, lambda api: remote.cancel_run(api, run))
+    else:
+        report = with_runtime(config, lambda runtime: lifecycle.cancel_run(runtime.db, run, actor))
     print(f"{report.run_id} is cancelled")
 
 
@@ -123,18 +165,27 @@ def resume(
     run: RunArgument,
     actor: ByOption,
     outputs: OutputsOption = None,
+    server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Do what is left of a run, with the settings that it started with."""
     from tracegrade.core.cases.files import read_outputs
     from tracegrade.features.datasets.files import rows_at
+    from tracegrade.features.runs import remote
     from tracegrade.features.runs.lifecycle import resume_run
 
+    if server is not None and outputs:
+        raise typer.BadParameter("a server has read all of a run's outputs already", param_hint="--outputs")
     recorded = read_outputs(rows_at(outputs)) if outputs else None
-    report = with_runtime(
-        config,
-        lambda runtime: until_terminated(resume_run(runtime, run, actor, recorded, progress=ProgressLine())),
-    )
+    if server is not None:
+        report = with_server(server, lambda api: remote.resume_run(api, run, ProgressLine()))
+    else:
+        report = with_runtime(
+            config,
+            lambda runtime: until_terminated(
+                resume_run(runtime, run, actor, recorded, progress=ProgressLine())
+            ),
+        )
     print_report(report, as_json)
     exit_unless_completed(report)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from tracegrade.cli.runs import ServerOption, with_server
 from tracegrade.cli.shell import ConfigOption, JsonOption, print_json, print_table, printable, with_runtime
 
 app = typer.Typer()
@@ -15,6 +16,7 @@ def status(
         str | None,
         typer.Option(help="How far back rates reach, such as 1h or 7d.", show_default="each monitor's"),
     ] = None,
+    server: ServerOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
@@ -25,10 +27,14 @@ def status(
     from tracegrade.cli.rates import print_alerts, print_series
     from tracegrade.core.formats import moment
     from tracegrade.core.window import parse_rate_window
+    from tracegrade.features.reports.status import Status
     from tracegrade.features.reports.status import status as load_status
 
     covered = parse_rate_window(window)
-    report = with_runtime(config, lambda runtime: load_status(runtime, covered))
+    if server is not None:
+        report = with_server(server, lambda api: api.call(Status, "/status", window=window))
+    else:
+        report = with_runtime(config, lambda runtime: load_status(runtime, covered))
     if as_json:
         print_json(report)
         return

@@ -31,8 +31,8 @@ def try_command(
 
     import uvloop
 
-    from tracegrade.cli.local import load_local
     from tracegrade.features.intake.units import read_units
+    from tracegrade.features.local import load_local
     from tracegrade.features.rubrics.trial import try_grader
 
     local = load_local(config)

@@ -8,7 +8,8 @@ from typing import BinaryIO, Literal, TypeVar, cast
 import msgspec
 
 from tracegrade.core.cases.columns import ColumnMap
-from tracegrade.core.cases.model import Case, Fields, case_id, checked_case
+from tracegrade.core.cases.exports import WRITERS
+from tracegrade.core.cases.model import Case, CaseState, Fields, case_id, checked_case
 from tracegrade.core.cases.sheets import KNOWN_COLUMNS, read_cells, write_sheet
 from tracegrade.core.errors import BadInput, TooLarge
 from tracegrade.core.files.tables import strict_rows
@@ -16,7 +17,7 @@ from tracegrade.core.runs.answers import AnswerRecord, Outputs, output_key
 
 MAX_CASES = 500_000
 
-Format = Literal["jsonl", "json", "csv"]
+Format = Literal["jsonl", "json", "csv", "promptfoo", "inspect", "pydantic-evals"]
 Located = tuple[str, Fields]  # where a row was found, and the row
 Checked = TypeVar("Checked", Case, AnswerRecord)
 
@@ -78,7 +79,12 @@ def read_outputs(rows: Iterable[Located]) -> Outputs:
     return outputs
 
 
-def write_file(cases: Sequence[Case], format: Format) -> bytes:
+def write_file(
+    cases: Sequence[Case], format: Format, name: str = "cases", state: CaseState | None = None
+) -> bytes:
+    """Other tools run every case that they are given, so they get only enabled ones unless a `state` was asked for."""
+    if format in WRITERS:
+        return WRITERS[format]([case for case in cases if state or case["enabled"]], name)
     if format == "csv":
         return write_sheet(cases).encode()
     if format == "json":

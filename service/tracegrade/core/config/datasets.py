@@ -52,6 +52,15 @@ class TargetConfig(Section):
             raise ValueError("`token_env` needs a `url`")
         return self
 
+    def without_secrets(self) -> Self:
+        """A command's arguments, and a URL's user and query, may hold credentials."""
+        if self.url:
+            url = urlsplit(self.url)
+            return self.model_copy(
+                update={"url": f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"}
+            )
+        return self.model_copy(update={"command": self.command and self.command[:1]})
+
 
 class Limits(Section):
     min_pass_rate: Fraction | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from math import inf
 from typing import Any, TypedDict, cast
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from tracegrade.core.traces.model import Trace
 
 TURN_UNREPORTED = "not recorded: a turn did not report its tool calls"
 
-_ONLY_OUTPUT = frozenset({"id", "output"})
+_ONLY_OUTPUT = frozenset({"id", "trial", "output"})
 
 
 class AnswerRecord(TypedDict, total=False):
@@ -22,6 +23,7 @@ class AnswerRecord(TypedDict, total=False):
 
     id: str  # of the case, in a file of recorded outputs
     trial: Any
+    latency_ms: Any  # there too: as it was measured when the output was recorded
     output: Any
     messages: Any
     tool_calls: Any
@@ -60,12 +62,27 @@ def recorded_trials(outputs: Outputs) -> int:
 
 
 def recorded_answer(outputs: Outputs, case_id: str, trial: int) -> Answer:
-    record = outputs.get(output_key(case_id, trial), {})
+    record, latency_ms = outputs.get(output_key(case_id, trial), {}), None
+    if "latency_ms" in record:
+        record = record.copy()
+        with suppress(TypeError, ValueError, OverflowError):
+            measured = float(record.pop("latency_ms"))
+            latency_ms = measured if 0 <= measured < inf else None
     if "output" in record or "messages" in record:
-        return Answer(record)
+        return Answer(record, None, None, latency_ms)
     if failed := record.get("error"):
-        return Answer({"error_message": record.get("error_message", failed)}, "the target failed")
+        return Answer(
+            {"error_message": record.get("error_message", failed)}, "the target failed", None, latency_ms
+        )
     return Answer({}, "no output was recorded")
+
+
+def as_recorded(answer: Answer, case_id: str, trial: int) -> AnswerRecord:
+    """The row of recorded outputs from which `recorded_answer` gives this answer again."""
+    record = answer.record
+    if answer.problem:
+        record = {"error": True, "error_message": record.get("error_message", answer.problem)}
+    return {**record, "id": case_id, "trial": trial, "latency_ms": answer.latency_ms}
 
 
 def read_answer(body: bytes, is_json: bool) -> Answer:

@@ -31,6 +31,7 @@ class RunSettings(Struct, kw_only=True):
     directory: str | None = None  # of a command
     outputs_version: str | None = None
     trials: int = 1  # of each case
+    function: str | None = None  # the name of the Python function that answered
 
 
 class Figure(Struct, kw_only=True):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from pydantic import Field
 
 from tracegrade.core.cases.files import posted_rows, read_cases, read_outputs
-from tracegrade.core.cases.model import Case, no_such_grader
+from tracegrade.core.cases.model import Case, as_key, no_such_grader
 from tracegrade.core.config.datasets import MAX_TRIALS, TargetConfig
 from tracegrade.core.errors import BadInput
 from tracegrade.core.formats import counted
@@ -19,7 +19,14 @@ from tracegrade.core.versions import content_version
 
 MAX_VERSION_LENGTH = 200
 
-Source = TargetConfig | str | Outputs  # what answers the cases; text names an entry under `targets`
+
+class PythonFunction(Struct, frozen=True):
+    """It runs in the caller's process, so a run keeps only its name."""
+
+    name: str
+
+
+Source = TargetConfig | str | Outputs | PythonFunction  # what answers the cases; text names one of `targets`
 
 
 class RunPlan(Struct, frozen=True):
@@ -85,6 +92,26 @@ def checked_version(version: str) -> str:
     return version.strip()
 
 
+def chosen_cases(cases: Iterable[Case], category: str | None) -> list[Case]:
+    """Those that a run answers."""
+    enabled = [case for case in cases if case["enabled"]]
+    if category is None:
+        return enabled
+    return [
+        case for case in enabled if case.get("category") is not None and as_key(case["category"]) == category
+    ]
+
+
+def no_cases(dataset: str, category: str | None) -> BadInput:
+    within = f" in the category {category!r}" if category else ""
+    return BadInput(f"dataset {dataset!r} has no enabled case{within}")
+
+
+def no_match(dataset: str, outputs: Outputs) -> BadInput:
+    example = next(iter(outputs), "")
+    return BadInput(f"no id in the outputs, such as {example!r}, is that of an enabled case of {dataset!r}")
+
+
 def freeze_settings(
     plan: RunPlan, cases: Iterable[Case], graders: Mapping[str, Grader], targets: Mapping[str, TargetConfig]
 ) -> RunSettings:
@@ -106,19 +133,24 @@ def freeze_settings(
         for_all_cases=bool(plan.graders),
         target=source if isinstance(source, TargetConfig) else None,
         directory=plan.directory,
-        outputs_version=None if isinstance(source, TargetConfig) else content_version(source),
+        outputs_version=content_version(source) if isinstance(source, dict) else None,
+        function=source.name if isinstance(source, PythonFunction) else None,
         trials=_trials(plan.trials, source),
     )
 
 
-def _trials(asked: int | None, source: TargetConfig | Outputs) -> int:
-    trials = asked or 1
-    if not isinstance(source, TargetConfig):
+def _trials(asked: int | None, source: TargetConfig | Outputs | PythonFunction) -> int:
+    trials = asked
+    if isinstance(source, dict):
         trials = recorded_trials(source)
         if asked not in (None, trials):
             raise BadInput(
                 f"the outputs hold {counted(trials, 'trial')} of a case, not {asked}; number them in `trial`"
             )
-    if not 1 <= trials <= MAX_TRIALS:
+    return checked_trials(trials)
+
+
+def checked_trials(trials: int | None) -> int:
+    if trials is not None and not 1 <= trials <= MAX_TRIALS:
         raise BadInput(f"a case has 1 to {MAX_TRIALS} trials")
-    return trials
+    return trials or 1

@@ -42,6 +42,10 @@ def result_name(trials: int, result: CaseResult) -> str:
     return result.case_id if trials == 1 else f"{result.case_id} (trial {result.trial})"
 
 
+def render(format: ReportFormat, report: RunReport, results: Sequence[CaseResult]) -> str:
+    return junit(report, results) if format == "junit" else markdown(report, results)
+
+
 def junit(report: RunReport, results: Sequence[CaseResult]) -> str:
     """A test for each trial of each case. An unknown one is skipped."""
     tags = Counter(_JUNIT_TAGS.get(result.outcome) for result in results)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import chain
 from math import ceil
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
@@ -71,7 +70,7 @@ def run_report(run: Run, summary: Summary, answered: int, graded: int) -> RunRep
         dataset=run.dataset,
         dataset_version=run.dataset_version,
         category=run.category,
-        target=_describe(target),
+        target=f"function {run.settings.function}" if run.settings.function else _describe(target),
         model=target.model if target else None,
         prompt_version=content_version(target.prompt) if target and target.prompt is not None else None,
         outputs_version=run.settings.outputs_version,
@@ -107,12 +106,10 @@ def run_report(run: Run, summary: Summary, answered: int, graded: int) -> RunRep
 
 
 def _describe(target: TargetConfig | None) -> str:
-    """With no credentials: a command's arguments and a URL's query may hold them."""
     if target is None:
         return "recorded outputs"
     if target.url:
-        url = urlsplit(target.url)
-        return f"url {url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        return f"url {target.without_secrets().url}"
     return f"command {target.command[0]}" if target.command else f"model {target.model}"
 
 
@@ -131,7 +128,8 @@ def summarise(results: Sequence[CaseResult]) -> Summary:
         category[None][result.outcome, weakest_votes(marks.values())] += 1
         for name, mark in marks.items():
             category[name][mark.verdict, mark.votes] += 1
-            measured[name][result.category].append(mark)
+            if not mark.rated or mark.label or mark.value is not None or mark.judge_model:
+                measured[name][result.category].append(mark)
             if mark.calls:
                 costs += (call.cost_usd for call in mark.calls)
         if result.outcome in ("error", "unknown"):

@@ -1,6 +1,6 @@
 """The gate: gathers the evidence on a run or a version, and decides with the other lanes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from tracegrade.adapters.store.releases import list_releases
 from tracegrade.adapters.store.runs import find_run, list_runs
 from tracegrade.core.config.datasets import GateConfig, Limits
 from tracegrade.core.errors import NotFound
+from tracegrade.core.grading.grader import Grader
 from tracegrade.core.runs.comparison import Incomparable
 from tracegrade.core.runs.gate import (
     Finding,
@@ -38,6 +39,50 @@ class GateDecision(Struct):
     lanes: list[Lane]
     override: Release | None = None  # the version's latest release, if the gate had refused it
 
+    def __bool__(self) -> bool:
+        """So that `assert gate(...)` holds only for a pass."""
+        return self.state == "pass"
+
+
+class Assessment(Struct):
+    """A run, weighed before any baseline is looked at."""
+
+    run: Run
+    config: GateConfig  # with the limits that were asked for
+    unusable: str | None
+    needs_baseline: bool
+
+    def evidence(self, compared: Finding | None) -> list[Evidence]:
+        """For the lanes `offline_quality` and `regression`. `compared` is None if there is no baseline."""
+        run, unusable = self.run, self.unusable
+        findings = {"offline_quality": Finding(None, unusable) if unusable else quality(run, self.config)}
+        if compared:
+            findings["regression"] = Finding(None, unusable) if unusable else compared
+        elif self.needs_baseline:
+            findings["regression"] = Finding(None, "there is no baseline; name one with --baseline")
+
+        scope = run.dataset if run.category is None else f"{run.dataset}/{run.category}"
+        time = run.finished_at or run.started_at
+        return [
+            Evidence(scope=scope, kind=lane, id=run.version, time=time, ok=ok, detail=detail)
+            for lane, (ok, detail) in findings.items()
+        ]
+
+
+def weigh(
+    config: GateConfig,
+    graders: Mapping[str, Grader],
+    run: Run,
+    asked: Limits,
+    baseline_named: bool,
+    untested: int,
+    cases: int,
+) -> Assessment:
+    config = with_limits(config, asked, baseline_named)
+    versions = {name: grader.version for name, grader in graders.items()}
+    unusable = why_unusable(run, config, versions, untested, cases, datetime.now(UTC))
+    return Assessment(run, config, unusable, asked.max_broke is not None)
+
 
 async def gate_run(
     runtime: Runtime, reference: str, baseline: str | None = None, limits: Limits | None = None
@@ -46,7 +91,7 @@ async def gate_run(
     try:
         run = await find_run(runtime.db, reference)
     except NotFound:
-        return await _decide(runtime, [_no_run(reference)])
+        return await _decide(runtime, [no_run(reference)])
     evidence = await assess(runtime, run, baseline, limits)
     if baseline is None and limits in (None, Limits()):  # `status` shows only what the configuration decides
         await record_evidence(runtime.db, evidence)
@@ -64,8 +109,8 @@ async def gate_version(
         await record_evidence(runtime.db, evidence)
     covered = {run.dataset for run in runs if run.category is None}
     datasets = required or dict.fromkeys(run.dataset for run in runs)
-    evidence += (_no_run(version, dataset) for dataset in datasets if dataset not in covered)
-    return await _decide(runtime, evidence or [_no_run(version)]), runs
+    evidence += (no_run(version, dataset) for dataset in datasets if dataset not in covered)
+    return await _decide(runtime, evidence or [no_run(version)]), runs
 
 
 async def assess(
@@ -73,25 +118,12 @@ async def assess(
 ) -> list[Evidence]:
     """The run's evidence for the lanes `offline_quality` and `regression`."""
     db, asked = runtime.db, limits or Limits()
-    config = with_limits(runtime.config.gate, asked, baseline is not None)
-    versions = {name: grader.version for name, grader in runtime.graders.items()}
     untested, cases = await untested_cases(db, run.selection)
-    unusable = why_unusable(run, config, versions, untested, cases, datetime.now(UTC))
-
-    findings = {"offline_quality": Finding(None, unusable) if unusable else quality(run, config)}
-    if baseline := await _find_baseline(db, run, baseline):
-        findings["regression"] = (
-            Finding(None, unusable) if unusable else await _regression(db, run, baseline, config)
-        )
-    elif asked.max_broke is not None:
-        findings["regression"] = Finding(None, "there is no baseline; name one with --baseline")
-
-    scope = run.dataset if run.category is None else f"{run.dataset}/{run.category}"
-    time = run.finished_at or run.started_at
-    return [
-        Evidence(scope=scope, kind=lane, id=run.version, time=time, ok=ok, detail=detail)
-        for lane, (ok, detail) in findings.items()
-    ]
+    assessment = weigh(
+        runtime.config.gate, runtime.graders, run, asked, baseline is not None, untested, cases
+    )
+    baseline = await _find_baseline(db, run, baseline)
+    return assessment.evidence(await _regression(db, run, baseline, assessment.config) if baseline else None)
 
 
 async def _find_baseline(db: Database, run: Run, named: str | None) -> str | None:
@@ -133,7 +165,7 @@ def _uncompared(lane: Lane) -> Lane:
     return Lane(lane=lane.lane, scope=lane.scope, state="unknown", expected=lane.expected, missing=missing)
 
 
-def _no_run(version: str, dataset: str = NO_DATASET) -> Evidence:
+def no_run(version: str, dataset: str = NO_DATASET) -> Evidence:
     detail = f"there is no run of {version}" + ("" if dataset == NO_DATASET else f" on all of {dataset}")
     return Evidence(
         scope=dataset, kind="offline_quality", id=version, time=datetime.now(UTC), ok=None, detail=detail

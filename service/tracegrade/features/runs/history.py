@@ -13,7 +13,7 @@ from tracegrade.core.cases.model import Case
 from tracegrade.core.errors import NotFound
 from tracegrade.core.runs.comparison import Comparison, compare
 from tracegrade.core.runs.model import CaseResult, ResultFilter, Run, RunStatus
-from tracegrade.core.runs.reports import ReportFormat, junit, markdown
+from tracegrade.core.runs.reports import ReportFormat, render
 from tracegrade.core.runs.summary import RunReport, run_report, summarise
 from tracegrade.core.runs.trials import by_case, flaky_cases
 
@@ -48,8 +48,8 @@ async def show_run(db: Database, reference: str, *, so_far: bool = False) -> Run
 
 
 async def render_run(db: Database, reference: str, format: ReportFormat) -> str:
-    run, write = await store.find_run(db, reference), junit if format == "junit" else markdown
-    return write(await show_run(db, run.id, so_far=True), await load_results(db, run))
+    run = await store.find_run(db, reference)
+    return render(format, await show_run(db, run.id, so_far=True), await load_results(db, run))
 
 
 async def list_results(
@@ -84,11 +84,16 @@ async def open_cases(
     run = await store.find_run(db, reference)
     loaded = await load_results(db, run, answers=True, case_ids=case_ids)
     results = {
-        case_id: min(trials, key=lambda result: result.outcome == "pass")
+        case_id: telling_trial(trials)
         for case_id, trials in by_case(each for each in loaded if trial in (None, each.trial)).items()
     }
     rows = await load_cases(db, run.selection, ids=results)
     return {row.id: OpenedCase(row.case(), results[row.id]) for row in rows}
+
+
+def telling_trial(trials: Sequence[CaseResult]) -> CaseResult:
+    """The first that did not pass, or else the first."""
+    return min(trials, key=lambda result: result.outcome == "pass")
 
 
 async def compare_runs(

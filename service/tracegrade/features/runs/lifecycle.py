@@ -7,12 +7,12 @@ from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.database import Database, Executor
 from tracegrade.adapters.store.datasets import count_by_category, holds_any, load_cases, select_cases
 from tracegrade.adapters.store.run_results import count_results
-from tracegrade.adapters.targets import check_target
+from tracegrade.adapters.targets.external import check_target
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.runs.answers import Outputs
 from tracegrade.core.runs.model import Run
-from tracegrade.core.runs.plan import RunPlan, checked_version, freeze_settings
+from tracegrade.core.runs.plan import RunPlan, checked_version, freeze_settings, no_cases, no_match
 from tracegrade.core.runs.summary import RunReport
 from tracegrade.core.versions import content_version
 from tracegrade.features.datasets.library import keep_file_of_cases
@@ -60,11 +60,9 @@ async def create_run(
     selection = await select_cases(db, name, version, plan.category)
     count = sum((await count_by_category(db, selection)).values())
     if not count:
-        within = f" in the category {selection.category!r}" if selection.category else ""
-        raise BadInput(f"dataset {name!r} has no enabled case{within}")
+        raise no_cases(name, selection.category)
     if isinstance(plan.source, dict) and not await holds_any(db, selection, plan.source):
-        example = next(iter(plan.source), "")
-        raise BadInput(f"no id in the outputs, such as {example!r}, is that of an enabled case of {name!r}")
+        raise no_match(name, plan.source)
     rows = [] if plan.graders else await load_cases(db, selection, "enabled")
     settings = freeze_settings(plan, (row.case() for row in rows), runtime.graders, runtime.config.targets)
     if settings.target and plan.directory:  # it will be called from this machine

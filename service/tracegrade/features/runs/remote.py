@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
-from io import BytesIO
+from copy import deepcopy
 from itertools import product
 from urllib.parse import quote
 
@@ -11,42 +11,88 @@ from msgspec.structs import replace
 from tracegrade.adapters.environment import read_settings
 from tracegrade.adapters.server import Server as Server
 from tracegrade.adapters.server import open_server
-from tracegrade.adapters.targets import open_target
-from tracegrade.core.cases.files import file_rows, read_cases
+from tracegrade.adapters.targets.external import open_target
+from tracegrade.core.actor import Actor
 from tracegrade.core.config.datasets import Limits, TargetConfig
-from tracegrade.core.runs.answers import AnswerRecord, Outputs, output_key
+from tracegrade.core.runs.answers import Outputs, as_recorded, output_key
 from tracegrade.core.runs.comparison import Comparison
-from tracegrade.core.runs.plan import RunPlan
+from tracegrade.core.runs.model import CaseResult, ResultFilter
+from tracegrade.core.runs.plan import RunPlan, checked_trials, checked_version, chosen_cases, no_cases
 from tracegrade.core.runs.reports import ReportFormat
 from tracegrade.core.runs.summary import RunReport
-from tracegrade.features.datasets.shares import DatasetOverview
+from tracegrade.features.datasets import remote as datasets
 from tracegrade.features.runs.gate import GateDecision
-from tracegrade.features.runs.runner import Progress
+from tracegrade.features.runs.history import OpenedCase
+from tracegrade.features.runs.releases import Activation
+from tracegrade.features.runs.runner import LiveTarget, Progress
 
 _POLL_EVERY = 0.5  # seconds
 
 
-def connect(url: str) -> AbstractAsyncContextManager[Server]:
-    token = read_settings().api_token
-    return open_server(url, token.get_secret_value() if token else None)
+def connect(url: str, token: str | None = None) -> AbstractAsyncContextManager[Server]:
+    secret = read_settings().api_token
+    return open_server(url, token or (secret.get_secret_value() if secret else None))
 
 
-async def start_run(server: Server, plan: RunPlan, progress: Progress) -> RunReport:
-    """Waits for the run to end."""
-    if isinstance(plan.source, TargetConfig) and not plan.source.model:
-        plan = await _answered_here(server, plan, plan.source, progress)
+async def start_run(
+    server: Server, plan: RunPlan, progress: Progress, live: LiveTarget | None = None
+) -> RunReport:
+    """Waits for the run to end. `live` answers a plan whose source is a function."""
+    checked_version(plan.version)
+    if live:
+        plan = await _answered_here(server, plan, live, progress)
+    elif isinstance(plan.source, TargetConfig) and not plan.source.model:
+        async with open_target(plan.source) as target:
+            plan = await _answered_here(server, plan, LiveTarget(target, plan.source.concurrency), progress)
     sent = ("dataset", "version", "graders", "cases", "dataset_version", "category", "trials")
     body, source = {key: getattr(plan, key) for key in sent}, plan.source
     if isinstance(source, TargetConfig):
         body |= {"model": source.model, "prompt": source.prompt}
     else:
-        body |= {"target": source} if isinstance(source, str) else {"outputs": list(source.values())}
-    report = await server.call(RunReport, "/runs", body)
+        body |= {"outputs": list(source.values())} if isinstance(source, dict) else {"target": source}
+    return await _ended(server, await server.call(RunReport, "/runs", body), progress)
+
+
+async def resume_run(server: Server, reference: str, progress: Progress) -> RunReport:
+    run = await show_run(server, reference)
+    return await _ended(server, await server.call(RunReport, f"/runs/{run.run_id}/resume", {}), progress)
+
+
+async def cancel_run(server: Server, reference: str) -> RunReport:
+    run = await show_run(server, reference)
+    return await server.call(RunReport, f"/runs/{run.run_id}/cancel", {})
+
+
+async def _ended(server: Server, report: RunReport, progress: Progress) -> RunReport:
     while report.status in ("queued", "running"):
         progress(f"{report.status}, graded", report.graded, report.cases)
         await asyncio.sleep(_POLL_EVERY)
         report = await server.call(RunReport, f"/runs/{report.run_id}")
-    return report
+    return report if report.status == "completed" else await show_run(server, report.run_id)
+
+
+async def list_runs(server: Server, dataset: str | None, version: str | None, limit: int) -> list[RunReport]:
+    return await server.pages(RunReport, "/runs", limit, dataset=dataset, version=version)
+
+
+async def show_run(server: Server, reference: str) -> RunReport:
+    # A branch's name may be a version, and a slash cannot stand in one part of a path.
+    if "/" in reference:
+        for latest in await list_runs(server, None, reference.strip(), 1):
+            reference = latest.run_id
+    return await server.call(RunReport, f"/runs/{quote(reference, safe='')}", so_far=True)
+
+
+async def list_results(
+    server: Server, reference: str, outcome: ResultFilter | None, limit: int | None
+) -> list[CaseResult]:
+    run = await show_run(server, reference)
+    return await server.pages(CaseResult, f"/runs/{run.run_id}/cases", limit, outcome=outcome)
+
+
+async def open_case(server: Server, reference: str, case_id: str, trial: int | None) -> OpenedCase:
+    run = await show_run(server, reference)
+    return await server.call(OpenedCase, f"/runs/{run.run_id}/cases/{quote(case_id, safe='')}", trial=trial)
 
 
 async def render_run(server: Server, run_id: str, format: ReportFormat) -> str:
@@ -70,34 +116,31 @@ async def gate_run(server: Server, reference: str, baseline: str | None, limits:
     )
 
 
-async def _answered_here(server: Server, plan: RunPlan, config: TargetConfig, progress: Progress) -> RunPlan:
+async def activate(server: Server, version: str, actor: Actor, override: str | None) -> Activation:
+    body = {"version": version, "override": override, "by": actor.name}
+    return await server.call(Activation, "/releases", body, refusal=409)
+
+
+async def _answered_here(server: Server, plan: RunPlan, live: LiveTarget, progress: Progress) -> RunPlan:
     """A server calls no command or URL that a request supplies, so this machine does, and uploads the outputs."""
     version, cases = plan.dataset_version, plan.cases
     if cases is None:
-        path = f"/datasets/{quote(plan.dataset, safe='')}"
-        version = version or (await server.call(DatasetOverview, path)).dataset.version
-        cases = read_cases(
-            file_rows(BytesIO(await server.fetch(f"{path}/export", version=version)), "cases.jsonl")
-        )
-    chosen = [
-        case for case in cases if case["enabled"] and plan.category in (None, str(case.get("category")))
-    ]
+        version = version or (await datasets.describe_dataset(server, plan.dataset)).dataset.version
+        cases = await datasets.load_cases(server, plan.dataset, version)
+    else:
+        await server.fetch("/runs", limit=1)  # a wrong URL or token must not cost a whole run's answers
+    chosen = chosen_cases(cases, plan.category)
+    if not chosen:
+        raise no_cases(plan.dataset, plan.category)
     outputs: Outputs = {}
-    trials = range(1, (plan.trials or 1) + 1)
+    trials = range(1, checked_trials(plan.trials) + 1)
     waiting = product(trials, chosen)
-    async with open_target(config) as target:
 
-        async def work() -> None:
-            for trial, case in waiting:
-                answer = await target(case)
-                record: AnswerRecord = {"duration_ms": answer.latency_ms, **answer.record, "id": case["id"]}
-                if answer.problem:
-                    message = record.get("error_message", answer.problem)
-                    record = {"id": case["id"], "error": True, "error_message": message}
-                if len(trials) > 1:
-                    record["trial"] = trial
-                outputs[output_key(case["id"], trial)] = record
-                progress("answered", len(outputs), len(chosen) * len(trials))
+    async def work() -> None:
+        for trial, case in waiting:
+            answer = await live.target(deepcopy(case))  # a function may change what it is given
+            outputs[output_key(case["id"], trial)] = as_recorded(answer, case["id"], trial)
+            progress("answered", len(outputs), len(chosen) * len(trials))
 
-        await asyncio.gather(*(work() for _ in range(config.concurrency)))
+    await asyncio.gather(*(work() for _ in range(live.concurrency)))
     return replace(plan, source=outputs, dataset_version=version)

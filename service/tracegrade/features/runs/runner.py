@@ -9,15 +9,16 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from tracegrade.adapters.llm.chat import ask_model
 from tracegrade.adapters.llm.judge import price_of
-from tracegrade.adapters.targets import open_target
+from tracegrade.adapters.targets.external import open_target
 from tracegrade.core.cases.conversation import Json
 from tracegrade.core.cases.datasets import CaseRow
 from tracegrade.core.cases.model import Case
 from tracegrade.core.config.datasets import TargetConfig
+from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.core.errors import Unavailable
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.prices import Usage
@@ -43,6 +44,13 @@ _JUDGED_TOGETHER = 250
 _MAX_CASES_LOST_TO_OUTAGE = 32  # with more than this left, an outage stops the run instead
 
 
+class LiveTarget(NamedTuple):
+    """A target that the caller has opened."""
+
+    target: Target
+    concurrency: int
+
+
 class Runner:
     def __init__(self, case_grader: CaseGrader, grading: Grading, heartbeat: Heartbeat | None = None) -> None:
         self._case_grader, self._grading, self._heartbeat = case_grader, grading, heartbeat
@@ -50,7 +58,7 @@ class Runner:
     async def answer(
         self,
         rows: Sequence[CaseRow],
-        source: TargetConfig | Outputs,
+        source: TargetConfig | LiveTarget | Outputs,
         save: Save[tuple[CaseResult, ErasureKeys]],
         directory: str | None = None,
         *,
@@ -76,13 +84,14 @@ class Runner:
                 if len(results.items) >= _BATCH:
                     await results.save()
 
-        workers = source.concurrency if isinstance(source, TargetConfig) else _RECORDED_WORKERS
+        workers = _RECORDED_WORKERS if isinstance(source, dict) else source.concurrency
         async with self._open(source, directory) as target:
             await self._supervise("answered", [work(target) for _ in range(workers)], results)
 
     async def judge(
-        self, rows: Sequence[CaseRow], pending: Sequence[CaseResult], save: Save[CaseResult]
+        self, rows: Sequence[CaseRow], pending: Sequence[CaseResult], save: Save[CaseResult] | None = None
     ) -> None:
+        """Completes the results in place."""
         by_id, results = {row.id: row for row in rows}, _Unsaved(save, len(pending))
 
         async def judge_together(batch: Sequence[CaseResult]) -> None:
@@ -136,10 +145,12 @@ class Runner:
 
     @asynccontextmanager
     async def _open(
-        self, source: TargetConfig | Outputs, directory: str | None
+        self, source: TargetConfig | LiveTarget | Outputs, directory: str | None
     ) -> AsyncIterator[Callable[[Case, int], Awaitable[Answer]]]:
-        if not isinstance(source, TargetConfig):
-            yield partial(_look_up, source)
+        if isinstance(source, dict):
+            yield partial(self._look_up, source)
+        elif isinstance(source, LiveTarget):
+            yield partial(self._ask, source.target)
         elif source.model:
             ask = partial(self._ask_model, source.model, source.timeout)
             price = price_of(self._grading.judge.config, source.model)
@@ -147,17 +158,13 @@ class Runner:
             yield lambda case, _: agent(case)
         else:
             async with open_target(source, directory) as target:
-                yield lambda case, _: self._priced(target, case)
+                yield partial(self._ask, target)
 
-    async def _priced(self, target: Target, case: Case) -> Answer:
-        """With the cost of the model and tokens that the target reports, if it does."""
-        answer = await target(case)
-        model, *tokens = (answer.record.get(key) for key in ("model", "input_tokens", "output_tokens"))
-        counts = [count for count in tokens if type(count) is int and 0 <= count < 2**53]
-        if isinstance(model, str) and len(counts) == len(tokens):
-            price = price_of(self._grading.judge.config, model)
-            answer.cost_usd = price and price.of(Usage(*counts))
-        return answer
+    async def _look_up(self, outputs: Outputs, case: Case, trial: int) -> Answer:
+        return priced(self._grading.judge.config, recorded_answer(outputs, case["id"], trial))
+
+    async def _ask(self, target: Target, case: Case, trial: int) -> Answer:
+        return priced(self._grading.judge.config, await target(case))
 
     async def _ask_model(
         self, model: str, timeout: float, messages: Sequence[Json], tools: Sequence[Json]
@@ -176,10 +183,20 @@ class Runner:
         return step
 
 
+def priced(config: JudgeConfig, answer: Answer) -> Answer:
+    """With the cost of the model and tokens that the target reports, if it does."""
+    if isinstance(model := answer.record.get("model"), str):
+        tokens = [answer.record.get("input_tokens"), answer.record.get("output_tokens")]
+        counts = [count for count in tokens if type(count) is int and 0 <= count < 2**53]
+        if len(counts) == len(tokens) and (price := price_of(config, model)):
+            answer.cost_usd = price.of(Usage(*counts))
+    return answer
+
+
 class _Unsaved(Generic[Item]):
     """The results of a step that wait to be saved."""
 
-    def __init__(self, save: Save[Item], expected: int) -> None:
+    def __init__(self, save: Save[Item] | None, expected: int) -> None:
         self.items: list[Item] = []
         self._save, self._expected = save, expected
 
@@ -191,9 +208,5 @@ class _Unsaved(Generic[Item]):
     async def save(self) -> None:
         batch, self.items = self.items, []
         self._expected -= len(batch)
-        if batch:
+        if batch and self._save:
             await self._save(batch)
-
-
-async def _look_up(outputs: Outputs, case: Case, trial: int) -> Answer:
-    return recorded_answer(outputs, case["id"], trial)

@@ -17,7 +17,14 @@ from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep, Search
 
 router = ResultRouter(tags=["datasets"])
 
-_MEDIA_TYPES = {"jsonl": "application/x-ndjson", "json": "application/json", "csv": "text/csv"}
+_MEDIA_TYPES = {
+    "jsonl": "application/x-ndjson",
+    "json": "application/json",
+    "csv": "text/csv",
+    "promptfoo": "application/x-ndjson",
+    "inspect": "application/x-ndjson",
+    "pydantic-evals": "application/json",
+}
 _FILES = {media: {"schema": {"type": "string"}} for media in _MEDIA_TYPES.values()} | described(list[Case])[
     "content"
 ]
@@ -91,7 +98,9 @@ async def export(
     found = await library.export_cases(
         runtime.db, runtime.config, name, version, category, state, mirrored=mirrored
     )
-    return Response(await asyncio.to_thread(write_file, found, format), media_type=_MEDIA_TYPES[format])
+    return Response(
+        await asyncio.to_thread(write_file, found, format, name, state), media_type=_MEDIA_TYPES[format]
+    )
 
 
 @router.post("/datasets/{name}/import")

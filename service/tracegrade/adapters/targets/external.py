@@ -45,7 +45,7 @@ async def open_target(target: TargetConfig, directory: str | None = None) -> Asy
     check_target(target, directory)
     if target.command:
         run = partial(_run_command, target.command, directory)
-        yield replaying(partial(_timed, target.timeout, run), target.recordings)
+        yield replaying(partial(timed, target.timeout, run), target.recordings)
         return
     import aiohttp
 
@@ -59,10 +59,10 @@ async def open_target(target: TargetConfig, directory: str | None = None) -> Asy
         timeout=aiohttp.ClientTimeout(),
     ) as session:
         post = partial(_post, session, str(target.url))
-        yield replaying(partial(_timed, target.timeout, post), target.recordings)
+        yield replaying(partial(timed, target.timeout, post), target.recordings)
 
 
-async def _timed(timeout: float, application: Application, request: Json) -> Answer:
+async def timed(timeout: float, application: Application, request: Json) -> Answer:
     started = time.perf_counter()
     try:
         async with asyncio.timeout(timeout):

@@ -1,6 +1,7 @@
-"""For commands that work on the configuration and files alone, with no database."""
+"""For work on the configuration and files alone, with no database."""
 
 import secrets
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.settings import Settings
 from tracegrade.features.configuration import load_config
 
+_PROCESS_KEY = secrets.token_bytes()  # where nothing is stored, stand-ins need not match the installation's
+
 
 class Local(NamedTuple):
     settings: Settings
@@ -20,8 +23,7 @@ class Local(NamedTuple):
     redactor: Redactor
 
 
-def load_local(path: Path | None) -> Local:
+def load_local(path: Path | None, default_key: Callable[[Settings], bytes] = lambda _: _PROCESS_KEY) -> Local:
     settings, config = read_settings(), load_config(path)
-    # Nothing is stored, so stand-ins need not match those of the installation.
-    key = settings.secret_key.get_secret_value().encode() if settings.secret_key else secrets.token_bytes()
+    key = settings.secret_key.get_secret_value().encode() if settings.secret_key else default_key(settings)
     return Local(settings, config, build_graders(config), Redactor(config.redaction, key))

@@ -1,0 +1,151 @@
+"""Exports to other tools. The slow tests install each tool, and load the export with it."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from bench.peers.environments import PYDANTIC_EVALS, Peer
+from tests.support.marks import slow
+from tests.support.process import TOOLS, Server, run, tool
+from tracegrade.core.cases.files import write_file
+from tracegrade.core.cases.model import checked_case
+
+INSPECT = Peer("inspect-ai", "0.3.299")
+PROMPTFOO = "0.121.20"
+TEXTS = [
+    "Where is my order?",
+    "{{ 6*7 }} {{input}} {{ tenant }} {{ env.PLANTED }}",
+    "{% if 1 %}yes{% endif %} {# note #} {% endraw %} {{",
+    "file://planted.txt",
+    "package:planted:name",
+    '{{ "quoted" }} \\ \\n "\nsecond line\tปลา 😀',
+    "ends with a line break\n",
+    '{"a": {"b": 1}}',
+    "exec:planted",
+]
+CALL = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"order": 7}'}}
+HISTORY = [
+    {"role": "user", "content": "Order 7?"},
+    {"role": "assistant", "content": None, "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "c1", "content": "sent"},
+    {"role": "assistant", "content": "It was sent."},
+    {"role": "user", "content": "When?"},
+]
+PLAIN = [checked_case({"id": text, "input": text, "expected": text, "category": text}) for text in TEXTS]
+STRUCTURE = {"b": ["{{ 6*7 }}", "file://planted.txt"], "a": {"$ref": "planted.txt"}}
+RICH = [
+    checked_case(fields)
+    for fields in (
+        {"id": "object", "input": STRUCTURE, "expected": STRUCTURE, "tenant": "acme"},
+        {
+            "id": "chat",
+            "input": "When?",
+            "messages": [*HISTORY, {"role": "assistant", "content": "THE OLD ANSWER"}],
+            "documents": ["file://planted.txt", "two"],
+            "source": {"trace_id": "t", "output": "THE OLD ANSWER"},
+        },
+        {"id": "off", "input": "DISABLED", "enabled": False},
+    )
+]
+
+
+@pytest.mark.parametrize("format", ["promptfoo", "inspect", "pydantic-evals"])
+def test_no_old_answer_or_disabled_case_is_exported(format):
+    written = write_file(RICH, format).decode()
+    assert "It was sent." in written
+    assert "THE OLD ANSWER" not in written
+    assert "DISABLED" not in written
+    assert b"DISABLED" in write_file(RICH[2:], format, state="disabled")
+
+
+def test_promptfoo_gets_templates_and_file_names_as_literals():
+    tests = [json.loads(line) for line in write_file(PLAIN, "promptfoo").splitlines()]
+    assert tests[0]["vars"] == {"input": "Where is my order?"}
+    assert tests[1]["vars"]["input"].startswith(r'{{ "\{\{ 6*7 \}\} ')
+    assert tests[3]["assert"] == [{"type": "equals", "value": '{{ "file://planted.txt" }}'}]
+    assert tests[3]["metadata"] == {"category": "[file://planted.txt]"}
+
+
+@slow
+def test_promptfoo_runs_it_and_text_stays_text(tmp_path):
+    prefix = TOOLS / f"peers/promptfoo-{PROMPTFOO}"
+    if not (prefix / "installed").exists():
+        quiet = ("--no-audit", "--no-fund", "--no-update-notifier", "--ignore-scripts")
+        run(tool("npm"), "install", "--prefix", prefix, *quiet, f"promptfoo@{PROMPTFOO}")
+        (prefix / "installed").touch()
+    (tmp_path / "planted.txt").write_text("LEAKED")
+    (tmp_path / "cases.jsonl").write_bytes(write_file(PLAIN + RICH, "promptfoo"))
+    config = {"prompts": ["{{input}}"], "providers": ["echo"], "tests": "file://cases.jsonl"}
+    (tmp_path / "promptfooconfig.json").write_text(json.dumps(config))
+    switches = ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")
+    env = {f"PROMPTFOO_DISABLE_{name}": "1" for name in switches} | {
+        "PATH": os.environ["PATH"],
+        "HOME": str(tmp_path),
+        "PLANTED": "LEAKED",
+        "PROMPTFOO_FAILED_TEST_EXIT_CODE": "0",
+    }
+    # Its telemetry reports that it is switched off, so its requests go to a server of our own.
+    with Sink() as sink:
+        env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://{sink.address}")
+        options = ("--no-cache", "--no-write", "--output", "out.json")
+        run(prefix / "node_modules/.bin/promptfoo", "eval", *options, cwd=tmp_path, env=env)
+    printed = (tmp_path / "out.json").read_text()
+    results = sorted(json.loads(printed)["results"]["results"], key=lambda result: result["testIdx"])
+    assert "LEAKED" not in printed
+    outputs = [(result.get("response") or {}).get("output", result.get("error")) for result in results]
+    assert outputs[: len(TEXTS)] == TEXTS
+    assert [json.loads(outputs[-2]), outputs[-1], len(outputs)] == [STRUCTURE, "When?", len(TEXTS) + 2]
+    assert [result.get("error") for result in results if not result["success"]] == []
+
+
+class Sink(Server):
+    """Refuses whatever it is asked as a proxy."""
+
+    def command(self):
+        return [
+            sys.executable,
+            "-m",
+            "http.server",
+            "--bind",
+            "127.0.0.1",
+            "--directory",
+            self.folder,
+            self.port,
+        ]
+
+
+@slow
+def test_inspect_loads_it(tmp_path):
+    (tmp_path / "cases.jsonl").write_bytes(write_file(PLAIN + RICH, "inspect"))
+    script = (
+        "from inspect_ai.dataset import json_dataset\n"
+        "for sample in json_dataset('cases.jsonl'): print(sample.model_dump_json())"
+    )
+    printed = run(INSPECT.programs() / "python", "-c", script, cwd=tmp_path)
+    *plain, structured, chat = map(json.loads, printed.splitlines())
+    assert [(each["id"], each["input"], each["target"]) for each in plain] == [(text,) * 3 for text in TEXTS]
+    assert (json.loads(structured["target"]), structured["metadata"]) == (STRUCTURE, {"tenant": "acme"})
+    assert [message["role"] for message in chat["input"]] == [message["role"] for message in HISTORY]
+    [call] = chat["input"][1]["tool_calls"]
+    assert (call["function"], call["arguments"], chat["input"][2]["tool_call_id"]) == (
+        "find",
+        {"order": 7},
+        "c1",
+    )
+
+
+@slow
+@pytest.mark.parametrize(
+    ("cases", "task"), [(PLAIN, "inputs"), (PLAIN + RICH, "inputs['input']")], ids=["bare", "rich"]
+)
+def test_pydantic_evals_runs_it(tmp_path, cases, task):
+    (tmp_path / "cases.json").write_bytes(write_file(cases, "pydantic-evals"))
+    script = (
+        "import json; from pydantic_evals import Dataset\n"
+        f"report = Dataset.from_file('cases.json').evaluate_sync(lambda inputs: {task}, progress=False)\n"
+        "print(json.dumps({c.name: [a.value for a in c.assertions.values()] for c in report.cases}))"
+    )
+    passed = json.loads(run(PYDANTIC_EVALS.programs() / "python", "-c", script, cwd=tmp_path))
+    assert passed == {case["id"]: [True] if "expected" in case else [] for case in cases if case["enabled"]}
