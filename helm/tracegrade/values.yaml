@@ -71,6 +71,26 @@ keda:
   lagThreshold: 1000  # unread records for each replica
   prometheusUrl: http://prometheus-operated.monitoring:9090
 
+# Lets a rollout ask tracegrade whether its canary is worse: see docs/canaries.md.
+canaries:
+  # An AnalysisTemplate named <name>-canary, for Argo Rollouts.
+  argo:
+    enabled: false
+    namespaces: []  # those of your Rollouts; by default this one
+    tokenSecret: {name: tracegrade-canary, key: token}  # in each of them, with a token of the role `ci`
+    field: attributes.rollout.hash
+    margin: 0.03
+    valueMargin: 0.1
+    interval: 1m
+    count: 1440  # questions, after which an undecided rollout pauses for a person
+  # A Canary for each target, with tracegrade's hooks added to its analysis.
+  flagger:
+    enabled: false
+    token: ""  # of the role `ci`. It is written into each Canary.
+    field: attributes.rollout.app
+    # [{deployment, namespace, monitor, spec: {service, analysis}, question: {margin: "0.03"}}]
+    targets: []
+
 service:
   type: ClusterIP
   port: 4318

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.operations.chart import CHART, REQUIRED, render
+from tests.operations.chart import CANARIES, CHART, REQUIRED, render
 from tests.support.kubernetes import ApiServer, Etcd
 from tests.support.process import run, tool
 from tests.support.waiting import eventually
@@ -24,6 +24,7 @@ EVERYTHING = {
     "nodeSelector": {"pool": "general"},
     "tolerations": [{"operator": "Exists"}],
     "keda": ON,
+    "canaries": CANARIES,
     "ingress": ON | {"host": "quality.example.test", "tlsSecret": "tls", "className": "nginx"},
     "networkPolicy": ON,
     "monitoring": {
@@ -33,24 +34,6 @@ EVERYTHING = {
         **dict.fromkeys(["serviceMonitor", "inhibitRules", "dashboards"], ON),
     },
 }
-
-
-def stand_in_definition(item):
-    """The operators are not installed, so their kinds are declared without a schema."""
-    group, version = item["apiVersion"].split("/")
-    plural = item["kind"].lower() + "s"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": item["kind"], "plural": plural},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-        },
-    }
 
 
 def release(cluster, values):
@@ -93,12 +76,7 @@ def test_it_installs_and_upgrades_under_the_restricted_profile(certificates):
                 "--dry-run=server",
                 "--warnings-as-errors",
             )
-        custom = [
-            item
-            for item in everything.values()
-            if "keda" in item["apiVersion"] or "coreos" in item["apiVersion"]
-        ]
-        cluster.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(map(stand_in_definition, custom)))
+        cluster.install_operators_definitions()
 
         assert release(cluster, {}) == ""
         replicas = {
@@ -116,6 +94,16 @@ def test_it_installs_and_upgrades_under_the_restricted_profile(certificates):
         wanted = {key for key in everything if key[0] != "Job"}
         stored = cluster.get(",".join({kind for kind, _ in wanted}), "-n", "quality")["items"]
         assert {(each["kind"], each["metadata"]["name"]) for each in stored} == wanted
+
+        # A server may drop a field that a schema lacks. Strict validation refuses it.
+        strict = ["apply", "--dry-run=server", "--validate=strict", "-f", "-"]
+        cluster.kubectl(*strict, input=yaml.safe_dump_all(everything[key] for key in wanted))
+        for kind in ("AnalysisTemplate", "Canary", "ScaledObject", "PrometheusRule", "AlertmanagerConfig"):
+            [item] = [item for key, item in everything.items() if key[0] == kind]
+            with pytest.raises(AssertionError, match="misspelt"):
+                cluster.kubectl(
+                    *strict, input=yaml.safe_dump(item | {"spec": item["spec"] | {"misspelt": 1}})
+                )
 
 
 def test_the_rules_are_the_shared_ones_pointed_at_this_release(tmp_path):

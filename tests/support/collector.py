@@ -1,13 +1,11 @@
 """A real OpenTelemetry Collector that runs deploy/collector.yaml. It is built on first use, in a few minutes."""
 
-import shutil
 import socket
-import tempfile
-from pathlib import Path
 
 import yaml
 
-from tests.support.process import REPOSITORY, TOOLS, Server, free_port, run, tool
+from tests.support.go import built
+from tests.support.process import REPOSITORY, Server, free_port
 
 
 class Collector(Server):
@@ -29,17 +27,8 @@ class Collector(Server):
         (self.folder / "collector.yaml").write_text(yaml.safe_dump(self.config))
 
     def command(self):
-        return [_built(), "--config", f"file:{self.folder / 'collector.yaml'}"]
+        return [built("otelcol"), "--config", f"file:{self.folder / 'collector.yaml'}"]
 
     def is_ready(self):
         socket.create_connection(("127.0.0.1", self.grpc_port), timeout=1).close()
         return super().is_ready()
-
-
-def _built():
-    program = TOOLS / "otelcol"
-    if not program.exists():
-        with tempfile.TemporaryDirectory() as folder:  # Go completes go.mod as it builds
-            shutil.copytree(Path(__file__).with_name("otelcol"), folder, dirs_exist_ok=True)
-            run(tool("go"), "build", "-mod=mod", "-o", program, ".", cwd=folder)
-    return program

@@ -32,7 +32,7 @@ fi
 
 missing=()
 for pair in java:default-jre-headless mvn:maven promtool:prometheus amtool:prometheus-alertmanager \
-  pgbouncer:pgbouncer chromium:chromium openssl:openssl git:git; do
+  pgbouncer:pgbouncer chromium:chromium openssl:openssl git:git go:golang-go; do
   command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
 compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || command -v postgres >/dev/null || missing+=(postgresql)

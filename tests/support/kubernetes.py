@@ -6,7 +6,19 @@ import ssl
 
 import yaml
 
+from tests.support.go import module_folder
 from tests.support.process import Server, free_port, http, run, tool
+
+_PROMETHEUS = "example/prometheus-operator-crd/monitoring.coreos.com_"
+# The real definitions of the kinds that the chart can make, by Go module.
+_DEFINITIONS = {
+    "github.com/argoproj/argo-rollouts@v1.10.0": ["manifests/crds/analysis-template-crd.yaml"],
+    "github.com/fluxcd/flagger@v1.36.1": ["artifacts/flagger/crd.yaml"],
+    "github.com/kedacore/keda/v2@v2.17.2": ["config/crd/bases/keda.sh_scaledobjects.yaml"],
+    "github.com/prometheus-operator/prometheus-operator@v0.85.0": [
+        f"{_PROMETHEUS}{kind}.yaml" for kind in ("alertmanagerconfigs", "prometheusrules", "servicemonitors")
+    ],
+}
 
 
 class Etcd(Server):
@@ -67,6 +79,12 @@ class ApiServer(Server):
 
     def kubectl(self, *words, **options):
         return run(tool("kubectl"), *words, env=self.env, **options)
+
+    def install_operators_definitions(self):
+        """The operators themselves do not run."""
+        files = [module_folder(module) / path for module, paths in _DEFINITIONS.items() for path in paths]
+        self.kubectl("create", *(f"--filename={file}" for file in files))
+        self.kubectl("wait", "--for=condition=Established", "--all", "--timeout=90s", "crd")
 
     def get(self, *words):
         return json.loads(self.kubectl("get", *words, "--output=json"))

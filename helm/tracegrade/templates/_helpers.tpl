@@ -14,11 +14,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end -}}
 
-{{/* Takes (dict "root" $), and optionally "suffix", "labels" and "annotations". */}}
+{{/* Takes (dict "root" $), and optionally "suffix", "namespace", "labels" and "annotations". */}}
 {{- define "tracegrade.metadata" -}}
 metadata:
   name: {{ list (include "tracegrade.name" .root) .suffix | compact | join "-" }}
-  namespace: {{ .root.Release.Namespace | quote }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
   labels:
     {{- include "tracegrade.selector" .root | nindent 4 }}
     app.kubernetes.io/version: {{ .root.Chart.AppVersion | quote }}
