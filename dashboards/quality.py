@@ -141,6 +141,19 @@ def dashboard() -> Dashboard:
             "percentunit",
             {"drop": _value("detectable_drop_ratio")},
         ),
+        graph(
+            "Canaries",
+            "How much worse each watched candidate is. It is worse once the lower limit is above zero, "
+            "and cleared once the upper one is below the margin.",
+            "percentunit",
+            {
+                "{{canary}}": _value("canary_difference", "canary"),
+                "{{canary}} upper": _value("canary_difference_upper", "canary"),
+                "{{canary}} lower": _value("canary_difference_lower", "canary"),
+                "{{canary}} margin": _value("canary_margin", "canary"),
+            },
+            span=24,
+        ),
     ]
     changed = f"{versions} and on () {earlier} unless on (grader_version) {earlier}"
     return (

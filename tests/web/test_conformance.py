@@ -19,6 +19,7 @@ from tests.support.postgres import fresh_database
 from tests.web.world import ADMIN, build_world
 
 EXAMPLES = int(os.environ.get("TRACEGRADE_TEST_EXAMPLES", "8"))
+CANARY = {"monitor": "support", "field": "model", "stable": "bot-small", "candidate": "bot-large"}
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 
@@ -55,6 +56,8 @@ def names(world):
         "incident_id": world.incident()["id"],
         "trace_id": trace_id,
         "unit_id": trace_id,
+        "hook": "start",
+        **CANARY,
     }
 
 
@@ -91,6 +94,13 @@ def valid_case(names):
             "outputs": outputs,
         },
         "POST /api/datasets/{name}/examples": {"unit_ids": [trace]},
+        "POST /api/canaries": CANARY,
+        "POST /api/canaries/flagger/{hook}": {
+            "name": "a",
+            "namespace": "b",
+            "checksum": "c",
+            "metadata": CANARY,
+        },
         "POST /api/compare": {"before": "v1", "after": "v2", "judge": "stricter"},
         "POST /api/gate": {"run": "v2", "baseline": "v1"},
         "POST /api/releases": {"version": "v2", "override": "urgent", "by": "owner"},

@@ -1,5 +1,6 @@
 """Who is calling: by bearer token, by login cookie, or by a trusted proxy's word."""
 
+import base64
 import ipaddress
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from tracegrade.features.access.tokens import KnownTokens, token_digest
 from tracegrade.features.runtime import Runtime
 
 COOKIE = "tracegrade_login"
+_FLAGGER_HOOKS = "/api/canaries/flagger/"
 
 
 class Caller(NamedTuple):
@@ -49,6 +51,17 @@ def _holder_of(role: Role, name: str | None = None) -> Caller:
     return Caller(f"{role} token", role.rights, name, vouched=name is not None)
 
 
+def _authorization(request: HTTPConnection) -> str:
+    """Flagger can set no header, but it sends the password in a hook's URL as Basic authentication."""
+    value = request.headers.get("authorization", "")
+    if not (value.startswith("Basic ") and request.scope["path"].startswith(_FLAGGER_HOOKS)):
+        return value
+    try:
+        return "Bearer " + base64.b64decode(value.removeprefix("Basic ")).decode("latin-1").partition(":")[2]
+    except ValueError:
+        return ""
+
+
 class Identities:
     def __init__(self, runtime: Runtime) -> None:
         settings = runtime.settings
@@ -83,7 +96,7 @@ class Identities:
 
     async def identify(self, request: HTTPConnection, needed: Right) -> Caller:
         """A proxy vouches for a name only. Rights always come from a token."""
-        caller = await self.bearer(request.headers.get("authorization", ""), needed)
+        caller = await self.bearer(_authorization(request), needed)
         if not caller.rights and (cookie := request.cookies.get(COOKIE)):
             caller = await self._logged_in(cookie)
         return caller._replace(person=name, vouched=True) if (name := self._proxy_user(request)) else caller

@@ -18,6 +18,7 @@ from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.pipeline.profiles import Profiler
 from tracegrade.core.pipeline.sampling import Sampler, draw
 from tracegrade.core.pipeline.segments import DimensionReader, LabelGuard
+from tracegrade.core.pipeline.sharing import Sharing
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
 
@@ -31,6 +32,7 @@ class Monitor:
         self.policy = policy
         self.budget_factor = 1.0
         self.backlog = BacklogPace()
+        self.sharing = Sharing()
         self._config = config
         self._redactor = redactor
         self._labels = LabelGuard(redactor)
@@ -145,6 +147,8 @@ class Monitor:
         decision: Decision = "graded"
         if policy.judges:
             probability, factor = self._probability(unit, failed, dimensions, time)
+            if self.sharing.canaries:
+                probability, factor = self.sharing.applied(parsed.whole(span_id), probability, factor)
             judged = draw(unit.trace_id) < probability
             max_weight = weight * self._sampler.max_weight(factor)
             if judged and drawn < (chance := self._judged_profile_pace.chance(time)):
@@ -253,6 +257,8 @@ class Monitor:
         policy, trace = self.policy, parsed.trace
         dimensions = self._dimensions.of(trace, parsed.time, parsed)
         probability, _ = self._probability(trace, (), dimensions, parsed.time)
+        if self.sharing.canaries and policy.judges:
+            probability, _ = self.sharing.applied(parsed.whole(None), probability, 1.0)
         noted = self._for_feedback(dimensions)
         outcome.entries.append(
             LedgerEntry(policy.monitor, policy.version, "pending", probability, dimensions=noted)

@@ -13,6 +13,7 @@ from tracegrade.core.pipeline.monitor import Monitor
 from tracegrade.core.pipeline.outcome import TraceOutcome
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.pipeline.sharing import Sides
 from tracegrade.core.redaction.redactor import Redactor
 
 logger = logging.getLogger(__name__)
@@ -55,6 +56,10 @@ class Pipeline:
     def set_budget_factors(self, factors: Mapping[str, float]) -> None:
         for monitor in self.monitors:
             monitor.budget_factor = factors.get(monitor.policy.monitor, 1.0)
+
+    def share_judge_calls(self, canaries: Mapping[str, Iterable[Sides]]) -> None:
+        for monitor in self.monitors:
+            monitor.sharing.watch(canaries.get(monitor.policy.monitor, ()))
 
     def evaluate(
         self, closed: Iterable[Assembly], stored: Container[str] = ()

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tracegrade.adapters.store.canaries import shared_canaries
 from tracegrade.adapters.store.checkpoints import Checkpoint, save_checkpoints
 from tracegrade.adapters.store.commit import record_gaps, register_policies
 from tracegrade.adapters.store.database import Executor
@@ -56,6 +57,7 @@ class Recorder:
             self._pipeline, self._budget_check = pipeline, Every(2)
         if any(monitor.policy.judges for monitor in self._pipeline.monitors) and self._budget_check.due():
             self._pipeline.set_budget_factors(await budget_factors(runtime))
+            self._pipeline.share_judge_calls(await shared_canaries(runtime.db))
             if self._paces_backlog:
                 self._pipeline.allow_backlog(await backlog_allowances(runtime), time.time())
         if self._gap_report.due():

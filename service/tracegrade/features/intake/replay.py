@@ -11,6 +11,7 @@ from tracegrade.core.grading.grader import Grader
 from tracegrade.core.pipeline.assembly import INCOMPLETE, Arrival, Assembler, Assembly
 from tracegrade.core.pipeline.outcome import Effects, SessionTurn
 from tracegrade.core.pipeline.sessions import add_episode, episodes_by_session
+from tracegrade.core.pipeline.sharing import Sides
 from tracegrade.core.pipeline.step import Pipeline
 from tracegrade.core.reading.reader import read_trace
 from tracegrade.core.redaction.redactor import Redactor
@@ -51,9 +52,11 @@ def replay(
     graders: Mapping[str, Grader],
     redactor: Redactor,
     on_rejection: OnRejection = refuse,
+    canaries: Mapping[str, Iterable[Sides]] | None = None,
 ) -> Iterator[Effects]:
     """What `ingest --own-time` would store, with a set in place of the ledger."""
     pipeline = Pipeline(config, graders, redactor, own_time_until=time.time() + _FURTHEST_AHEAD)
+    pipeline.share_judge_calls(canaries or {})
     seen: set[str] = set()
     turns: list[SessionTurn] = []
     kept: dict[str, Trace] = {}

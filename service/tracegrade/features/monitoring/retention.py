@@ -3,6 +3,7 @@
 import time
 
 from tracegrade.adapters.store.buckets import expire_buckets
+from tracegrade.adapters.store.canaries import expire_canaries
 from tracegrade.adapters.store.database import timestamp
 from tracegrade.adapters.store.evidence import expire_evidence
 from tracegrade.adapters.store.incidents import expire_incidents
@@ -20,5 +21,5 @@ async def expire_monitoring(runtime: Runtime) -> None:
     await expire_buckets(db, int(now // 60), int(keep // 60))
     await expire_profiles(db, now - runtime.config.retention.samples)
     await expire_unwatched(db, timestamp(now - _SEEDS_KEPT))
-    for expire in expire_incidents, expire_checks, expire_evidence:
+    for expire in expire_incidents, expire_checks, expire_evidence, expire_canaries:
         await expire(db, timestamp(now - keep))

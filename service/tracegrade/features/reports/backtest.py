@@ -27,8 +27,8 @@ from tracegrade.core.pipeline.outcome import Effects
 from tracegrade.core.redaction.known import KnownValues
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
-from tracegrade.features.judging.budget import BudgetSpent
 from tracegrade.features.judging.grading import Grading
+from tracegrade.features.judging.replayed import ReplayedJobs
 from tracegrade.features.monitoring.causes import EXAMPLES
 from tracegrade.features.monitoring.detection import SeriesWatch, by_minute
 from tracegrade.features.monitoring.history import History, point, step_for
@@ -36,11 +36,7 @@ from tracegrade.features.monitoring.kinds import KINDS
 from tracegrade.features.monitoring.rates import Series, build_series, live_series
 from tracegrade.features.monitoring.shifts import outcome_of
 
-_JOBS_AT_ONCE = 200
-
 _Measured = tuple[ProfiledVerdict, str]  # with its trace id
-
-_decode_trace = msgspec.json.Decoder(Trace).decode
 
 
 class Backtest(msgspec.Struct):
@@ -164,9 +160,9 @@ async def _collect(
     graders: Mapping[str, Grader],
 ) -> tuple[float, int]:
     """Returns what the judges cost, and how many traces state no time."""
-    by_version = {grader.version: grader for grader in graders.values()}
-    undated, probed = 0, set[str]()
+    undated = 0
     async with Grading(config.judge, ReplayRedactor(config, graders, None), None) as grading:
+        judging = ReplayedJobs(grading, graders, "backtest")
         for effects in replayed:
             undated += effects.undated
             for key, delta in effects.deltas.items():
@@ -181,20 +177,8 @@ async def _collect(
                 if one := _live(series, kept.attribution):
                     one.keep(kept.attribution, kept.verdict, samples[kept.unit_id].trace_id)
             jobs = [job for job in effects.jobs if any(_live(series, each) for each in job.attributions)]
-            jobs.sort(key=lambda job: (job.attributions[0].time, samples[job.unit_id].trace_id))
-            for model in {model for job in jobs if (model := by_version[job.grader_version].model)} - probed:
-                await grading.judge.probe(model)  # or a missing key would be waited out call by call
-                probed.add(model)
-            for start in range(0, len(jobs), _JOBS_AT_ONCE):
-                batch = jobs[start : start + _JOBS_AT_ONCE]
-                work = [
-                    (by_version[j.grader_version], _decode_trace(samples[j.unit_id].content)) for j in batch
-                ]
-                try:
-                    verdicts = await grading.grade(work, redacted=True)
-                except BudgetSpent:
-                    raise _over_budget(grading.spent_usd) from None
-                for job, verdict in zip(batch, verdicts, strict=True):
+            async for batch in judging.judge(jobs, samples):
+                for job, verdict in batch:
                     _post(series, job, verdict, samples[job.unit_id].trace_id)
         return grading.spent_usd, undated
 
@@ -209,13 +193,6 @@ def _post(series: Mapping[SeriesKey, _Replayed], job: Job, verdict: Verdict, tra
 def _live(series: Mapping[SeriesKey, _Replayed], attribution: SeriesAttribution) -> _Replayed | None:
     key = SeriesKey(attribution.monitor, attribution.grader, attribution.grader_version)
     return series[key] if attribution.origin == "live" else None
-
-
-def _over_budget(spent: float) -> BadInput:
-    return BadInput(
-        f"the backtest has spent ${spent:.4g} on judges, a whole day's budget, and has more to grade; "
-        "raise judge.budget.usd_per_day, lower the sampling rate, or give it fewer traces"
-    )
 
 
 def _history(

@@ -5,6 +5,7 @@ from fastapi.staticfiles import StaticFiles
 
 from tracegrade.features.judging.outages import judge_outages
 from tracegrade.web.console import (
+    canaries,
     datasets,
     incidents,
     login,
@@ -26,6 +27,6 @@ async def _look_for_outages(request: Request, runtime: RuntimeDep) -> None:
 
 def mount_console(app: FastAPI) -> None:
     app.include_router(login.router, include_in_schema=False)
-    for area in (overview, meaning, incidents, traces, review, rubrics, datasets, runs):
+    for area in (overview, meaning, incidents, canaries, traces, review, rubrics, datasets, runs):
         app.include_router(area.router, include_in_schema=False, dependencies=[Depends(_look_for_outages)])
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))

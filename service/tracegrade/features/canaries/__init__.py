@@ -1,0 +1,1 @@
+"""Canaries on live traffic and on files."""
