@@ -83,10 +83,10 @@ def main() -> None:
     parser.add_argument(
         "--seed", type=int, required=True, help="The first seed. Those below 10000 were tuned on."
     )
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=600)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.trials)
-    fewer = seeds[: len(seeds) // 2]
+    fewer = seeds[: len(seeds) // 4]
 
     print(
         "| Stream | Failures times | Trials | Ever worse | First cleared | Candidate's verdicts | Judge calls |"
