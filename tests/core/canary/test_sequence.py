@@ -77,10 +77,13 @@ def test_errors_or_a_backlog_block_a_pass_even_when_both_sides_have_them():
 
 
 def test_the_evidence_said_to_be_needed_is_about_what_it_takes():
-    evidence = Evidence.of_units(verdicts(8, (0.05, 0.05), 9000))
-    decided_after = decide("g", evidence, RATES).decided_after
-    early = decide("g", evidence.until(20), RATES)
-    assert 0.3 < (early.candidate.verdicts + early.verdicts_needed) / decided_after < 3
+    foreseen, taken = [], []
+    for seed in range(30):
+        evidence = Evidence.of_units(verdicts(seed, (0.05, 0.05), 15_000))
+        early = decide("g", evidence.until(15), RATES)
+        foreseen.append(early.candidate.verdicts + (early.verdicts_needed or 0))
+        taken.append(decide("g", evidence, RATES).decided_after)
+    assert np.median(foreseen) == pytest.approx(np.median(taken), rel=0.5)
 
 
 def test_skewed_numbers_of_equal_mean_are_seldom_called_worse():

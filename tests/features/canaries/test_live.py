@@ -119,7 +119,7 @@ async def test_watching_shares_judge_calls_and_keeps_the_weights_right(
     await ingest_rows(runtime, tmp_path, traffic(40, [("v1", 0)] * 9 + [("v2", 0)], per_minute=100))
 
     weights = {"v1": [], "v2": []}
-    for row in await runtime.db.fetch("SELECT attributions, content FROM jobs JOIN samples USING (unit_id)"):
+    for row in await runtime.db.fetch("SELECT postings, content FROM jobs JOIN samples USING (unit_id)"):
         weights[json.loads(row[1])["attributes"]["version"]].append(json.loads(row[0])[0].get("weight", 1))
     assert [len(weights[side]) for side in weights] == pytest.approx([300, 300], rel=0.2)
     assert [sum(weights[side]) for side in weights] == pytest.approx([3600, 400], rel=0.15)

@@ -113,8 +113,8 @@ def _live(question: "Question", wait: str | None, server: str | None, config: Pa
 def _replayed(question: "Question", files: list[Path], config: Path | None) -> "Canary":
     import uvloop
 
-    from tracegrade.cli.local import load_local
     from tracegrade.features.canaries.replay import replay_canary
+    from tracegrade.features.local import load_local
 
     local, skipped = load_local(config), Skipped()
     secret = local.settings.secret_key
