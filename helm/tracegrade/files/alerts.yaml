@@ -26,6 +26,10 @@ groups:
         expr: |
           max without (instance, pod, role) (tracegrade_judge_drift_firing{job="tracegrade"})
           or (monitor:tracegrade_judge_drift_firing:held{job="tracegrade"} unless on (job) tracegrade_judge_queue_jobs)
+      - record: monitor:tracegrade_new_topic_firing:held
+        expr: |
+          max without (instance, pod, role) (tracegrade_new_topic_firing{job="tracegrade"})
+          or (monitor:tracegrade_new_topic_firing:held{job="tracegrade"} unless on (job) tracegrade_judge_queue_jobs)
       - record: monitor:tracegrade_evidence_fresh:held
         expr: |
           max without (instance, pod, role) (tracegrade_evidence_fresh{job="tracegrade"})
@@ -121,6 +125,22 @@ groups:
             traces still arrive and still match.
           traces_url: http://localhost:4318/monitors/{{ $labels.monitor }}
           runbook_url: docs/runbooks.md#tracegradenofreshevidence
+
+      # A monitor's own severity is for its pass rates: a new subject never pages.
+      - alert: TracegradeNewTopic
+        expr: monitor:tracegrade_new_topic_firing:held{job="tracegrade"} == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: Users ask about something new.
+          description: >-
+            Several users of {{ $labels.monitor }} ask about a subject that was not there before. Read the
+            examples, and check that the application can handle it.
+          traces_url: |-
+            http://localhost:4318
+            {{- with printf "tracegrade_incident_start_timestamp_seconds{kind='new_topic',job=%q,monitor=%q}" $labels.job $labels.monitor | query -}}
+            /incidents/{{ . | first | label "incident" }}{{ else }}/monitors/{{ $labels.monitor }}/topics{{ end }}
+          runbook_url: docs/runbooks.md#tracegradenewtopic
 
       - alert: TracegradeJudgeDrift
         expr: monitor:tracegrade_judge_drift_firing:held{job="tracegrade"} == 1

@@ -19,6 +19,7 @@ monitors:
     sampling:
       rate: 0.05  # the share of traces that judges see
     segment_by: model
+    topics: true  # learn what users ask about, and warn of new subjects
     # objective: 0.95  # alert when the pass rate is below this
     harvest: {dataset: regressions}  # failures become test cases
 

@@ -16,8 +16,10 @@ NO_TEXT = "(no text)"
 
 _CLUSTERED = 2000  # wordings; any further ones join the nearest group
 _NEIGHBOURS = 12
-_LEAST_CLOSENESS = 0.2  # of a neighbour, and of a text to the middle of a group that it joins
-_CUT = 0.62  # the mean cosine distance at which groups stay apart
+_LEAST_CLOSENESS = 0.15  # of a neighbour, and of a text to the middle of a group that it joins
+# The mean cosine distance at which groups stay apart. It widens where even neighbours have little in common.
+_CUT, _WIDEST_CUT, _CLOSE_NEIGHBOURS, _WIDENING, _LEAST_TO_WIDEN = 0.62, 0.86, 0.36, 1.4, 50
+_DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares of the wordings, with and without other traffic to compare
 _LEAST_GROUP = 3  # wordings, for a group to draw others in
 _REFINEMENTS = 2
 _LEAST_BACKGROUND = 40
@@ -66,6 +68,8 @@ class Grouping:
         self._wordings = wordings
         self._vectors = self._space.embed_terms(wordings[:_CLUSTERED])
         labels = np.zeros(len(self._vectors), np.intp) if together else _cluster(self._vectors)
+        if not together and (term := self._dominant_term(usual if enough else [])):
+            labels = _joined(labels, [term in words for words in wordings[:_CLUSTERED]])
         self._middles = _middles(self._vectors, labels)
         parts: list[list[int]] = [[] for _ in self._middles]
         for row, label in enumerate([*labels, *self._nearest(wordings[_CLUSTERED:])]):
@@ -80,6 +84,16 @@ class Grouping:
     def place(self, texts: Sequence[str]) -> list[int]:
         """For each of some other texts, the index of its group, or -1."""
         return self._nearest([self._space.terms(text) for text in texts])
+
+    def _dominant_term(self, usual: Sequence[str]) -> str | None:
+        """One that most of the texts share, and other traffic does not. Centring would shatter its subject."""
+        counts = Counter(term for words in self._wordings for term in dict.fromkeys(words) if term not in FILLER)
+        least = (_DOMINANT if usual else _DOMINANT_ALONE) * max(len(self._wordings), _LEAST_BACKGROUND)
+        for term, count in counts.most_common(1):
+            if count >= least and len(term) > 1:
+                elsewhere = sum(term in self._space.terms(text) for text in usual) / max(1, len(usual))
+                return term if count / len(self._wordings) >= 2 * elsewhere else None
+        return None
 
     def _nearest(self, wordings: Sequence[Sequence[str]]) -> list[int]:
         if not len(self._middles):
@@ -140,16 +154,30 @@ def _cluster(vectors: Matrix) -> NDArray[np.intp]:
 
     if len(vectors) < 2:
         return np.zeros(len(vectors), np.intp)
-    smooth = _towards_neighbours(vectors)
+    smooth, cut = _towards_neighbours(vectors), _cut(vectors)
     distances = squareform(smooth @ smooth.T, checks=False)
     np.clip(np.subtract(1, distances, out=distances), 0, 2, out=distances)
-    labels: NDArray[np.intp] = fcluster(linkage(distances, "average"), _CUT, "distance") - 1
+    labels: NDArray[np.intp] = fcluster(linkage(distances, "average"), cut, "distance") - 1
     for _ in range(_REFINEMENTS):
         closeness = smooth @ _middles(vectors, labels).T
         closeness[:, np.bincount(labels) < _LEAST_GROUP] = -1
-        joins = closeness.max(axis=1) >= 1 - _CUT
+        joins = closeness.max(axis=1) >= 1 - cut
         labels = np.unique(np.where(joins, closeness.argmax(axis=1), labels), return_inverse=True)[1]
     return labels
+
+
+def _joined(labels: NDArray[np.intp], marked: list[bool]) -> NDArray[np.intp]:
+    """Makes one of the groups whose members are mostly marked."""
+    mostly = np.bincount(labels, marked) > 0.7 * np.bincount(labels)
+    return np.unique(np.where(mostly[labels], -1, labels), return_inverse=True)[1]
+
+
+def _cut(vectors: Matrix) -> float:
+    if len(vectors) < _LEAST_TO_WIDEN:
+        return _CUT
+    closeness = vectors[:: 1 + len(vectors) // 200] @ vectors.T
+    to_fifth_neighbour = float(np.median(np.partition(closeness, -6)[:, -6]))
+    return min(_WIDEST_CUT, _CUT + _WIDENING * max(0.0, _CLOSE_NEIGHBOURS - to_fifth_neighbour))
 
 
 def _towards_neighbours(vectors: Matrix) -> Matrix:

@@ -16,7 +16,7 @@ REMEMBERED_SECONDS = 14 * 86400  # by then the topic is well inside the referenc
 
 _MAX_OPEN = 5
 _MAX_MEMBERS = 200
-_SAME_TOPIC = 0.3  # the cosine between two middles
+_SAME_TOPIC = 0.4  # the cosine between two middles
 
 
 class Notice(Struct):

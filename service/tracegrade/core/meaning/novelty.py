@@ -98,24 +98,23 @@ class _Reference:
             edges = np.maximum(nearest[:, _RANKS - 1] + 1e-4, _LEAST_CLOSENESS)
             closeness = vectors[start:end] @ vectors[oldest:end].T
             inside = closeness[:, None, :] > edges[:, :, None]  # by centre, rank and recent visit
+            found: set[int] = set()  # so that one topic gives one surge, and hides no other
             for window in WINDOWS:
                 size = min(window, end - oldest)
                 limit = limits[window] if size == window else self._limits(size)
                 # The centre is inside its own ball, and is no evidence.
                 excess = (inside[:, :, -size:].sum(axis=2) - 1) / limit
-                centre, rank = np.unravel_index(excess.argmax(), excess.shape)
-                if excess[centre, rank] < 1:
-                    continue
-                places = end - size + np.flatnonzero(inside[centre, rank, -size:])
-                if (
-                    len({recent[place].person or place // _STRETCH for place in places.tolist()})
-                    > limit[rank]
-                ):
-                    to_middle = vectors[places] @ vectors[places].mean(axis=0)
-                    members = [recent[place] for place in places[np.argsort(-to_middle)].tolist()]
-                    usual = float(_RANKS[rank] - 1) / len(self._vectors)
-                    yield Surge(recent[end - 1], members, len(members) / size, usual)
-                    break
+                for centre in np.flatnonzero(excess.max(axis=1) >= 1).tolist():
+                    if start + centre in found:
+                        continue
+                    rank = excess[centre].argmax()
+                    places = (end - size + np.flatnonzero(inside[centre, rank, -size:])).tolist()
+                    if len({recent[place].person or place // _STRETCH for place in places}) > limit[rank]:
+                        found.update(places)
+                        to_middle = vectors[places] @ vectors[places].mean(axis=0)
+                        members = [recent[places[at]] for at in np.argsort(-to_middle).tolist()]
+                        usual = float(_RANKS[rank] - 1) / len(self._vectors)
+                        yield Surge(recent[end - 1], members, len(members) / size, usual)
 
     def _limits(self, window: int) -> NDArray[np.intp]:
         """For each rank, the least count of others in the ball that growth cannot explain."""

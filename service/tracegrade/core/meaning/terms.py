@@ -19,13 +19,18 @@ _RUNS = re.compile(rf"([{_IDEOGRAPHS}]+)|([{_SYLLABIC}]+)|((?:[^\W_{_IDEOGRAPHS}
 _ADDRESSES = re.compile(r"(?<!\S)(?:https?://\S+|[^\s@]+@\S+)")
 _SENTENCES = re.compile(r"(?<=[.!?:])\s+|(?<=[。！？])|\n+")
 
-# English words that say nothing of a subject.
+# Words that say nothing of a subject. Other languages rely on how common a word is.
 FILLER = frozenset(
     """a an the i me my mine we us our you your it its they them their he she his her this that these those
     there is am are was were be been being do does did doing have has had having can could will would should
     may might to of in on at for from with by as about into and or but so if then than just any some please
     hi hello hey thanks thank help need want like know tell get got s t m d ve ll re im what how
-    also very really""".split()  # noqa: SIM905
+    also very really
+    я мне меня мой моя мою мы вы он она они его её ее их это этот эта того что чем кто где когда как какой какая
+    какое какие каком какого какую каких каков какова почему сколько был была было были быть есть для при или
+    чтобы который которая которые из на по от за до ли пожалуйста здравствуйте можно могу хочу
+    什么 是什 么是 的是 哪个 哪些 哪一 哪里 多少 一个 为什 怎么 如何 是谁 么时 时候 可以 我的 我想 请问
+    อะไร คืออ ืออะ ออะไ เท่า ท่าไ ่าไห าไหร ไหร่ อย่า ย่าง ่างไ างไร เป็น เมื่ มื่อ ครับ""".split()  # noqa: SIM905
 )
 
 

@@ -22,6 +22,7 @@ _WIDTH = 768
 _NGRAM_WEIGHT = 0.7  # beside a word's vector from the table
 _FILLER_WEIGHT = 0.35
 _COMMON = 0.7  # a term in this share of the texts counts half
+_COMMON_ELSEWHERE = 0.15  # in other alphabets, whose filler words are less well known
 _EVERYWHERE = 0.9  # a term in this share of the texts is part of a template
 _LEAST_TEXTS = 20  # to learn anything from
 _CHUNK_TEXTS, _CHUNK_TERMS = 1000, 1500  # these bound the memory
@@ -149,16 +150,18 @@ class Space:
     def _make_term_vector(self, term: str) -> Matrix:
         vector = np.zeros(self._width, np.float32)
         grams = _ngrams(term)
+        # The table spells other alphabets letter by letter, which says nothing, so n-grams take its room too.
+        buckets = self._buckets if term.isascii() else self._width
         for gram in grams:
             code = zlib.crc32(gram.encode())
-            vector[code % self._buckets] += 1 if code >> 31 else -1
+            vector[code % buckets] += 1 if code >> 31 else -1
         vector /= len(grams) ** 0.5
-        # The table spells other alphabets letter by letter, which says nothing.
         if self._table and term.isascii() and (pieces := self._table.pieces(term)):
             meaning = self._table.vectors[pieces].sum(axis=0, dtype=np.float32)
             vector *= _NGRAM_WEIGHT
             vector[self._buckets :] = meaning / max(float(np.linalg.norm(meaning)), 1e-6)
-        vector *= _COMMON / (_COMMON + self.share(term))
+        common = _COMMON if term.isascii() else _COMMON_ELSEWHERE
+        vector *= common / (common + self.share(term))
         if term in FILLER:
             vector *= _FILLER_WEIGHT
         elif not is_piece(term):

@@ -1,4 +1,4 @@
-"""Notices of new topics: live, and in a backtest."""
+"""Raises, ends and describes the notices of new topics."""
 
 import asyncio
 import hashlib
@@ -101,7 +101,7 @@ async def _look(runtime: Runtime, monitor: str, examined: int, *, live: bool) ->
             return
         for notice in notices:
             if not notice.id:
-                incident = _incident(monitor, notice)
+                incident = as_incident(monitor, notice)
                 await save_incidents(tx, [incident])
                 notice.id = incident.id
                 logger.info(
@@ -120,7 +120,7 @@ async def _stored_notices(db: Executor, monitor: str, since: float) -> list[Noti
     ]
 
 
-def _incident(monitor: str, notice: Notice) -> Incident:
+def as_incident(monitor: str, notice: Notice) -> Incident:
     """It holds no content, since it reaches alerts and outlives the requests."""
     trace_ids = list(dict.fromkeys(member.trace_id for member in notice.members))[:_TRACE_IDS]
     return Incident(
@@ -137,7 +137,7 @@ def _incident(monitor: str, notice: Notice) -> Incident:
     )
 
 
-def _end_if_old(incident: Incident, now: float) -> bool:
+def end_if_old(incident: Incident, now: float) -> bool:
     if (end := incident.fired_at.timestamp() + OPEN_SECONDS) <= now:
         incident.resolved_at, incident.resolution = timestamp(end), _KNOWN
     return end <= now
@@ -145,7 +145,7 @@ def _end_if_old(incident: Incident, now: float) -> bool:
 
 async def _end_old_notices(db: Executor, monitor: str) -> None:
     firing = await find_incidents(db, monitor, TOPICS, open_only=True)
-    await save_incidents(db, [incident for incident in firing if _end_if_old(incident, time.time())])
+    await save_incidents(db, [incident for incident in firing if end_if_old(incident, time.time())])
 
 
 async def acknowledge_topics(
@@ -168,30 +168,12 @@ async def acknowledge_topics(
 async def describe_notices(db: Executor, incidents: list[Incident]) -> list[NewTopic]:
     """Names and examples are made afresh from the requests that are still kept."""
     members = await store.examples_of(db, [incident.id for incident in incidents])
-    return await asyncio.to_thread(lambda: [_described(one, members[one.id]) for one in incidents])
+    return await asyncio.to_thread(lambda: [described(one, members[one.id]) for one in incidents])
 
 
-def _described(incident: Incident, members: list[Request]) -> NewTopic:
+def described(incident: Incident, members: list[Request]) -> NewTopic:
     if not members:
         return NewTopic(incident, None, [])
     whole = Grouping([member.text for member in members], None, together=True).groups[0]
     examples = [Example(members[index].trace_id, members[index].text) for index in whole.examples[:EXAMPLES]]
     return NewTopic(incident, whole.name, examples)
-
-
-def replayed_notices(
-    requests: Iterable[Request], settings: Settings
-) -> tuple[list[NewTopic], WordTable | None]:
-    """What `watch_topics` would have found, and the table that was used."""
-    by_monitor = defaultdict(list)
-    for request in sorted(requests, key=lambda request: request.time):
-        by_monitor[request.monitor].append(request)
-    enough = {monitor: own for monitor, own in by_monitor.items() if len(own) >= WARM_UP}
-    table, found = word_table(settings, COMMAND_PATIENCE) if enough else None, []
-    for monitor, own in enough.items():
-        notices: list[Notice] = []
-        add_surges(notices, find_surges([], own, 0, table))
-        for notice in notices:
-            _end_if_old(incident := _incident(monitor, notice), own[-1].time)
-            found.append(_described(incident, notice.members))
-    return found, table

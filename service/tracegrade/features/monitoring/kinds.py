@@ -82,6 +82,15 @@ KINDS = {
         outcomes=(),
         measure=_shifted,
     ),
+    "new_topic": IncidentKind(
+        title="New topic",
+        before="Share before",
+        rate="Share",
+        listed="Examples",
+        outcomes=(),
+        measure=None,
+        can_be_accepted=False,
+    ),
     "judge_drift": IncidentKind(
         title="The judge drifted",
         before="Agreement at first",

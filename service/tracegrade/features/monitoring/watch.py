@@ -26,6 +26,7 @@ from tracegrade.adapters.store.watches import (
 from tracegrade.core.actor import Actor
 from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.errors import BadInput, NotFound
+from tracegrade.core.meaning.notices import TOPICS
 from tracegrade.core.pipeline.effects import FEEDBACK, Deltas
 from tracegrade.core.stats.tally import Tally
 from tracegrade.features.calibration.judge_drift import accept_judge
@@ -170,6 +171,7 @@ async def end_orphaned_incidents(runtime: Runtime) -> None:
     Only the monitor role does this unasked: a command may have been given another configuration.
     """
     configured = {series[:2] for series in live_series(runtime.config, runtime.graders)}
+    configured |= {(name, TOPICS) for name, monitor in runtime.config.monitors.items() if monitor.topics}
     firing = {(one.monitor, one.grader) for one in await find_incidents(runtime.db, open_only=True)}
     for monitor, grader in sorted(firing - configured):
         async with runtime.db.transaction() as tx:

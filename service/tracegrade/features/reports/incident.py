@@ -9,7 +9,7 @@ from msgspec import Struct
 from tracegrade.adapters.store.buckets import HOUR, MINUTES_KEPT, window_aggregates
 from tracegrade.adapters.store.incidents import Incident, require_incident
 from tracegrade.core.stats.tally import Tally
-from tracegrade.features.datasets.failures import Failure, incident_failures
+from tracegrade.features.meaning.failures import FailureGroups, incident_groups
 from tracegrade.features.monitoring.causes import configured_part
 from tracegrade.features.monitoring.history import History, load_history
 from tracegrade.features.monitoring.kinds import KINDS
@@ -36,7 +36,7 @@ class IncidentReport(Struct):
     history: History
     part: dict[str, str]  # as much of the cause as the rates are split by
     part_history: History | None
-    groups: list[list[Failure]]
+    failures: FailureGroups
 
 
 async def incident_report(runtime: Runtime, incident_id: str) -> IncidentReport:
@@ -54,7 +54,7 @@ async def incident_report(runtime: Runtime, incident_id: str) -> IncidentReport:
         history=await _history(runtime, incident, {}),
         part=part,
         part_history=await _history(runtime, incident, part) if part else None,
-        groups=await incident_failures(runtime, incident),
+        failures=await incident_groups(runtime, incident),
     )
 
 

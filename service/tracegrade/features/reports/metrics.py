@@ -17,6 +17,7 @@ from tracegrade.adapters.store.judge_checks import latest_checks
 from tracegrade.adapters.store.review import series_with_draws
 from tracegrade.core.config.model import Config
 from tracegrade.core.config.monitor import MonitorConfig
+from tracegrade.core.meaning.notices import NEW_TOPIC
 from tracegrade.core.pipeline.effects import FEEDBACK
 from tracegrade.core.stats.tally import OUTCOMES, Tally
 from tracegrade.core.window import EPOCH
@@ -63,6 +64,7 @@ _HELP = {
     "missing_firing": "1 while unknown and error verdicts have risen.",
     "shift_firing": "1 while numbers, labels or tool use have moved from what is usual.",
     "judge_drift_firing": "1 while the judge grades its fixed labelled set differently than it first did.",
+    "new_topic_firing": "1 while the monitor has an open notice of a new topic.",
     "incident_start_timestamp_seconds": "The estimated start of an open incident.",
     "incident_cause_info": "The `segment_by` values that explain an open incident.",
     "judge_agreement_ratio": "Agreement with the labels in the judge's latest check.",
@@ -175,6 +177,8 @@ async def _present_metrics(runtime: Runtime, series: list[Series]) -> bytes:
     budget, dead_letters = await budget_status(runtime), await dead_letter_summary(db)
     for name, monitor in monitors.items():
         page.add("monitor_info", {"monitor": name} | monitor.labels, 1)
+        if monitor.topics:
+            _add_new_topics(page, name, monitor, incidents)
         page.add("objective_ratio", {"monitor": name}, monitor.objective)
         page.add("budget_factor", {"monitor": name} | monitor.labels, budget.factors.get(name))
     page.add("judge_queue_jobs", {}, budget.queue_jobs)
@@ -265,6 +269,15 @@ def _add_alerts(
             page.add("incident_cause_info", labels | identity | {"cause": cause}, 1)
     if series.grader != FEEDBACK:
         page.add("evidence_fresh", labels | routing, fresh)
+
+
+def _add_new_topics(page: _Page, name: str, settings: MonitorConfig, incidents: Iterable[Incident]) -> None:
+    """A topic's name is content, so only the latest notice's id is given."""
+    latest = next((one for one in incidents if (one.monitor, one.kind) == (name, NEW_TOPIC)), None)
+    page.add("new_topic_firing", {"monitor": name} | settings.labels, latest is not None)
+    if latest:
+        labels = {"monitor": name, "kind": NEW_TOPIC, "incident": latest.id}
+        page.add("incident_start_timestamp_seconds", labels, latest.started_at)
 
 
 def _add_lane(page: _Page, lane: Lane) -> None:

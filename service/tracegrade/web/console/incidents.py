@@ -6,8 +6,9 @@ from fastapi import APIRouter, Form, Request, Response
 from msgspec import structs
 
 from tracegrade.core.formats import counted
-from tracegrade.features.datasets.failures import MAX_FAILURES
+from tracegrade.core.meaning.notices import NEW_TOPIC
 from tracegrade.features.datasets.library import dataset_choices
+from tracegrade.features.meaning.notices import describe_notices
 from tracegrade.features.monitoring.watch import accept_baseline
 from tracegrade.features.reports.incident import incident_report
 from tracegrade.features.reports.listings import find_incidents, require_incident
@@ -41,9 +42,12 @@ async def incidents(
 @router.get("/incidents/{incident_id}")
 @needs(Right.READ)
 async def incident(request: Request, runtime: RuntimeDep, incident_id: str) -> Response:
+    if (found := await require_incident(runtime.db, incident_id)).kind == NEW_TOPIC:
+        [topic] = await describe_notices(runtime.db, [found])
+        return page(request, "new_topic", topic=topic)
     report = await incident_report(runtime, incident_id)
     datasets = await dataset_choices(runtime.db, runtime.config, report.incident.monitor)
-    return page(request, "incident", **structs.asdict(report), max_failures=MAX_FAILURES, datasets=datasets)
+    return page(request, "incident", **structs.asdict(report), datasets=datasets )
 
 
 @router.post("/incidents/{incident_id}/baseline")
