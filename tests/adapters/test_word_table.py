@@ -1,6 +1,6 @@
 import json
-import socket
-import time
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 
 from tests.support.waiting import eventually
 from tracegrade.adapters.environment import read_settings
-from tracegrade.adapters.word_table import MODEL
+from tracegrade.adapters.word_table import MODEL, start_download
 from tracegrade.core.errors import BadInput
 from tracegrade.core.meaning.groups import Grouping
 from tracegrade.core.meaning.vectors import vectors_name
@@ -37,21 +37,29 @@ def test_a_folder_without_a_model_is_refused_by_name(tmp_path):
 
 
 def test_a_hub_that_does_not_answer_holds_nothing_up(tmp_path, monkeypatch):
+    asked, may_answer = threading.Event(), threading.Event()
+
+    class SlowHub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.set()
+            may_answer.wait(60)
+            self.send_error(403)
+
+        do_GET = do_HEAD
+
     settings, log = read_settings(vectors="hub", home=tmp_path), tmp_path / "vectors" / f"{MODEL}.log"
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), SlowHub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         assert word_table(settings) is None
-        silent.settimeout(60)
-        asked = silent.accept()[0]  # the download is under way, and the caller has long gone on
-        began = time.monotonic()
-        assert word_table(settings, patience=60) is None  # nor is it tried twice
-        assert time.monotonic() - began < 30
-        with asked:
-            asked.recv(65536)
-            asked.sendall(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+        assert asked.wait(60)  # the download is under way, and the caller has long gone on
+        assert start_download(tmp_path / "vectors" / MODEL) is None  # nor is it tried twice
+        may_answer.set()
         eventually(lambda: "403" in log.read_text())
+        hub.shutdown()
+    assert word_table(settings) is None
     write_model(tmp_path / "vectors" / MODEL)
     assert word_table(settings).name == MODEL

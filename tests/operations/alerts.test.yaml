@@ -126,6 +126,21 @@ tests:
       - expr: *firing
         eval_time: 2m
 
+  - name: a new topic only warns, even on a monitor that pages
+    interval: 1m
+    input_series:
+      - *up
+      - *leader
+      - series: tracegrade_new_topic_firing{job="tracegrade", instance="a", monitor="support", team="support", severity="critical"}
+        values: 0 1
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 0m
+      - expr: *firing
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="TracegradeNewTopic", severity="warning", team="support"}', value: 1}
+
   - name: judge drift warns
     interval: 1m
     input_series:

@@ -108,7 +108,7 @@ def _from_to(before: float | None, after: float | None, alert: "Incident") -> st
 def _cause(alert: "Incident") -> Iterator[str]:
     if alert.cause:
         yield from (f"{field}={value}" for field, value in alert.cause.items())
-    elif alert.kind != "judge_drift":
+    elif alert.kind not in ("judge_drift", "new_topic"):
         yield alert.segment or "none stands out"
     if detail := alert.cause_detail:
         yield _from_to(detail.rate_before, detail.rate_after, alert)
