@@ -1,12 +1,13 @@
 """Turns the many surges of one new topic into one notice."""
 
 from collections.abc import Iterable
+from math import ceil
 
 from msgspec import Struct
 
 from tracegrade.core.meaning.novelty import Surge
 from tracegrade.core.meaning.requests import Request
-from tracegrade.core.meaning.vectors import Space, unit_rows
+from tracegrade.core.meaning.vectors import Matrix, Space
 
 NEW_TOPIC = "new_topic"  # the kind of its incident
 TOPICS = "(topics)"  # stands in for the incident's grader, and can be the name of none
@@ -16,7 +17,8 @@ REMEMBERED_SECONDS = 14 * 86400  # by then the topic is well inside the referenc
 
 _MAX_OPEN = 5
 _MAX_MEMBERS = 200
-_SAME_TOPIC = 0.4  # the cosine between two middles
+_CORE = 0.7  # of a surge's members; those at its edge may be on other subjects
+_SAME_TOPIC = 0.35  # the cosine between two middles
 
 
 class Notice(Struct):
@@ -41,7 +43,8 @@ def add_surges(notices: list[Notice], surges: Iterable[tuple[Surge, Space]]) -> 
             notice = Notice(min(started, now), now, surge.share, surge.usual_share, [])
             notices.append(notice)
         known = {member.unit_id for member in notice.members}
-        new = [member for member in surge.members if member.unit_id not in known]
+        core = surge.members[: ceil(_CORE * len(surge.members))]
+        new = [member for member in core if member.unit_id not in known]
         notice.members += new[: max(0, _MAX_MEMBERS - len(known))]
 
 
@@ -52,8 +55,10 @@ def _repeated(surge: Surge, notices: list[Notice], space: Space) -> Notice | Non
     for notice in notices:
         if any(member.unit_id in units for member in notice.members):
             return notice
-    middles = space.embed([""] * (len(notices) + 1))
-    for row, members in enumerate([surge.members, *(notice.members for notice in notices)]):
-        middles[row] = space.embed([member.text for member in members[:: 1 + len(members) // 40]]).sum(axis=0)
-    closeness = unit_rows(middles)[1:] @ middles[0]
-    return notices[int(closeness.argmax())] if closeness.max() >= _SAME_TOPIC else None
+    own = _middle(surge.members, space)
+    closeness = [(_middle(notice.members, space) @ own.T).item() for notice in notices]
+    return notices[closeness.index(max(closeness))] if max(closeness) >= _SAME_TOPIC else None
+
+
+def _middle(members: list[Request], space: Space) -> Matrix:
+    return space.middle([member.text for member in members[:: 1 + len(members) // 40]])

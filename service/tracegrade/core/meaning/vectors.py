@@ -104,6 +104,13 @@ class Space:
                 vector -= mean
         return unit_rows(vectors)
 
+    def middle(self, texts: Sequence[str]) -> Matrix:
+        """Centred vectors of unrelated new subjects all point away from the mean. This has no part along it."""
+        middle = self._sums([self.terms(text) for text in texts]).sum(axis=0, keepdims=True)
+        for mean in self._means.values():
+            middle -= (middle @ mean) / (mean @ mean) * mean
+        return unit_rows(middle)
+
     def _without_template(self, words: Sequence[str]) -> Sequence[str]:
         if not self._template:
             return words
