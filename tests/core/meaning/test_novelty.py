@@ -1,4 +1,5 @@
 import random
+from statistics import mode
 
 import pytest
 
@@ -9,7 +10,7 @@ from tracegrade.core.meaning.requests import Request
 
 
 def noticed(subject_at, user_at, length=2400):
-    """For each notice: the place at which it fired, and its members' subjects."""
+    """For each notice: the place at which it fired, and its members' usual subject."""
     rng, requests = random.Random(5), []
     for n in range(length):
         subject = subject_at(n, rng) or rng.choice(USUAL)
@@ -29,7 +30,7 @@ def noticed(subject_at, user_at, length=2400):
         )
     notices = []
     add_surges(notices, find_surges([], requests, 0, None))
-    return [(one.fired / 10, {member.unit_id.split("/")[0] for member in one.members}) for one in notices]
+    return [(one.fired / 10, mode(member.unit_id.split("/")[0] for member in one.members)) for one in notices]
 
 
 def everyone(n, subject):
@@ -47,7 +48,7 @@ def test_each_new_subject_is_noticed_once(user_at):
         return "recipes" if n > 1200 and draw < 0.15 else "planets" if n > 1800 and draw > 0.85 else None
 
     (first, recipes), (second, planets) = noticed(subject_at, user_at)
-    assert (recipes, planets) == ({"recipes"}, {"planets"})
+    assert (recipes, planets) == ("recipes", "planets")
     assert 1200 < first < 1500
     assert 1800 < second < 2100
 

@@ -35,7 +35,7 @@ _LEAST_CLOSENESS = 0.05  # a ball that reaches past this holds texts that merely
 
 class Surge(NamedTuple):
     at: Request  # the latest request when it was found
-    members: list[Request]  # the nearest to its middle first
+    members: list[Request]  # its centre, then the nearest to that
     share: float  # of the recent visits
     usual_share: float
 
@@ -110,9 +110,10 @@ class _Reference:
                     rank = excess[centre].argmax()
                     places = (end - size + np.flatnonzero(inside[centre, rank, -size:])).tolist()
                     if len({recent[place].person or place // _STRETCH for place in places}) > limit[rank]:
-                        found.update(places)
-                        to_middle = vectors[places] @ vectors[places].mean(axis=0)
-                        members = [recent[places[at]] for at in np.argsort(-to_middle).tolist()]
+                        to_centre = closeness[centre, np.subtract(places, oldest)]
+                        nearest_first = [places[at] for at in np.argsort(-to_centre).tolist()]
+                        found.update(nearest_first[: len(places) // 2])
+                        members = [recent[place] for place in nearest_first]
                         usual = float(_RANKS[rank] - 1) / len(self._vectors)
                         yield Surge(recent[end - 1], members, len(members) / size, usual)
 

@@ -104,12 +104,12 @@ class Space:
                 vector -= mean
         return unit_rows(vectors)
 
-    def middle(self, texts: Sequence[str]) -> Matrix:
-        """Centred vectors of unrelated new subjects all point away from the mean. This has no part along it."""
-        middle = self._sums([self.terms(text) for text in texts]).sum(axis=0, keepdims=True)
+    def directions(self, texts: Sequence[str]) -> Matrix:
+        """Centred vectors of unrelated new subjects all point away from the mean. These have no part along it."""
+        vectors = self._sums([self.terms(text) for text in texts])
         for mean in self._means.values():
-            middle -= (middle @ mean) / (mean @ mean) * mean
-        return unit_rows(middle)
+            vectors -= np.outer(vectors @ mean / (mean @ mean), mean)
+        return unit_rows(vectors)
 
     def _without_template(self, words: Sequence[str]) -> Sequence[str]:
         if not self._template:
