@@ -13,7 +13,16 @@ from tests.web.world import ANSWERS, APOLOGY, CHINESE, HOSTILE, HOSTILE_ID, READ
 HOSTILE_TRACE = f"/traces?{urlencode({'id': HOSTILE_ID})}"
 HOSTILE_CASE = f"/cases?{urlencode({'dataset': 'golden', 'id': HOSTILE_ID})}"
 PAGES = [
-    *("/", "/monitors/support", "/incidents", "/changes", HOSTILE_TRACE, "/traces/elsewhere"),
+    *(
+        "/",
+        "/monitors/support",
+        "/incidents",
+        "/alike?dataset=golden",
+        "/changes",
+        HOSTILE_TRACE,
+        "/traces/elsewhere",
+    ),
+    *("/monitors/support/failures", "/monitors/support/topics"),
     *("/review", "/review/grounded", "/calibration/grounded", "/rubrics", "/rubrics/stricter"),
     *("/datasets", "/datasets/regressions", "/datasets/golden", HOSTILE_CASE),
     *("/runs", "/runs/v2", f"/runs/v2/case?{urlencode({'id': HOSTILE_ID})}"),

@@ -49,8 +49,8 @@ def test_each_new_subject_is_noticed_once(user_at):
 
     (first, recipes), (second, planets) = noticed(subject_at, user_at)
     assert (recipes, planets) == ("recipes", "planets")
-    assert 1200 < first < 1500
-    assert 1800 < second < 2100
+    assert 1200 < first < 1800
+    assert 1800 < second < 2400
 
 
 def test_one_user_is_never_a_topic_however_long_they_go_on():

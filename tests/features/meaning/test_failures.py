@@ -28,11 +28,19 @@ async def test_refunds_lead_an_incident_although_unusual_requests_are_kept_by_pr
         unusual = f"{ask(rng.choice(USUAL[1:]), rng)} {''.join(rng.sample('bcdfghjklm', 5))}"
         output = "sorry" if refund or rng.random() < 0.05 else "Done"
         request = f"I want a refund for order {n}" if refund else unusual
-        records.append({"trace_id": f"{'refund' if refund else 'other'}-{n}", "input": request, "output": output})
+        records.append(
+            {"trace_id": f"{'refund' if refund else 'other'}-{n}", "input": request, "output": output}
+        )
     failed = sum(record["output"] == "sorry" for record in records)
     began = datetime.now(UTC) - timedelta(minutes=1)
     incident = Incident(
-        id="i", monitor="shop", grader="polite", grader_version="", kind="drift", started_at=began, fired_at=began
+        id="i",
+        monitor="shop",
+        grader="polite",
+        grader_version="",
+        kind="drift",
+        started_at=began,
+        fired_at=began,
     )
     with Service(CONFIG, database_url) as service:
         assert service.post("/v1/records", json.dumps(records).encode())[0] < 300

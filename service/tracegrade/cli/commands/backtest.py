@@ -25,6 +25,7 @@ def backtest(
     import uvloop
 
     from tracegrade.cli.rates import print_alerts, print_series
+    from tracegrade.cli.topics import print_new_topics
     from tracegrade.core.errors import BadInput
     from tracegrade.features.intake.replay import replay
     from tracegrade.features.local import load_local
@@ -39,13 +40,16 @@ def backtest(
         local.config, local.graders, secret.get_secret_value().encode() if secret else None
     )
     replayed = replay(files, local.config, local.graders, redactor, skipped.add)
-    report, histories = uvloop.run(backtest(replayed, local.config, local.graders))
+    report, histories = uvloop.run(backtest(replayed, local.config, local.graders, local.settings))
     if as_json:
         print_json(report)
     else:
         print_series(report.series)
         print()
         print_alerts(report.alerts)
+        print_new_topics(report.new_topics)
+        if report.vectors:
+            print(f"\nVectors: {report.vectors}.")
         if report.judge_cost_usd:
             print(f"\nJudges cost {dollars(report.judge_cost_usd)}.")
     if report.undated:

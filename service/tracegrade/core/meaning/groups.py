@@ -87,7 +87,9 @@ class Grouping:
 
     def _dominant_term(self, usual: Sequence[str]) -> str | None:
         """One that most of the texts share, and other traffic does not. Centring would shatter its subject."""
-        counts = Counter(term for words in self._wordings for term in dict.fromkeys(words) if term not in FILLER)
+        counts = Counter(
+            term for words in self._wordings for term in dict.fromkeys(words) if term not in FILLER
+        )
         least = (_DOMINANT if usual else _DOMINANT_ALONE) * max(len(self._wordings), _LEAST_BACKGROUND)
         for term, count in counts.most_common(1):
             if count >= least and len(term) > 1:

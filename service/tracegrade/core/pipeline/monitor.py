@@ -16,6 +16,7 @@ from tracegrade.core.pipeline.outcome import Count, SessionTurn, TraceOutcome
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.pipeline.profiles import Profiler
+from tracegrade.core.pipeline.request_sample import RequestSampler
 from tracegrade.core.pipeline.sampling import Sampler, draw
 from tracegrade.core.pipeline.segments import DimensionReader, LabelGuard
 from tracegrade.core.pipeline.sharing import Sharing
@@ -42,6 +43,7 @@ class Monitor:
         # Judged units are few, so they are drawn at a pace of their own.
         self._profile_pace = Pace(_PROFILES_PER_MINUTE, _PROFILE_BURST_MINUTES)
         self._judged_profile_pace = Pace(_PROFILES_PER_MINUTE, _PROFILE_BURST_MINUTES)
+        self._requests = RequestSampler(policy.monitor, redactor) if config.topics else None
         self._keep_every_failure = keep_every_failure and config.harvest is not None
         self._failures = Keeper(config.keep_per_minute)
         self._passes = Keeper(config.keep_per_minute * _PASSES_KEPT_PER_FAILURE)
@@ -142,6 +144,8 @@ class Monitor:
                 if verdict.verdict == "fail":
                     failed.append(name)
         outcome.counts += counts
+        if self._requests:
+            self._requests.offer(parsed, span_id, counts, outcome)
 
         probability, judged = 1.0, False
         decision: Decision = "graded"
@@ -260,6 +264,8 @@ class Monitor:
         if self.sharing.canaries and policy.judges:
             probability, _ = self.sharing.applied(parsed.whole(None), probability, 1.0)
         noted = self._for_feedback(dimensions)
+        if self._requests and outcome.assembly.closed not in INCOMPLETE:
+            self._requests.offer(parsed, None, (), outcome)
         outcome.entries.append(
             LedgerEntry(policy.monitor, policy.version, "pending", probability, dimensions=noted)
         )

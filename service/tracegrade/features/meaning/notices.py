@@ -4,8 +4,6 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -25,8 +23,6 @@ from tracegrade.core.meaning.notices import (
 )
 from tracegrade.core.meaning.novelty import REFERENCES, WARM_UP, find_surges
 from tracegrade.core.meaning.requests import Request
-from tracegrade.core.meaning.vectors import WordTable
-from tracegrade.core.settings import Settings
 from tracegrade.features.meaning.tables import COMMAND_PATIENCE, turn, word_table
 from tracegrade.features.reports.overview import require_names
 from tracegrade.features.runtime import Runtime

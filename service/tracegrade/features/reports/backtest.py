@@ -26,9 +26,12 @@ from tracegrade.core.pipeline.effects import (
 from tracegrade.core.pipeline.outcome import Effects
 from tracegrade.core.redaction.known import KnownValues
 from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.settings import Settings
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.grading import Grading
 from tracegrade.features.judging.replayed import ReplayedJobs
+from tracegrade.features.meaning.notices import NewTopic
+from tracegrade.features.meaning.replay import TopicReplay
 from tracegrade.features.monitoring.causes import EXAMPLES
 from tracegrade.features.monitoring.detection import SeriesWatch, by_minute
 from tracegrade.features.monitoring.history import History, point, step_for
@@ -44,6 +47,8 @@ class Backtest(msgspec.Struct):
     alerts: list[Incident]
     judge_cost_usd: float
     undated: int  # traces that state no time, which all count in the present minute
+    new_topics: list[NewTopic] = []  # the names and examples of the `new_topic` alerts
+    vectors: str | None = None  # that they were looked for with
 
 
 class ReplayRedactor(Redactor):
@@ -53,7 +58,7 @@ class ReplayRedactor(Redactor):
         super().__init__(config.redaction, key or secrets.token_bytes())
         self._grouping = Redactor(config.redaction, key or b"")  # its hashes never leave the process
         self._samples_are_graded = any(each.is_judge for each in graders.values()) or any(
-            monitor.scope == "session" for monitor in config.monitors.values()
+            monitor.scope == "session" or monitor.topics for monitor in config.monitors.values()
         )
 
     def cluster(self, identifier: str) -> int:
@@ -112,18 +117,24 @@ class _Replayed:
 
 
 async def backtest(
-    replayed: Iterable[Effects], config: Config, graders: Mapping[str, Grader]
+    replayed: Iterable[Effects],
+    config: Config,
+    graders: Mapping[str, Grader],
+    environment: Settings | None = None,
 ) -> tuple[Backtest, list[History]]:
-    """Judges are really called. The histories are for drawing."""
+    """Judges are really called. The histories are for drawing. Without `environment`, no model is loaded."""
     series = {
         key: _Replayed(key.grader_version) for key in live_series(config, graders) if key.grader != FEEDBACK
     }
     if not series:
         raise BadInput("there is nothing to backtest: the configuration has no monitors")
-    cost, undated = await _collect(replayed, series, config, graders)
+    topics = TopicReplay()
+    cost, undated = await _collect(topics.passing(replayed), series, config, graders)
     minutes = [key.minute for one in series.values() for key in one.deltas]
     first, last = min(minutes, default=0), max(minutes, default=0)
-    report, histories = Backtest([], [], cost, undated), []
+    new_topics, vectors = topics.notices(environment)
+    report = Backtest([], [topic.incident for topic in new_topics], cost, undated, new_topics, vectors)
+    histories = []
     for key, one in series.items():
         settings, watch = config.monitors[key.monitor], SeriesWatch(*key)
         alerts: list[Incident] = []

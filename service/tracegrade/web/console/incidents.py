@@ -47,7 +47,7 @@ async def incident(request: Request, runtime: RuntimeDep, incident_id: str) -> R
         return page(request, "new_topic", topic=topic)
     report = await incident_report(runtime, incident_id)
     datasets = await dataset_choices(runtime.db, runtime.config, report.incident.monitor)
-    return page(request, "incident", **structs.asdict(report), datasets=datasets )
+    return page(request, "incident", **structs.asdict(report), datasets=datasets)
 
 
 @router.post("/incidents/{incident_id}/baseline")
