@@ -77,7 +77,7 @@ def test_a_judges_reasons_are_grouped_and_examples_become_cases(cli, tmp_path, m
 
     model_server.script = judge
     config = f"""
-        judge: {{provider: openai, base_url: "{model_server.url}/v1", model: small, price: {{input: 1, output: 1}}}}
+        judge: {{provider: openai, base_url: "{model_server.url}/v1", model: small, prices: {{small: {{input: 1, output: 1}}}}}}
         graders: {{good: {{type: judge, rubric: The answer is good.}}}}
         monitors: {{shop: {{graders: [good], sampling: {{rate: 1}}, topics: true}}}}
     """

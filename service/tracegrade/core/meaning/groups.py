@@ -17,8 +17,10 @@ NO_TEXT = "(no text)"
 _CLUSTERED = 2000  # wordings; any further ones join the nearest group
 _NEIGHBOURS = 12
 _LEAST_CLOSENESS = 0.15  # of a neighbour, and of a text to the middle of a group that it joins
-# The mean cosine distance at which groups stay apart. It widens where even neighbours have little in common.
-_CUT, _WIDEST_CUT, _CLOSE_NEIGHBOURS, _WIDENING, _LEAST_TO_WIDEN = 0.62, 0.86, 0.36, 1.4, 50
+# The mean cosine distance at which groups stay apart. It widens where neighbours draw a subject together
+# less than usual: because they have little in common, or because they are near copies from a template.
+_CUT, _WIDEST_CUT, _WIDENING, _LEAST_TO_WIDEN = 0.62, 0.86, 1.4, 50
+_USUAL_NEIGHBOUR = 0.36, 0.65  # the range of its closeness
 _DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares of the wordings, with and without other traffic to compare
 _LEAST_GROUP = 3  # wordings, for a group to draw others in
 _REFINEMENTS = 2
@@ -179,7 +181,8 @@ def _cut(vectors: Matrix) -> float:
         return _CUT
     closeness = vectors[:: 1 + len(vectors) // 200] @ vectors.T
     to_fifth_neighbour = float(np.median(np.partition(closeness, -6)[:, -6]))
-    return min(_WIDEST_CUT, _CUT + _WIDENING * max(0.0, _CLOSE_NEIGHBOURS - to_fifth_neighbour))
+    outside = max(0.0, _USUAL_NEIGHBOUR[0] - to_fifth_neighbour, to_fifth_neighbour - _USUAL_NEIGHBOUR[1])
+    return min(_WIDEST_CUT, _CUT + _WIDENING * outside)
 
 
 def _towards_neighbours(vectors: Matrix) -> Matrix:
