@@ -11,6 +11,7 @@ from tests.support.service import Service
 from tests.support.waiting import eventually
 from tracegrade.adapters.store.incidents import Incident, save_incidents
 
+KEY = {"ANTHROPIC_API_KEY": "dummy"}
 CONFIG = """
 assembly: {quiet: 100ms}
 graders:
@@ -77,7 +78,7 @@ def test_a_judges_reasons_are_grouped_and_examples_become_cases(cli, tmp_path, m
 
     model_server.script = judge
     config = f"""
-        judge: {{provider: openai, base_url: "{model_server.url}/v1", model: small, prices: {{small: {{input: 1, output: 1}}}}}}
+        judge: {{base_url: "{model_server.url}"}}
         graders: {{good: {{type: judge, rubric: The answer is good.}}}}
         monitors: {{shop: {{graders: [good], sampling: {{rate: 1}}, topics: true}}}}
     """
@@ -85,7 +86,7 @@ def test_a_judges_reasons_are_grouped_and_examples_become_cases(cli, tmp_path, m
         {"trace_id": f"t{n}", "input": ask(USUAL[n // 24], rng), "output": f"KIND-{'AAB'[n % 3]}"}
         for n in range(36)
     )
-    cli("ingest", "-", input="\n".join(map(json.dumps, records)), config=config)
+    cli("ingest", "-", input="\n".join(map(json.dumps, records)), config=config, env=KEY)
     report = json.loads(cli("failures", "shop", "--json", "--add", 1, "--dataset", "found").stdout)
     assert set(report["groups"][0]["trace_ids"]) == {f"t{n}" for n in range(24)}
     assert set(report["reasons"][1]["trace_ids"]) == {f"t{n}" for n in range(2, 36, 3)}
