@@ -24,7 +24,7 @@ from tracegrade.cli.shell import (
     printable,
     with_runtime,
 )
-from tracegrade.core.formats import moment
+from tracegrade.core.formats import moment, verdict_word
 
 app = typer.Typer(
     name="runs", help="Past and present runs: list, open, cancel and resume.", no_args_is_help=True
@@ -142,7 +142,10 @@ def case(
     for key, value in {**asked, **(opened.result.answer or {})}.items():
         print(printable(f"{key}: {as_text(value)}"))
     print()
-    marks = [(name, mark.verdict, mark.score, mark.explanation) for name, mark in opened.result.marks.items()]
+    marks = [
+        (name, verdict_word(mark.verdict, mark.value, mark.label), mark.score, mark.explanation)
+        for name, mark in opened.result.marks.items()
+    ]
     return print_table(["grader", "verdict", "score", "explanation"], marks)
 
 
