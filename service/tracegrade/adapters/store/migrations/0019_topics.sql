@@ -30,5 +30,6 @@ CREATE TABLE topic_watches (
 
 -- A monitor may have several new topics at once.
 DROP INDEX incidents_open;
-CREATE UNIQUE INDEX incidents_open ON incidents (monitor, grader, kind, (CASE kind WHEN 'new_topic' THEN id ELSE '' END))
+CREATE UNIQUE INDEX incidents_open ON incidents (monitor, grader, kind, (CASE kind WHEN 'new_topic' THEN id ELSE '' END),
+    (coalesce(shift ->> 'of', '') IN ('tool', 'tool_calls')))
     WHERE resolved_at IS NULL;
