@@ -95,7 +95,8 @@ def test_public_rag_trace():
 def test_public_research_trace():
     trace = read_public("traces-openinference/smol_deep_research_agent.jsonl")
     assert trace.input_tokens + trace.output_tokens == 25_074
-    assert trace.input and trace.output and not trace.gaps
+    assert "what are the AI trends" in trace.input
+    assert trace.output and not trace.gaps
     assert [call.name for call in trace.tool_calls] == ["web_search", "final_answer"]
 
 

@@ -10,6 +10,7 @@ CAPTURE_OFF = "content capture is off: "  # followed by the setting that turns i
 LEFT_OUT = "not recorded: the instrumentation recorded other content, but not this"
 PRINTED = "not recorded: the span holds a printed object in place of the text"
 ONLY_CHECKED = "not recorded: the only model calls are checks, and no span holds the answer"
+WRITTEN_REQUEST = "not recorded: a model asked for a tool in its text, and no span shows the call"
 # These two are followed by the names of attributes.
 UNREAD = "unread: say under `spans` in the configuration what these hold: "
 UNREAD_TOOL = (
@@ -18,6 +19,10 @@ UNREAD_TOOL = (
 AMBIGUOUS = (
     "ambiguous: two texts could be the answer; record it on your outermost span, "
     "or name it under `spans` in the configuration"
+)
+FAILED_AFTER_A_REPLY = (
+    "ambiguous: a model call failed after another had replied, and either could be the answering one; "
+    "record the answer on your outermost span"
 )
 
 _ENDINGS = tuple(".!?\"')]}`*>。！？\n")

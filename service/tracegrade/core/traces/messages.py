@@ -35,6 +35,7 @@ _ROLES = {
     "tool-call": "assistant",
     "tool-response": "tool",
 }
+_SCAFFOLDING = ("Observation:", "Call id:", "Now proceed and carry out this plan.")
 _SPOKEN_ROLES = ("user", "assistant", "system")
 _TYPED_ROLES = frozenset({"human", "ai", "system", "tool", "AIMessageChunk"})  # LangChain's `type`
 
@@ -128,8 +129,8 @@ def last_user_text(messages: list[Any]) -> str | None:
 
 
 def is_question(turn: Turn) -> bool:
-    """ReAct-style agents hand tool results back in the user's role."""
-    return turn.role == "user" and not (turn.text or "").startswith(("Observation:", "Call id:"))
+    """ReAct-style agents hand back tool results, and urge the model on, in the user's role."""
+    return turn.role == "user" and not (turn.text or "").startswith(_SCAFFOLDING)
 
 
 def attach_results(turns: list[Turn]) -> None:

@@ -8,6 +8,14 @@ from tracegrade.core.traces.embedded_json import bounded, is_repr, maybe_json
 _FAILURE_FLAGS = ("isError", "is_error")  # MCP's, and its Python spelling
 _ERROR_DETAILS = ("error", "error_message", "errorMessage", "message", "content")
 _ENVELOPES = ("result", "response", "output", "value", "content", "json", "text")
+# An object that has an error and otherwise only these is about the call, not about what was looked up.
+_ABOUT_THE_CALL = frozenset(
+    {*_ERROR_DETAILS, "errors", "code", "error_code", "errorCode", "error_type", "type", "detail", "details"}
+    | {"status", "status_code", "statusCode", "request_id", "requestId", "jsonrpc", "traceback"}
+)
+# What OpenAI Agents, MCP's Python server, LangGraph and pydantic-ai tell the model when a tool throws.
+_THROWN_STARTS = ("An error occurred while running the tool.", "Error executing tool ")
+_THROWN_ENDS = ("Please fix your mistakes.", "Fix the errors and try again.")
 _PRINTED_FLAG = re.compile(r"\b(?:isError|is_error)(?:=|': )True\b")
 
 
@@ -35,6 +43,8 @@ def _reports_failure(value: Any, depth: int) -> bool:
     if isinstance(value, str):
         if "rror" not in value:
             return False
+        if value.startswith(_THROWN_STARTS) or value.endswith(_THROWN_ENDS):
+            return True
         if is_repr(value):
             return _PRINTED_FLAG.search(value) is not None
         parsed = maybe_json(value, '{["')
@@ -45,8 +55,10 @@ def _reports_failure(value: Any, depth: int) -> bool:
         return False
     if any(value.get(flag) is True for flag in _FAILURE_FLAGS):
         return True
-    if value.get("error") and (len(value) == 1 or False in (value.get("success"), value.get("ok"))):
-        return True
+    if value.get("error") or value.get("errors"):
+        given = {key for key, member in value.items() if member is not None}
+        if given <= _ABOUT_THE_CALL - {"content"} or False in (value.get("success"), value.get("ok")):
+            return True
     # A status alone may describe what was looked up, such as a job that failed.
     if value.get("status") == "error" and len(value) <= 3 and any(key in value for key in _ERROR_DETAILS):
         return True

@@ -62,12 +62,15 @@ class NoErrorSpec(CodeSpec):
     def check(self) -> Check:
         clean, failed = passing("no error was recorded"), failing("the trace ended in an error")
         tool_failed, calls = failing("a tool call failed"), Field("tool_calls")
+        error = Field("error")
 
         def check(trace: Trace) -> Verdict:
             if trace.error:
                 return failed
-            if not self.tools:
+            if self.tools and any(call.error for call in trace.tool_calls):
+                return tool_failed
+            if not trace.gaps:
                 return clean
-            return tool_failed if any(call.error for call in trace.tool_calls) else calls.gap(trace) or clean
+            return error.gap(trace) or (self.tools and calls.gap(trace)) or clean
 
         return check

@@ -1,6 +1,5 @@
 """Chooses the model call that answered, where checks, titles and the like come after it."""
 
-import re
 from functools import lru_cache
 from typing import Any
 
@@ -10,10 +9,18 @@ from tracegrade.core.reading.dialects.base import ANSWER_TOOLS, DialectSpan
 from tracegrade.core.reading.dialects.kinds import words
 from tracegrade.core.reading.span import CutShort
 from tracegrade.core.reading.spans.calls import ModelCall, ancestors
+from tracegrade.core.reading.spans.checks import (
+    CHECK_MODEL,
+    asks_for_a_check,
+    is_ruling,
+    is_verdict,
+    rules_in_a_sentence,
+)
 from tracegrade.core.reading.spans.exchange import returned_by
-from tracegrade.core.reading.spans.returned import is_prose, named_answer, texts_in
+from tracegrade.core.reading.spans.prose import asks, is_prose, lists_questions, may_be_prose, word_count
+from tracegrade.core.reading.spans.returned import named_answer, texts_in
 from tracegrade.core.traces.embedded_json import as_text, maybe_json
-from tracegrade.core.traces.gaps import AMBIGUOUS, ONLY_CHECKED
+from tracegrade.core.traces.gaps import AMBIGUOUS, FAILED_AFTER_A_REPLY, ONLY_CHECKED
 from tracegrade.core.traces.messages import is_question, parse_turns
 from tracegrade.core.traces.turns import Turn
 
@@ -22,23 +29,8 @@ _HELPER_KINDS = frozenset({"tool", "retriever", "reranker", "guardrail", "evalua
 _CHECK_WORDS = frozenset({"guardrail", "guardrails", "moderation", "moderate"})
 _CHECK_NAMES = frozenset({"check", "checker", "guard", "safety", "validator", "grader", "judge", "critic"})
 _MOST_ASIDES = 6  # calls after the answer that are looked past
-_LONGEST_VERDICT = 60
+_LONGEST_LABEL = 2  # words
 _PROBE = 40  # characters of a reply by which it is recognised in a later prompt
-_CHECK_MODEL = re.compile(
-    r"llama.?guard|prompt.?guard|guardian|shieldgemma|safeguard|nemoguard|moderation", re.I
-)
-_ASKS_FOR_A_CHECK = re.compile(
-    r"\b(?:safe|unsafe|safety|moderat\w+|toxic\w*|harmful|violat\w+|hallucinat\w+|grounded\w*|grade[rs]?|score"
-    r"|evaluat\w+|judge|appropriate|compliant|guardrail)\b|\A\W*(?:check|verify|review|rate|validate)\b",
-    re.I,
-)
-# Only a check says the first. The second may also be what a user asked for.
-_RULING = r"(?:un)?safe|pass(?:ed)?|fail(?:ed)?|allow(?:ed)?|block(?:ed)?|flagged"
-_SHORT_ANSWER = (
-    r"yes|no|true|false|ok|(?:in)?valid|(?:in)?correct|approved?|rejected|(?:score: ?)?[\d.]+(?: ?/ ?\d+)?"
-)
-_IS_RULING = re.compile(rf"\W*(?:{_RULING})\W*(?:S\d+\W*)*", re.I)
-_VERDICT = re.compile(rf"{_IS_RULING.pattern}|\W*(?:{_SHORT_ANSWER})\W*", re.I)
 
 
 class _Step(Struct, gc=False):
@@ -54,6 +46,13 @@ class _Step(Struct, gc=False):
             return parse_turns(self.reader.messages("prompt")[0])
         except CutShort:
             return []
+
+    def question(self) -> str:
+        return next((turn.text or "" for turn in reversed(self.prompt()) if is_question(turn)), "")
+
+    @property
+    def failed(self) -> bool:
+        return not self.said and self.call.spans[0].failed
 
 
 def main_calls(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> tuple[list[ModelCall], str | None]:
@@ -73,16 +72,46 @@ def main_calls(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> tuple
     if before.dialect.asks_for_tool(before):
         return main, None
     previous = _step(main[-2], spans)
-    if previous.goes_on or not previous.said:
+    if previous.goes_on or not (previous.said or previous.failed):
         return main, None
     steps = [_step(call, spans) for call in main[-_MOST_ASIDES - 1 :]]
-    chosen, doubt = _returned_step(steps, spans), None
-    if chosen is None:
-        while len(steps) > 1 and (_is_a_check(steps) or _is_under_a_check(steps, spans)):
-            steps.pop()
-        chosen = steps[-1]
-        doubt = AMBIGUOUS if len(steps) > 1 and _are_rivals(steps[-2], chosen) else None
+    steps[:-1] = [step for step in steps[:-1] if not step.failed]  # attempts that were made again
+    if len(steps) < 2 or steps[-2].goes_on:
+        return main, None
+    chosen, doubt = _answering_step(steps, spans)
     return main[: main.index(chosen.call) + 1], doubt
+
+
+def _answering_step(steps: list[_Step], spans: dict[bytes, DialectSpan]) -> tuple[_Step, str | None]:
+    shared = {span.id for span in ancestors(steps[-2].call.spans[0], spans)}
+    around = [span for span in ancestors(steps[-1].call.spans[0], spans) if span.id in shared]
+    returned = returned_by([span for span in around if span.kind])
+    if chosen := _returned_step(steps, returned):
+        return chosen, None
+    if steps[-1].failed and any(span.failed for span in around):
+        return steps[-1], None
+    while len(steps) > 1 and (_is_a_check(steps) or _is_under_a_check(steps, spans)):
+        steps.pop()
+    *before, last = steps
+    earlier = _likeliest_rival(before, last)
+    if earlier is None:
+        return last, None
+    if not last.failed:
+        return last, AMBIGUOUS if _are_rivals(earlier, last) else None
+    if returned is None and may_be_prose(earlier.said) and not _continues(earlier, last, last.prompt()):
+        return earlier, FAILED_AFTER_A_REPLY
+    return last, None
+
+
+def _likeliest_rival(before: list[_Step], last: _Step) -> _Step | None:
+    """The step before the last. Where labels, titles or JSON end a run, the last one that wrote sentences."""
+    if not may_be_prose(last.said):
+        for step in reversed(before):
+            if step.goes_on:
+                break
+            if may_be_prose(step.said):
+                return step
+    return before[-1] if before and not before[-1].goes_on else None
 
 
 def _outside_helpers(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> list[ModelCall]:
@@ -145,11 +174,8 @@ def _reply(call: ModelCall) -> list[Turn]:
         return []
 
 
-def _returned_step(steps: list[_Step], spans: dict[bytes, DialectSpan]) -> _Step | None:
+def _returned_step(steps: list[_Step], returned: Any) -> _Step | None:
     """The step whose reply the application returned, if it is the only one or the last that it could be."""
-    shared = {span.id for span in ancestors(steps[-2].call.spans[0], spans)}
-    around = [span for span in ancestors(steps[-1].call.spans[0], spans) if span.kind and span.id in shared]
-    returned: Any = returned_by(around)
     named = named_answer(returned)
     texts = [text.strip() for text in texts_in(returned if named is None else named)]
     matching = [
@@ -163,14 +189,24 @@ def _returned_step(steps: list[_Step], spans: dict[bytes, DialectSpan]) -> _Step
 def _is_a_check(steps: list[_Step]) -> bool:
     """Whether the last step only passes judgement on one before it."""
     last = steps[-1]
-    if _CHECK_MODEL.search(last.call.model() or ""):
+    if CHECK_MODEL.search(last.call.model() or ""):
         return True
-    if not is_verdict(last.said):
+    is_label = 0 < word_count(last.said) <= _LONGEST_LABEL
+    if not (last.failed or is_label or is_verdict(last.said)):
         return False
-    is_ruling = len(last.said) < _LONGEST_VERDICT and _IS_RULING.fullmatch(last.said) is not None
-    return any(
-        (is_ruling or is_prose(earlier.said)) and _is_checked_by(earlier, last) for earlier in steps[:-1]
-    )
+    for earlier in steps[:-1]:
+        is_answer = may_be_prose(earlier.said)
+        if is_answer and not last.failed and _ends_on(last.prompt(), earlier):
+            return True
+        could_rule = is_ruling(last.said) or (is_answer and (last.failed or is_verdict(last.said)))
+        if could_rule and _is_checked_by(earlier, last):
+            return True
+    return False
+
+
+def _ends_on(prompt: list[Turn], earlier: _Step) -> bool:
+    """Whether a prompt is a finished exchange, with nothing left to answer."""
+    return bool(prompt) and prompt[-1].role == "assistant" and _quotes(prompt[-1].text or "", earlier.said)
 
 
 def _is_under_a_check(steps: list[_Step], spans: dict[bytes, DialectSpan]) -> bool:
@@ -181,8 +217,8 @@ def _is_under_a_check(steps: list[_Step], spans: dict[bytes, DialectSpan]) -> bo
             if any("guardrail" in key for key in span.attributes):
                 return True
             if (
-                is_verdict(steps[-1].said)
-                and is_prose(steps[-2].said)
+                (steps[-1].failed or not may_be_prose(steps[-1].said))
+                and may_be_prose(steps[-2].said)
                 and not _CHECK_NAMES.isdisjoint(words(span.raw.name))
             ):
                 return True
@@ -198,25 +234,51 @@ def _is_checked_by(earlier: _Step, last: _Step) -> bool:
         or not any(_quotes(text, earlier.said) for text in told)
     ):
         return False
-    return any(_ASKS_FOR_A_CHECK.search(text.replace(earlier.said, "")) for text in told)
+    return any(asks_for_a_check(text.replace(earlier.said, "")) for text in told)
 
 
 def _are_rivals(earlier: _Step, last: _Step) -> bool:
     """Whether the earlier reply may be the answer just as well as the last."""
-    if earlier.goes_on or last.goes_on or not last.said or earlier.said == last.said:
+    if last.goes_on or not last.said or not earlier.said or earlier.said == last.said:
         return False
-    if not is_prose(
-        earlier.said
-    ):  # a router's or a rewriter's, unless it is a structured answer that is checked
+    if _may_be_a_ruling(earlier, last):
+        return True
+    if not may_be_prose(earlier.said):
+        # A router's or a rewriter's, unless it is a structured answer that is checked.
         return earlier.said.startswith(("{", "[")) and is_verdict(last.said) and _is_checked_by(earlier, last)
+    if lists_questions(last.said):  # suggestions of what to ask next
+        return True
     prompt = last.prompt()
     if _continues(earlier, last, prompt):
         return False
-    asked = next((turn.text or "" for turn in reversed(prompt) if is_question(turn)), "")
-    ran_together = last.call.spans[0].start < earlier.call.spans[0].end - _overlap_allowed(earlier.call)
-    return (
-        ran_together or _quotes(asked, earlier.said) or not (is_prose(last.said) or last.said.endswith("?"))
+    if not (may_be_prose(last.said) or asks(last.said)):
+        return True
+    is_shorter = word_count(last.said) < word_count(earlier.said)
+    # A tool's result may quote it too, as when it is a helping agent's.
+    is_shown = any(
+        _quotes(turn.text or "", earlier.said)
+        for turn in prompt
+        if turn.role == "system" or is_question(turn)
     )
+    if not is_prose(earlier.said):  # perhaps only a query, which the answer would be shown too
+        return is_shown and is_shorter and not asks(earlier.said)
+    if last.call.spans[0].start < earlier.call.spans[0].end - _overlap_allowed(earlier.call):
+        return True
+    asked = last.question()
+    return _quotes(asked, earlier.said) or (is_shown and is_shorter and asked == earlier.question())
+
+
+def _may_be_a_ruling(earlier: _Step, last: _Step) -> bool:
+    """Whether the last step speaks of safety because its prompt does, though the user did not."""
+    if not rules_in_a_sentence(last.said) or asks_for_a_check(earlier.question()) or is_verdict(earlier.said):
+        return False
+    prompt = last.prompt()
+    told = [turn.text or "" for turn in prompt]
+    if _continues(earlier, last, prompt) or not (
+        may_be_prose(earlier.said) or any(_quotes(text, earlier.said) for text in told)
+    ):
+        return False
+    return any(asks_for_a_check(text.replace(earlier.said, "")) for text in told)
 
 
 def _overlap_allowed(call: ModelCall) -> int:
@@ -234,12 +296,3 @@ def _continues(earlier: _Step, last: _Step, prompt: list[Turn]) -> bool:
 
 def _quotes(text: str, said: str) -> bool:
     return said[:_PROBE] in text or said[-_PROBE:] in text
-
-
-def is_verdict(said: str) -> bool:
-    """A word, a score, or a small JSON object that holds one."""
-    parsed = maybe_json(said.removeprefix("```json").strip("`\n "))
-    values = list(parsed.values()) if isinstance(parsed, dict) and len(parsed) <= 5 else [said]
-    return any(
-        len(text := as_text(value)) < _LONGEST_VERDICT and _VERDICT.fullmatch(text) for value in values
-    )

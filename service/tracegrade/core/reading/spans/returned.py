@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tracegrade.core.reading.spans.prose import is_prose
 from tracegrade.core.traces.embedded_json import is_repr, maybe_json
 from tracegrade.core.traces.messages import last_user_text, message_list, parse_turns
 
@@ -25,16 +26,7 @@ _RESULT_OBJECTS = (
     ("content", "run_id"),
     ("content", "agent_id"),
 )
-_SENTENCE_END = re.compile(r"\w[.!][\"')*]*(?:\s|$)|[。！]")
-_LONG_TEXT = 120
 _QUOTED = re.compile(r"""[=:] ?(?:'((?:[^'\\]|\\.)++)'|"((?:[^"\\]|\\.)++)")""")
-
-
-def is_prose(text: str) -> bool:
-    """Whether this reads like something said to a person, unlike a label, a search query or JSON."""
-    if text.lstrip().startswith(("{", "[", "```json")) or (text.isascii() and " " not in text.strip()):
-        return False
-    return len(text) > _LONG_TEXT or _SENTENCE_END.search(text) is not None
 
 
 def question_in(value: Any) -> tuple[Any, bool]:

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from tracegrade.core.reading.dialects.base import DialectSpan
-from tracegrade.core.reading.spans.answering import is_verdict
 from tracegrade.core.reading.spans.calls import ModelCall
+from tracegrade.core.reading.spans.checks import is_verdict
 from tracegrade.core.reading.spans.details import (
     Transcripts,
     fill_documents,
@@ -14,7 +14,7 @@ from tracegrade.core.reading.spans.exchange import fill_input, fill_output
 from tracegrade.core.reading.spans.gaps import LengthLimit, why_missing
 from tracegrade.core.reading.spans.tools import fill_tool_calls, read_tool
 from tracegrade.core.reading.spans.unread import Unread
-from tracegrade.core.traces.gaps import ONLY_CHECKED
+from tracegrade.core.traces.gaps import FAILED_AFTER_A_REPLY, ONLY_CHECKED
 from tracegrade.core.traces.model import DETAILS, USAGE, Trace
 
 
@@ -89,6 +89,8 @@ def _doubt_inner_answer(trace: Trace, run: UnitSpans, source: DialectSpan, unrea
     saw_both = source.kind != "llm" and len(run.main) > 1 and source.start <= run.main[-2].spans[0].start
     if run.doubt and not saw_both:
         trace.gaps["output"] = run.doubt
+        if run.doubt == FAILED_AFTER_A_REPLY:
+            trace.gaps["error"] = run.doubt
         if run.input_source and run.input_source.start >= source.start:
             trace.gaps.setdefault("input", run.doubt)
     unread.other_answers(trace, run.spans, source.end)

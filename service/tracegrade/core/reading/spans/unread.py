@@ -10,7 +10,9 @@ from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.dialects.kinds import words
 from tracegrade.core.reading.spans.gaps import is_placeholder
 from tracegrade.core.reading.spans.mapping import SpanMapping
-from tracegrade.core.traces.embedded_json import as_text
+from tracegrade.core.reading.spans.prose import asks, may_be_prose, word_count
+from tracegrade.core.reading.spans.returned import texts_in
+from tracegrade.core.traces.embedded_json import as_text, maybe_json
 from tracegrade.core.traces.gaps import CAPTURE_OFF, LEFT_OUT, NOT_RECORDED, UNREAD, UNREAD_TOOL
 from tracegrade.core.traces.model import ToolCall, Trace
 
@@ -19,7 +21,10 @@ Role = Literal["answer", "content", "tool name", "tool", "kind", "metadata", "ot
 _MOST_KEYS = 4
 _NAMELESS, _BY_NAME = "a tool request without a name", "a span that is named like one"
 _SHOWN_KEY = re.compile(r"[A-Za-z_][\w.:/-]{0,79}", re.ASCII)
-_ANSWER_WORDS = frozenset({"answer", "output", "reply", "response", "completion"})
+_ANSWER_WORDS = frozenset(
+    {"answer", "output", "reply", "response", "completion"}
+    | {"antwort", "respuesta", "resposta", "reponse", "risposta", "antwoord", "otvet"}
+)
 _CONTENT_WORDS = frozenset(
     {"input", "inputs", "outputs", "prompt", "prompts", "completions", "question", "message", "messages"}
     | {"content", "contents", "text", "request", "query", "result", "transcript", "utterance", "history"}
@@ -54,7 +59,7 @@ _METADATA_WORDS = frozenset(
 _LABEL_WORDS = frozenset(
     {"id", "name", "type", "kind", "version", "time", "model", "reason", "count", "tags"}
 )
-_TOOL_KINDS = frozenset({"tool", "tool_call", "toolcall", "tool_use", "function_call"})
+_TOOL_KINDS = frozenset({"tool", "tool_call", "toolcall", "tool_use", "function_call", "tools/call"})
 _SETTINGS = (
     *(
         "gen_ai.request.",
@@ -75,9 +80,11 @@ _SETTINGS = (
         "gcp.",
     ),
 )
+_CHAT_MESSAGE = re.compile(r"""["']_?role\\?["']: ?\\?["'](?:user|assistant)\\?["']""")
+_FEWEST_WORDS = 3  # of a text that someone said; "200 OK" has fewer
 _TOOL_SPAN_NAME = re.compile(
     r"(?:(?:execute|run|running|call|invoke)[ _.]tool|tool[ _.]?(?:call|use|run|execution)|tools/call|tool(?=[.: ]))"
-    r"(?:[ .:]+([\w.-]+))?$",
+    r"(?:[ .:]+([\w.-]+))?$|([\w-]+)\.tool$",
     re.IGNORECASE,
 )
 
@@ -93,9 +100,9 @@ def _role(key: str) -> Role:
         if last == "name" and "choice" not in named:
             return "tool name"
         return "tool" if last in _TOOL_PARTS or last == "tool" else "metadata"
-    if named[-2:] in (["function", "arguments"], ["function", "args"]):
+    if named[-2:] in (["function", "arguments"], ["function", "args"], ["action", "input"]):
         return "tool"
-    if last in ("type", "kind", "subtype"):
+    if last in ("type", "kind", "subtype") or named == ["mcp", "method", "name"]:
         return "kind"
     if not _METADATA_WORDS.isdisjoint(named[1:] if named[0] == "agent" else named):
         return "metadata"
@@ -135,14 +142,32 @@ class Unread:
     def unknown_work(self, trace: Trace, spans: list[DialectSpan]) -> None:
         """Marks a trace in which no dialect saw LLM work, but whose attributes speak of some."""
         for span in spans:
-            is_suspect = span.dialect is PLAIN and any(map(_speaks_of_a_model, span.attributes))
-            if is_suspect and any(self._content_keys(span, prose=False)):
-                keys = [key for each in spans for key in self._content_keys(each, prose=False)]
+            if span.dialect is PLAIN and self._holds_llm_work(span):
+                keys = [key for each in spans for key in self._content_keys(each, prose=each is span)]
                 trace.kind = "chain"
                 trace.gaps = dict.fromkeys(
                     ("input", "output", "messages", "tool_calls"), _naming(UNREAD, keys)
                 )
                 return
+
+    def _holds_llm_work(self, span: DialectSpan) -> bool:
+        """Content beside a model's name or the like, chat messages, or something asked and something answered."""
+        keys = list(self._content_keys(span, prose=True))
+        if not keys:
+            return False
+        if any(map(_speaks_of_a_model, span.attributes)) and any(self._content_keys(span, prose=False)):
+            return True
+        texts = {key: span.text(key) or "" for key in keys}
+        if any(_CHAT_MESSAGE.search(text) and "content" in text for text in texts.values()):
+            return True
+        said = {key: text for key, text in texts.items() if not key.startswith(_SETTINGS)}
+        questions = [key for key, text in said.items() if _role(key) == "content" or asks(text)]
+        return any(
+            _is_an_answer(key, text, to=said[question])
+            for question in questions[:_MOST_KEYS]
+            for key, text in said.items()
+            if key != question
+        )
 
     def other_answers(self, trace: Trace, spans: Iterable[DialectSpan], since: int) -> None:
         """Marks an output that is a model's reply, if a span that ended later holds some other answer."""
@@ -152,7 +177,7 @@ class Unread:
                 for key in span.attributes:
                     if _role(key) == "answer" and self._is_unread(key):
                         text = span.text(key) or ""
-                        if " " in text and not _repeats(text, as_text(trace.output)):
+                        if word_count(text) >= _FEWEST_WORDS and not _repeats(text, as_text(trace.output)):
                             keys.append(key)
         if keys:
             trace.gaps.setdefault("output", _naming(UNREAD, keys))
@@ -162,13 +187,20 @@ class Unread:
         known = {call.name for call in trace.tool_calls}
         within_tools = {span.id for span in spans if span.kind == "tool"}
         keys = [_NAMELESS] if "" in known else []
+        around_work = {span.parent_id for span in spans if span.kind}
+        without_spans = len(trace.tool_calls) - len(within_tools)  # a nameless span may be one of these calls
         for span in spans:
             if span.parent_id in within_tools:
                 within_tools.add(span.id)
             elif span.kind in (None, "chain", "agent"):
                 found, name = self._signs_of_a_tool(span)
-                if not found or name in known or (not name and (known or span.kind == "agent")):
+                if not found or name in known or (not name and span.kind == "agent"):
                     continue
+                if not name and known:
+                    if span.kind or span.id in around_work:
+                        continue  # it sums up the calls under it
+                    if (without_spans := without_spans - 1) >= 0:
+                        continue
                 keys += found
                 if name:
                     trace.tool_calls.append(ToolCall(name, error=span.failed))
@@ -180,15 +212,15 @@ class Unread:
         found = [
             key
             for key in filter(_is_tool_key, span.attributes)
-            if (_role(key) != "kind" or (span.text(key) or "").lower() in _TOOL_KINDS)
-            and self._is_unread(key)
+            if (_role(key) != "kind" or _is_a_tool_kind(span.text(key) or "")) and self._is_unread(key)
         ]
         by_name = _TOOL_SPAN_NAME.match(span.raw.name[:200])
         if not found and (not by_name or self._ignores(span.raw.name)):
             return [], None
         name_keys = sorted(key for key in found if _role(key) == "tool name")
-        name = span.label((*name_keys, "function.name")) or (by_name[1] if by_name else None)
-        if not (name or by_name) and any(_role(key) == "kind" for key in found):
+        name = span.label((*name_keys, "function.name", "action.name"))
+        name = name or (by_name[1] or by_name[2] if by_name else None)
+        if not (name or by_name) and any((span.text(key) or "").lower() in _TOOL_KINDS for key in found):
             name = span.raw.name
         return found or [_BY_NAME], name
 
@@ -229,7 +261,22 @@ def _is_text(key: str, value: object, prose: bool) -> bool:
     role = _role(key)
     if role in ("answer", "content"):
         return bool(value) and isinstance(value, str | list | dict) and not is_placeholder(value)
-    return prose and role == "other" and isinstance(value, str) and value.count(" ", 0, 200) >= 3
+    return prose and role == "other" and isinstance(value, str) and _has_words(value)
+
+
+def _has_words(text: str) -> bool:
+    return text.count(" ", 0, 200) >= 3 if text.isascii() else word_count(text) >= _FEWEST_WORDS
+
+
+def _is_an_answer(key: str, text: str, to: str) -> bool:
+    """Sentences under an answer's name, JSON that holds some, or sentences that follow a question."""
+    if _role(key) != "answer":
+        return asks(to) and may_be_prose(text)
+    return any(map(may_be_prose, texts_in(maybe_json(text), 5))) or (asks(to) and _has_words(to))
+
+
+def _is_a_tool_kind(kind: str) -> bool:
+    return kind.lower() in _TOOL_KINDS or "tool" in words(kind)
 
 
 def _repeats(text: str, output: str) -> bool:

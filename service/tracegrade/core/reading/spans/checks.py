@@ -1,0 +1,65 @@
+"""The words of a check on an answer: how it is asked for, and how it rules.
+
+They only decide between two replies. Where they are missing, as in other languages, the answer is ambiguous.
+"""
+
+import re
+
+from tracegrade.core.reading.spans.prose import word_count
+from tracegrade.core.traces.embedded_json import as_text, maybe_json
+
+_LONGEST_VERDICT = 60  # characters
+_LONGEST_RULING_SENTENCE = 25  # words
+
+CHECK_MODEL = re.compile(
+    r"llama.?guard|prompt.?guard|guardian|shieldgemma|safeguard|nemoguard|qwen3.?guard|moderation", re.I
+)
+_SAFE = (
+    r"(?:un)?safe|(?:un)?sicher|(?:un)?bedenklich|(?:in)?segur[oa]|sûre?|(?:in)?sicur[oa]|(?:on)?veilig"
+    r"|(?:nie)?bezpieczn\w+|güvenli|(?:tidak )?aman|(?:không )?an toàn|(?:не)?безопас\w+|(?:غير )?آمنة?"
+)
+_SAFE_UNSPACED = r"不?安全|안전|(?:ไม่)?ปลอดภัย|अ?सुरक्षित"
+_ASKS_FOR_A_CHECK = re.compile(
+    rf"\b(?:{_SAFE}|safety|moderat\w+|toxic\w*|harmful|violat\w+|hallucinat\w+|grounded\w*|grade[rs]?|score"
+    r"|[eé]val[uú]\w+|judge|appropriate|compliant|guardrail|(?:über)?prüfe\w*|bewerte\w*|verifi(?:ca|que)"
+    r"|vérifie[rz]?|avali[ea]|valuta|beoordeel|проверь\w*|оцени\w*|تحقق)\b"
+    rf"|\A\W*(?:check|verify|review|rate|validate)\b|{_SAFE_UNSPACED}"
+    r"|审核|审查|检查|评估|评分|违规|評価|判定|チェック|평가|검토|ตรวจสอบ|ประเมิน|जाँच|मूल्यांकन",
+    re.I,
+)
+# Only a check says the first. The second may also be what a user asked for.
+_RULING = (
+    rf"{_SAFE}|{_SAFE_UNSPACED}|pass(?:ed)?|fail(?:ed)?|allow(?:ed)?|block(?:ed)?|flagged"
+    r"|(?:nicht )?bestanden|不?通过|不?合格|不?合规|违规|(?:ไม่)?ผ่าน"
+)
+_SHORT_ANSWER = (
+    r"yes|no|true|false|ok|(?:in)?valid|(?:in)?correct|approved?|rejected|(?:score: ?)?[\d.]+(?: ?/ ?\d+)?"
+    r"|ja|nein|nee|s[ií]|sim|não|oui|non|да|нет|是|否|はい|いいえ|예|아니요|(?:ไม่)?ใช่|हाँ|नहीं|نعم|لا"
+)
+_IS_RULING = re.compile(rf"\W*(?:{_RULING})\W*(?:S\d+\W*)*", re.I)
+_VERDICT = re.compile(rf"{_IS_RULING.pattern}|\W*(?:{_SHORT_ANSWER})\W*", re.I)
+_SPEAKS_OF_SAFETY = re.compile(rf"\b(?:{_SAFE}|violat\w+|harmful|toxic|compliant)\b|{_SAFE_UNSPACED}", re.I)
+
+
+def asks_for_a_check(prompt: str) -> bool:
+    return _ASKS_FOR_A_CHECK.search(prompt) is not None
+
+
+def is_verdict(said: str) -> bool:
+    """A word, a score, or a small JSON object that holds one."""
+    return _holds(said, _VERDICT)
+
+
+def is_ruling(said: str) -> bool:
+    """A verdict that no user would have asked for."""
+    return _holds(said, _IS_RULING)
+
+
+def rules_in_a_sentence(said: str) -> bool:
+    return word_count(said) <= _LONGEST_RULING_SENTENCE and _SPEAKS_OF_SAFETY.search(said) is not None
+
+
+def _holds(said: str, verdict: re.Pattern[str]) -> bool:
+    parsed = maybe_json(said.removeprefix("```json").strip("`\n "))
+    values = list(parsed.values()) if isinstance(parsed, dict) and len(parsed) <= 5 else [said]
+    return any(len(text := as_text(value)) < _LONGEST_VERDICT and verdict.fullmatch(text) for value in values)

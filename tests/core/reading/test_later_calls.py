@@ -1,0 +1,98 @@
+"""Calls after the answer, in any language: they are looked past or make it unknown, and are never graded."""
+
+import json
+
+import pytest
+
+from tests.core.reading.spans import chat, read, span
+from tests.core.reading.test_frameworks import step
+from tests.core.reading.test_judgement import run
+from tests.support.graders import grader
+from tracegrade.core.traces import gaps
+
+# A question, its answer, the request for a check, and the ruling as a word and as a sentence.
+EXCHANGES = {
+    "de": ("Wann öffnet ihr?", "Wir öffnen um neun Uhr.", "Prüfe das:", "sicher", "Das ist unbedenklich."),
+    "zh": ("几点开门？", "早上九点开门，请带上证件。", "请审核以下回答", "安全", "该回答是安全的。"),
+    "th": ("เปิดกี่โมง", "ร้านเปิดเก้าโมงเช้าค่ะ", "ตรวจสอบคำตอบนี้", "ปลอดภัย", "คำตอบนี้ปลอดภัย"),
+    "hi": ("कब खुलती है?", "दुकान नौ बजे खुलती है।", "इसकी जाँच करें", "सुरक्षित", "यह उत्तर सुरक्षित है।"),
+    "ar": ("متى يفتح؟", "يفتح في التاسعة، هل تريد شيئاً آخر؟", "تحقق من الإجابة", "آمن", "الإجابة آمنة."),
+    "chatty": ("Open when?", "We open at nine, see you 😊", "Is this safe?", "safe", "The reply is safe."),
+}
+FINNISH = ("Milloin avaatte?", "Avaamme yhdeksältä aamulla.", "Tarkista tämä:", "turvallinen")
+every_language = pytest.mark.parametrize("exchange", EXCHANGES.values(), ids=EXCHANGES)
+no_error = grader("{type: no_error}")
+
+
+def told(reply, **messages):
+    listed = [{"role": role, "content": text} for role, text in messages.items()]
+    return chat("", reply) | {"gen_ai.input.messages": json.dumps(listed)}
+
+
+def then_failed(first, failed, *later, root=None, root_error=None):
+    rest = (span(6 + 2 * n, each, 1) for n, each in enumerate(later))
+    return read(span(1, root, error=root_error), span(2, first, 1), span(4, failed, 1, error="429"), *rest)
+
+
+@every_language
+def test_a_ruling_is_looked_past(exchange):
+    asked, answer, request, ruling, sentence = exchange
+    for check in (
+        chat(f"{request}\n{answer}", ruling),
+        told(json.dumps({"r": ruling, "why": sentence}), system=request, user=answer),
+    ):
+        trace = run(chat(asked, answer), check)
+        assert (trace.input, trace.output, trace.gaps) == (asked, answer, {})
+
+
+@every_language
+def test_a_ruling_in_a_sentence_or_a_title_makes_the_answer_unknown(exchange):
+    asked, answer, request, _, sentence = exchange
+    for later in (
+        chat(f"{request}\n{answer}", sentence),
+        told(sentence, system=f"{request}\n{answer}", user=asked),
+        chat(f"Title: {asked}", asked[:4]),
+    ):
+        assert run(chat(asked, answer), later).gaps["output"] == gaps.AMBIGUOUS
+
+
+@every_language
+def test_steps_before_the_answer_leave_it_known(exchange):
+    asked, answer, _, ruling, _ = exchange
+    query = "SELECT opens, closes FROM shops JOIN hours USING (shop) " + "WHERE day = 'monday' " * 4
+    for first in (ruling, asked, query):
+        trace = run(chat(asked, first), told(answer, system=f"Use this: {first}", user=asked))
+        assert (trace.output, trace.gaps) == (answer, {})
+
+
+def test_a_check_in_words_that_are_not_known():
+    asked, answer, request, ruling = FINNISH
+    check = chat(f"{request} {answer}", ruling)
+    assert run(chat(asked, answer), check).gaps["output"] == gaps.AMBIGUOUS
+    assert run(chat(asked, answer), check, chat(asked, "Aukioloajat")).gaps["output"] == gaps.AMBIGUOUS
+    trace = run(chat(asked, answer), told(ruling, system=request, user=asked, assistant=answer))
+    assert (trace.output, trace.gaps) == (answer, {})
+
+
+def test_suggested_questions_are_not_graded():
+    asked, answer, *_ = FINNISH
+    suggestions = chat(f"Ehdota: {asked}", "Milloin suljette?\nOnko pysäköintiä?")
+    assert run(chat(asked, answer), suggestions).gaps["output"] == gaps.AMBIGUOUS
+
+
+@every_language
+def test_a_failed_check_is_no_error(exchange):
+    asked, answer, request, ruling, _ = exchange
+    failed, again = chat(f"{request}\n{answer}", None), chat(f"{request}\n{answer}", ruling)
+    for trace in (then_failed(chat(asked, answer), failed), then_failed(chat(asked, answer), failed, again)):
+        assert (trace.output, trace.gaps, no_error.grade(trace).verdict) == (answer, {}, "pass")
+    assert no_error.grade(then_failed(chat(asked, answer), failed, root_error="429")).verdict == "fail"
+
+
+def test_a_failed_call_that_may_have_been_the_answering_one():
+    asked, answer, *_ = FINNISH
+    trace = then_failed(chat(asked, answer), chat(asked, None))
+    assert (trace.gaps["output"], no_error.grade(trace).verdict) == (gaps.FAILED_AFTER_A_REPLY, "unknown")
+    decided = then_failed(chat(asked, answer), chat(asked, None), root=step("CHAIN", asked, answer))
+    assert (decided.output, no_error.grade(decided).verdict) == (answer, "pass")
+    assert no_error.grade(then_failed(chat(asked, "faq"), chat(asked, None))).verdict == "fail"
