@@ -13,7 +13,7 @@ from tracegrade.core.config.model import Config
 from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.pipeline.aggregates import Aggregate
-from tracegrade.core.pipeline.dimensions import MAX_VALUES, OTHER
+from tracegrade.core.pipeline.dimensions import MAX_VALUES, NO_VALUE, OTHER
 from tracegrade.core.pipeline.effects import Delta, ProfiledVerdict
 from tracegrade.core.pipeline.sharing import spellings
 from tracegrade.core.redaction.redactor import Redactor
@@ -144,8 +144,8 @@ class Comparison:
             return None
         if not any(each.totals for each in self._gathered.values()):
             return "the monitor has no traffic in this period, under its graders' present versions"
-        if not values:
-            return f"no value of `{question.field}` is recorded"
+        if not values.keys() - {NO_VALUE}:
+            return f"no value of `{question.field}` is recorded; check its name with `tracegrade inspect`"
         seen = ", ".join(value for value, _ in values.most_common(_VALUES_SHOWN))
         return f"no verdict has `{question.field}` = {' or '.join(absent)}; its commonest values are {seen}"
 
