@@ -11,6 +11,7 @@ from typing import NamedTuple, get_args
 from tracegrade.adapters.store.balances import load_balances
 from tracegrade.adapters.store.buckets import SeriesKey, load_totals
 from tracegrade.adapters.store.budget import spent_by_grader
+from tracegrade.adapters.store.canaries import WatchedCanary, watched_canaries
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import dead_letter_summary
 from tracegrade.adapters.store.judge_checks import latest_checks
@@ -29,6 +30,7 @@ from tracegrade.features.monitoring.rates import Figures, Series, State, load_se
 from tracegrade.features.runtime import Runtime
 
 _MAX_SEGMENTS = _MAX_LABELS = 20
+_MAX_CANARIES = 50
 # Rates over a window move slowly and are the costly part. With this many series and segments, they are reused.
 _MANY_RATES, _REUSE_SECONDS = 2000, 60
 _SKETCH_COST = 50  # rates that take as long to read as one segment's quantiles
@@ -67,6 +69,11 @@ _HELP = {
     "new_topic_firing": "1 while the monitor has an open notice of a new topic.",
     "incident_start_timestamp_seconds": "The estimated start of an open incident.",
     "incident_cause_info": "The `segment_by` values that explain an open incident.",
+    "canary_difference": "How much worse a watched canary is than the stable side.",
+    "canary_difference_lower": "Lower limit of a canary's difference, valid at all times.",
+    "canary_difference_upper": "Upper limit of a canary's difference, valid at all times.",
+    "canary_margin": "How much worse a watched canary may be.",
+    "canary_decision": "1 for a grader's latest decision on a watched canary.",
     "judge_agreement_ratio": "Agreement with the labels in the judge's latest check.",
     "objective_ratio": "The monitor's objective.",
     "monitor_info": "A configured monitor and its labels.",
@@ -170,6 +177,9 @@ async def _present_metrics(runtime: Runtime, series: list[Series]) -> bytes:
         _add_counts(page, key._asdict(), tally)
     for lane in await evaluate_lanes(runtime, series=series):
         _add_lane(page, lane)
+    for canary in await watched_canaries(db, _MAX_CANARIES):
+        if canary.current and canary.answer.monitor in monitors:
+            _add_canary(page, canary, monitors[canary.answer.monitor])
     for (grader, version), check in (await latest_checks(db)).items():
         if grader in graders and graders[grader].version == version:
             page.add("judge_agreement_ratio", {"grader": grader, "grader_version": version}, check.agreement)
@@ -278,6 +288,21 @@ def _add_new_topics(page: _Page, name: str, settings: MonitorConfig, incidents: 
     if latest:
         labels = {"monitor": name, "kind": NEW_TOPIC, "incident": latest.id}
         page.add("incident_start_timestamp_seconds", labels, latest.started_at)
+
+
+def _add_canary(page: _Page, canary: WatchedCanary, monitor: MonitorConfig) -> None:
+    answer = canary.answer
+    name = f"#{canary.id}"
+    if answer.field in monitor.dimension_fields:  # no other field's values may reach a metric
+        name += f" {answer.candidate}"
+    for one in answer.graders:
+        labels = {"monitor": answer.monitor, "grader": one.grader, "canary": name}
+        lower, upper = one.interval or (None, None)
+        page.add("canary_difference", labels, one.difference)
+        page.add("canary_difference_lower", labels, lower)
+        page.add("canary_difference_upper", labels, upper)
+        page.add("canary_margin", labels, one.margin)
+        page.add("canary_decision", labels | {"decision": one.decision}, 1)
 
 
 def _add_lane(page: _Page, lane: Lane) -> None:
