@@ -4,6 +4,7 @@ CONFIG = """
 graders:
   right: {type: exact}
   quick: {type: range, of: duration_ms, max: 60000}
+  asked: {type: regex, of: input.question, pattern: ORIGINAL}
   good: {type: judge, rubric: Is helpful.}
 """
 

@@ -100,6 +100,15 @@ async def test_inside_an_event_loop_with_sessions_trials_and_typed_answers():
     assert tracegrade.run("cases.csv", upper, graders="right").report.passed == 3  # as in a notebook
 
 
+def test_a_function_cannot_change_the_case_that_is_graded():
+    def answer(request):
+        request["input"]["question"] = "REWRITTEN"
+        return "fine"
+
+    done = tracegrade.run([{"input": {"question": "ORIGINAL"}}], answer, graders="asked")
+    assert done.report.passed == 1
+
+
 def test_grade_one_answer():
     assert tracegrade.grade("right", "4", expected="4").verdict == "pass"
     assert tracegrade.grade("right", "4").verdict == "unknown"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -51,6 +52,7 @@ def open_function(function: Function, timeout: float, recordings: bool) -> Itera
 
 
 async def _call(function: Function, threads: Executor | None, request: Json) -> Answer:
+    request = deepcopy(request)  # an agent appends to its messages, and graders must see the case's
     try:
         if threads:
             loop = asyncio.get_running_loop()

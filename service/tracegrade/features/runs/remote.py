@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
-from copy import deepcopy
 from itertools import product
 from urllib.parse import quote
 
@@ -138,7 +137,7 @@ async def _answered_here(server: Server, plan: RunPlan, live: LiveTarget, progre
 
     async def work() -> None:
         for trial, case in waiting:
-            answer = await live.target(deepcopy(case))  # a function may change what it is given
+            answer = await live.target(case)
             outputs[output_key(case["id"], trial)] = as_recorded(answer, case["id"], trial)
             progress("answered", len(outputs), len(chosen) * len(trials))
 

@@ -1,5 +1,6 @@
 """Runs, comparisons and the gate with no database. They take the same steps as those that have one."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -88,6 +89,7 @@ async def execute(
 
     async def keep(batch: list[tuple[CaseResult, ErasureKeys]]) -> None:
         results.extend(result for result, _ in batch)
+        await asyncio.sleep(0)  # nothing else may suspend, and progress and Ctrl-C need a turn
 
     graders = {name: local.graders[name] for name in settings.graders}
     try:
