@@ -44,14 +44,14 @@ if command -v mvn >/dev/null && ! cmp -s "$here/kafka.pom.xml" "$cache/kafka/pom
   cp "$here/kafka.pom.xml" "$cache/kafka/pom.xml"
 fi
 
-if [ ! -e "$cache/conda/complete" ]; then
+if [ ! -e "$cache/conda/complete" ] || [ ! -e "$cache/conda/bin/actionlint" ]; then
   if command -v micromamba >/dev/null; then
     rm -rf "$cache/conda"
     micromamba create --quiet --yes --prefix "$cache/conda" --channel conda-forge \
-      kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose
+      kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose actionlint
     touch "$cache/conda/complete"
   else
-    echo "micromamba is not installed, so neither are helm, kubectl, kube-apiserver, etcd and docker-compose." >&2
+    echo "micromamba is not installed, so neither are helm, kubectl, kube-apiserver, etcd, docker-compose and actionlint." >&2
     echo "Install it, or put those on PATH. Until then their tests are skipped, or fail if CI is set." >&2
   fi
 fi
