@@ -70,7 +70,10 @@ def _download(folder: Path) -> None:
         for name in _TOKENIZER, _WEIGHTS:
             hf_hub_download(_REPOSITORY, name, revision=_REVISION, local_dir=whole, token=False)
         kept.mkdir()
-        save_file({_TENSORS[0]: read_table(whole).vectors}, kept / _WEIGHTS)
+        vectors = read_table(whole).vectors
+        # Only directions matter, so a byte for each number will do, and the scale need not be kept.
+        in_bytes = np.rint(vectors * (127 / np.abs(vectors).max())).astype(np.int8)
+        save_file({_TENSORS[0]: in_bytes}, kept / _WEIGHTS)
         shutil.copy(whole / _TOKENIZER, kept)
         kept.rename(folder)  # so that a reader finds all of it or nothing
 

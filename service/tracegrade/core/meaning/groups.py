@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tracegrade.core.meaning.linkage import average_linkage
 from tracegrade.core.meaning.terms import FILLER, is_piece
 from tracegrade.core.meaning.vectors import Matrix, Space, WordTable, unit_rows
 
@@ -17,16 +18,16 @@ NO_TEXT = "(no text)"
 _CLUSTERED = 2000  # wordings; any further ones join the nearest group
 _NEIGHBOURS = 12
 _LEAST_CLOSENESS = 0.15  # of a neighbour, and of a text to the middle of a group that it joins
-# The mean cosine distance at which groups stay apart. It widens where neighbours draw a subject together
-# less than usual: because they have little in common, or because they are near copies from a template.
-_CUT, _WIDEST_CUT, _WIDENING, _LEAST_TO_WIDEN = 0.62, 0.86, 1.4, 50
-_USUAL_NEIGHBOUR = 0.36, 0.65  # the range of its closeness
+# The mean cosine distance at which groups stay apart, by a text's usual closeness to its fifth neighbour.
+# Neighbours draw a subject together less if they have little in common, or are near copies from a template.
+_CUTS = {0.19: 0.86, 0.36: 0.62, 0.5: 0.54, 0.65: 0.58, 0.82: 0.86}
+_FEW_TEXTS, _CUT_OF_FEW = 50, 0.62
 _DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares of the wordings, with and without other traffic to compare
 _LEAST_GROUP = 3  # wordings, for a group to draw others in
 _REFINEMENTS = 2
 _LEAST_BACKGROUND = 40
 _NAME_TERMS, _NAME_LENGTH = 3, 80
-_CHUNK = 500
+_CHUNK = 200
 
 Item = TypeVar("Item")
 
@@ -153,15 +154,10 @@ def _spread(items: list[Item], most: int) -> list[Item]:
 
 def _cluster(vectors: Matrix) -> NDArray[np.intp]:
     """Average linkage, after each vector has been drawn towards its neighbours. Labels count from 0."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-    from scipy.spatial.distance import squareform
-
     if len(vectors) < 2:
         return np.zeros(len(vectors), np.intp)
     smooth, cut = _towards_neighbours(vectors), _cut(vectors)
-    distances = squareform(smooth @ smooth.T, checks=False)
-    np.clip(np.subtract(1, distances, out=distances), 0, 2, out=distances)
-    labels: NDArray[np.intp] = fcluster(linkage(distances, "average"), cut, "distance") - 1
+    labels = average_linkage(smooth @ smooth.T, 1 - cut)
     for _ in range(_REFINEMENTS):
         closeness = smooth @ _middles(vectors, labels).T
         closeness[:, np.bincount(labels) < _LEAST_GROUP] = -1
@@ -177,12 +173,11 @@ def _joined(labels: NDArray[np.intp], marked: list[bool]) -> NDArray[np.intp]:
 
 
 def _cut(vectors: Matrix) -> float:
-    if len(vectors) < _LEAST_TO_WIDEN:
-        return _CUT
+    if len(vectors) < _FEW_TEXTS:
+        return _CUT_OF_FEW
     closeness = vectors[:: 1 + len(vectors) // 200] @ vectors.T
     to_fifth_neighbour = float(np.median(np.partition(closeness, -6)[:, -6]))
-    outside = max(0.0, _USUAL_NEIGHBOUR[0] - to_fifth_neighbour, to_fifth_neighbour - _USUAL_NEIGHBOUR[1])
-    return min(_WIDEST_CUT, _CUT + _WIDENING * outside)
+    return float(np.interp(to_fifth_neighbour, list(_CUTS), list(_CUTS.values())))
 
 
 def _towards_neighbours(vectors: Matrix) -> Matrix:

@@ -25,7 +25,8 @@ _COMMON = 0.7  # a term in this share of the texts counts half
 _COMMON_ELSEWHERE = 0.15  # in other alphabets, whose filler words are less well known
 _EVERYWHERE = 0.9  # a term in this share of the texts is part of a template
 _LEAST_TEXTS = 20  # to learn anything from
-_CHUNK_TEXTS, _CHUNK_TERMS = 1000, 1500  # these bound the memory
+_SURE_TEXTS = 100  # the mean of fewer is much like their largest subject, so only part of it is taken away
+_CHUNK_TEXTS, _CHUNK_TERMS = 1000, 1000  # these bound the memory
 
 
 class WordTable(NamedTuple):
@@ -33,7 +34,7 @@ class WordTable(NamedTuple):
 
     name: str
     rows: Mapping[str, int]
-    vectors: NDArray[np.floating[Any]]
+    vectors: NDArray[Any]
 
     def pieces(self, word: str) -> list[int]:
         """The longest known piece first, as WordPiece does. Empty if the word cannot be spelled."""
@@ -127,7 +128,7 @@ class Space:
         for words in filter(None, wordings):
             by_script[script(words)].append(words)
         return {
-            name: self._sums(own[:: 1 + len(own) // _CHUNK_TEXTS]).mean(axis=0)
+            name: self._sums(own[:: 1 + len(own) // _CHUNK_TEXTS]).mean(axis=0) * min(1, len(own) / _SURE_TEXTS)
             for name, own in by_script.items()
             if len(own) >= _LEAST_TEXTS
         }
