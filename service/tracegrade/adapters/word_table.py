@@ -36,7 +36,7 @@ def read_table(folder: Path) -> WordTable:
             names = [name for name in _TENSORS if name in set(weights.keys())]
             if model["type"] != "WordPiece" or not names:
                 raise ValueError("it holds no table of WordPiece vectors")
-            vectors = weights.get_tensor(names[0]).astype(np.float16, copy=False)
+            vectors = weights.get_tensor(names[0])
         if vectors.ndim != 2 or len(vectors) <= max(model["vocab"].values()):
             raise ValueError("its vocabulary and its vectors do not match")
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:

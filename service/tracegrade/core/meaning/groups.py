@@ -26,7 +26,7 @@ _DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares of the wordings, with and withou
 _LEAST_GROUP = 3  # wordings, for a group to draw others in
 _REFINEMENTS = 2
 _LEAST_BACKGROUND = 40
-_NAME_TERMS, _NAME_LENGTH = 3, 80
+_NAME_TERMS, _NAME_LENGTH = 3, 100
 _CHUNK = 200
 
 Item = TypeVar("Item")

@@ -130,7 +130,9 @@ def _allowed_growth(in_time_order: Matrix) -> float:
     periods, neighbours = 10, 100
     period = np.arange(len(in_time_order)) * periods // len(in_time_order)
     centres = in_time_order[:: 1 + len(in_time_order) // 200]
-    nearest = np.array([np.argpartition(-row, neighbours)[:neighbours].copy() for row in centres @ in_time_order.T])
+    nearest = np.array(
+        [np.argpartition(-row, neighbours)[:neighbours].copy() for row in centres @ in_time_order.T]
+    )
     counts = (period[nearest][:, :, None] == np.arange(periods)).sum(axis=1)
     mean = neighbours / periods
     excess = (float(counts.var(axis=1, ddof=1).mean()) - mean) / mean**2

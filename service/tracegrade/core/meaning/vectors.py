@@ -128,7 +128,8 @@ class Space:
         for words in filter(None, wordings):
             by_script[script(words)].append(words)
         return {
-            name: self._sums(own[:: 1 + len(own) // _CHUNK_TEXTS]).mean(axis=0) * min(1, len(own) / _SURE_TEXTS)
+            name: self._sums(own[:: 1 + len(own) // _CHUNK_TEXTS]).mean(axis=0)
+            * min(1, len(own) / _SURE_TEXTS)
             for name, own in by_script.items()
             if len(own) >= _LEAST_TEXTS
         }
