@@ -22,7 +22,8 @@ _LEAST_CLOSENESS = 0.15  # of a neighbour, and of a text to the middle of a grou
 # Neighbours draw a subject together less if they have little in common, or are near copies from a template.
 _CUTS = {0.19: 0.86, 0.36: 0.62, 0.5: 0.54, 0.65: 0.58, 0.82: 0.86}
 _FEW_TEXTS, _CUT_OF_FEW = 50, 0.62
-_DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares of the wordings, with and without other traffic to compare
+_DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares; the second, of many wordings with no other traffic to compare
+_LEAST_DOMINANT = 12  # wordings
 _LEAST_GROUP = 3  # wordings, for a group to draw others in
 _REFINEMENTS = 2
 _LEAST_BACKGROUND = 40
@@ -93,7 +94,8 @@ class Grouping:
         counts = Counter(
             term for words in self._wordings for term in dict.fromkeys(words) if term not in FILLER
         )
-        least = (_DOMINANT if usual else _DOMINANT_ALONE) * max(len(self._wordings), _LEAST_BACKGROUND)
+        share = _DOMINANT if usual or len(self._wordings) < _FEW_TEXTS else _DOMINANT_ALONE
+        least = max(share * len(self._wordings), _LEAST_DOMINANT)
         for term, count in counts.most_common(1):
             if count >= least and len(term) > 1:
                 elsewhere = sum(term in self._space.terms(text) for text in usual) / max(1, len(usual))
