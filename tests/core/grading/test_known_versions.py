@@ -1,7 +1,8 @@
 """One version, one behaviour.
 
 known_versions.jsonl has a line for each version that an entry has had. Those of release 0.1.0 were written by that
-release's own code. Lines are added, and never changed.
+release's own code. Lines are added, and never changed. A version gets a further line when it comes to give a verdict
+where it gave an error.
 """
 
 import json
@@ -61,12 +62,35 @@ def test_behaviour_and_defaults_change_only_with_the_version(entry, tmp_path):
     )
 
 
+def test_a_further_line_for_a_version_only_makes_up_errors():
+    for earlier in map(json.loads, LINES):
+        latest = KNOWN[earlier["version"]]["behaviour"]
+        for part, words in earlier["behaviour"].items():
+            pairs = zip(words.split(), latest[part].split(), strict=False)
+            assert [(had, got) for had, got in pairs if had not in (got, "e")] == []
+
+
 @pytest.mark.parametrize("version", KNOWN)
 def test_every_stored_version_still_builds(version):
     old = rebuilt(KNOWN[version]["spec"])
     assert old.version == version
     if not old.outdated:
         assert_behaves(behaviour(old), KNOWN[version]["behaviour"])
+
+
+def test_of_the_released_versions_only_those_that_use_a_detector_were_renewed(tmp_path):
+    (tmp_path / "checks.py").write_text(MODULE)
+    released = [known for known in map(json.loads, LINES) if "release" in known]
+    renewed = [old for old in released if grader(old["entry"], directory=tmp_path).version != old["version"]]
+    assert {old["spec"]["type"] for old in renewed} == {"pii", "judge"}
+
+
+@pytest.mark.parametrize(
+    ("redaction", "released"),
+    [("{enabled: false}", "541569250dd2"), ("{detect: [], patterns: ['B-[0-9]+']}", "7c9c2a4677e9")],
+)
+def test_a_judge_that_uses_no_detector_keeps_its_released_version(redaction, released):
+    assert grader(JUDGE, f"redaction: {redaction}").version == released
 
 
 def test_a_changed_detector_renews_only_the_graders_that_use_it(monkeypatch):

@@ -31,13 +31,13 @@ def _read(result: Any) -> dict[str, Any]:
     parts = _named_parts(result)
     if not parts.keys() & _RESULT_KEYS:
         return _read_value(result)
+    returned: dict[str, Any] = {"explanation": _text(_explanation(parts), _LONGEST_EXPLANATION)}
+    if "verdict" in parts:
+        return returned | _read_verdict(parts)
     if parts.get("error"):  # its text may quote the trace
         raise _Unreadable("a result that holds an error")
-    returned: dict[str, Any] = {"explanation": _text(_explanation(parts), _LONGEST_EXPLANATION)}
     for key in ("score", "value", "label"):
         returned |= _read_value(parts.get(key))
-    if "verdict" in parts:
-        returned |= _read_verdict(parts["verdict"])
     return returned
 
 
@@ -57,11 +57,14 @@ def _explanation(parts: Mapping[str, Any]) -> Any:
     return next((parts[key] for key in _EXPLANATION_KEYS if parts.get(key)), rationale or "")
 
 
-def _read_verdict(verdict: Any) -> dict[str, Any]:
+def _read_verdict(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """A stated verdict decides. No other key, such as the function's own `value` or `error`, overturns it."""
+    verdict, score, label = (parts.get(key) for key in ("verdict", "score", "label"))
     read = _read_value("unknown" if verdict is None else verdict)
     if "passed" not in read and read.get("label") not in ("pass", "fail", "unknown"):
         raise _Unreadable('a "verdict" that is not pass, fail or unknown')
-    return read
+    beside = _read_value(label) if isinstance(label, str) else {}
+    return beside | _read_value(float(score) if isinstance(score, bool) else score) | read
 
 
 def _read_value(value: Any) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from tracegrade.adapters.python_host.results import read_result
 
 Evidence = dict[str, Any]
 
+_FAILED = {"score": None, "error": True}
+
 # The part of the evidence for each name that the libraries give their arguments.
 _PARTS = {
     **dict.fromkeys(("input", "inputs", "user_input"), "input"),
@@ -124,9 +126,10 @@ def _deepeval(metric: Any, evidence: Evidence) -> Any:
         metric.measure(case)
     except importlib.import_module("deepeval.errors").MissingTestCaseParamsError:
         raise _Missing("a field that the metric requires") from None
+    if metric.error:
+        return _FAILED
     # Its own verdict, since for some metrics a low score is the good one.
-    passed = None if metric.error else metric.is_successful()
-    return {"verdict": passed, "score": metric.score, "reason": metric.reason, "error": metric.error}
+    return {"verdict": metric.is_successful(), "score": metric.score, "reason": metric.reason}
 
 
 def _ragas(metric: Any, evidence: Evidence) -> Any:
@@ -175,13 +178,14 @@ def _as_one(results: Iterable[Any]) -> Any:
     )
     if len(numbers) > 1 or len(labels) > 1:
         return [*numbers, *labels]  # which is refused, with what to return instead
+    if any("error" in each for each in read):
+        return _FAILED
     deciding = [each for each in read if each.get("passed") is False] or read
     return {
         **({"verdict": all(passed)} if passed else {}),
         "score": next(iter(numbers), None),
         "label": next(iter(labels), None),
         "reason": next((each["explanation"] for each in deciding if each.get("explanation")), ""),
-        "error": any("error" in each for each in read),
     }
 
 

@@ -121,8 +121,7 @@ class JudgeGrader(Grader):
             shown: Field(spec.of if shown == "output" else shown) for shown in (*spec.sees, *spec.also_sees)
         }
         request = self.provider, self.model, self.max_tokens, self.parameters, self.reply_schema, self._system
-        # With the revision, so that no answer is reused from a release that read replies differently.
-        self._request_digest = hashlib.sha256(msgspec.json.encode((*request, spec.revision), order="sorted"))
+        self._request_digest = hashlib.sha256(msgspec.json.encode(request, order="sorted"))
         super().__init__(name, settings.stored() | spec.stored(), details_of(self._fields.values()))
 
     def prepare(self, trace: Trace) -> Prompt | Verdict:

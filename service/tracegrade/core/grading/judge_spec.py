@@ -85,10 +85,6 @@ class JudgeSpec(Spec):
         return self
 
     @property
-    def revision(self) -> int:
-        return 2  # a cut prompt is an error, and a verdict is read from among reasoning and prose
-
-    @property
     def is_judge(self) -> bool:
         return True
 

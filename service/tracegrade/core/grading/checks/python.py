@@ -61,10 +61,6 @@ class PythonSpec(Spec):
         return entry
 
     @property
-    def revision(self) -> int:
-        return 2  # a score is read, and what rests on an incomplete field is unknown
-
-    @property
     def is_judge(self) -> bool:
         return not self.local
 
