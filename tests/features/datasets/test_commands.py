@@ -1,7 +1,6 @@
 import json
 import os
 import subprocess
-from unittest.mock import ANY
 from urllib.request import Request, urlopen
 
 import pytest
@@ -70,7 +69,8 @@ def test_a_deployed_server_runs_only_what_its_configuration_names(cli, database_
         decision = json.loads(cli("gate", "here", "--baseline", "there", *remote, env=token, code=1).stdout)
         assert [lane["lane"] for lane in decision["lanes"] if lane["state"] == "fail"] == ["regression"]
         opened = json.loads(service.get(f"/api/runs/{here['run_id']}/cases/a/1", allowed)[1])
-        assert opened["result"]["answer"] == {"output": "no", "duration_ms": ANY}
+        assert opened["result"]["answer"] == {"output": "no"}
+        assert opened["result"]["latency_ms"] > 0
         edit = b'{"ids": ["b"], "set": {"enabled": false}}'
         with urlopen(
             Request(f"{service.url}/api/datasets/golden/cases", edit, allowed | JSON, method="PATCH")
