@@ -24,6 +24,8 @@ TEXTS = [
     "ends with a line break\n",
     '{"a": {"b": 1}}',
     "exec:planted",
+    "first line\r\n{{ 6*7 }} {% open\n{# open",
+    "file://planted.txt\u2028{{ 6*7 }}",
 ]
 CALL = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"order": 7}'}}
 HISTORY = [
@@ -124,7 +126,7 @@ def test_inspect_loads_it(tmp_path):
         "for sample in json_dataset('cases.jsonl'): print(sample.model_dump_json())"
     )
     printed = run(INSPECT.programs() / "python", "-c", script, cwd=tmp_path)
-    *plain, structured, chat = map(json.loads, printed.splitlines())
+    *plain, structured, chat = map(json.loads, printed.strip().split("\n"))
     assert [(each["id"], each["input"], each["target"]) for each in plain] == [(text,) * 3 for text in TEXTS]
     assert (json.loads(structured["target"]), structured["metadata"]) == (STRUCTURE, {"tenant": "acme"})
     assert [message["role"] for message in chat["input"]] == [message["role"] for message in HISTORY]

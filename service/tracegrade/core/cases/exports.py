@@ -18,7 +18,8 @@ from tracegrade.core.traces.paths import opened
 _BOOKKEEPING = ("id", "enabled", "pending", "graders", "category", "count", "control")
 # What promptfoo would evaluate as a template, load as a file or module, or trim.
 _ACTIVE = re.compile(r"\{[{%#]|[}%#]\}|^\s*(?:file://|package:)|\n\Z")
-_TEMPLATE_SYNTAX = re.compile(r'[\\"{}]')
+# Before it parses a template, promptfoo searches it for `{{ name }}`, and for a tag left open on its line.
+_ESCAPES = str.maketrans({each: f"\\{each}" for each in '\\"{}%#'} | {"\n": r"\n", "\r": r"\r"})
 _PLAIN_NAME = re.compile(r"[\w.@+/ -]+")
 
 
@@ -49,8 +50,9 @@ def _literal(value: Any) -> str:
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
     if not _ACTIVE.search(text):
         return text
-    # Braces are escaped too: promptfoo looks for `{{ name }}` before it parses the template.
-    return '{{ "' + _TEMPLATE_SYNTAX.sub(r"\\\g<0>", text) + '" }}'
+    # Unicode's line separators have no escape, so a brace goes before them to end that search.
+    guard = '"}" and ' if "\u2028" in text or "\u2029" in text else ""
+    return "{{ " + guard + '"' + text.translate(_ESCAPES) + '" }}'
 
 
 def _label(text: str) -> str:
