@@ -24,7 +24,7 @@ from tracegrade.core.meaning.novelty import find_surges
 from tracegrade.core.meaning.vectors import Space, vectors_name
 from tracegrade.features.meaning.tables import word_table
 
-EVIDENTLY = Peer("evidently", "0.7.23")
+EVIDENTLY = Peer("evidently", "0.7.23", ("pandas<3",))  # it cannot be imported with the newest pandas
 HISTORY, WATCHED, QUIET = 30_000, 4000, 100_000  # requests
 WINDOW = 1000  # for Evidently
 
