@@ -30,7 +30,7 @@ class Progress(NamedTuple):
     waiting: int  # requests past `examined`, counted up to a limit
 
 
-class Stretch(NamedTuple):
+class SampledRequests(NamedTuple):
     earlier: list[Request]  # a random sample of those before `requests`
     requests: list[Request]
     examined: int  # how many of `requests` were looked at before
@@ -84,7 +84,7 @@ async def progress(db: Executor, monitor: str, count_up_to: int) -> Progress:
 
 async def load_stretch(
     db: Executor, monitor: str, examined: int, *, new: int, old: int, sampled: int, newest: bool
-) -> Stretch:
+) -> SampledRequests:
     """Up to `new` requests past the id `examined`, the oldest or the `newest` of them, and what came before."""
     fresh = await db.fetch(
         f"""SELECT * FROM topic_requests WHERE monitor = $1 AND id > $2
@@ -107,7 +107,7 @@ async def load_stretch(
         sampled if len(seen) == old else 0,
     )
     in_order = [*reversed(seen), *sorted(fresh, key=lambda row: (row["time"], row["id"]))]
-    return Stretch(list(map(_request, earlier)), list(map(_request, in_order)), len(seen), max(ids))
+    return SampledRequests(list(map(_request, earlier)), list(map(_request, in_order)), len(seen), max(ids))
 
 
 async def advance(tx: Executor, monitor: str, examined: int, to: int, rest_seconds: float) -> bool:

@@ -35,12 +35,12 @@ _REACH = 24  # characters from its year to either end of a date
 _PART = re.compile(rf"(?i)(?P<number>[0-9]+)(?P<ordinal>st|nd|rd|th)?|{_MONTH}")
 
 
-class Reading(NamedTuple):
+class DateReading(NamedTuple):
     day: date
     order: str  # of the parts, such as "dmy"
 
 
-def readings(text: str) -> list[Reading]:
+def readings(text: str) -> list[DateReading]:
     """The likelier first: 04/05/1990 can be read two ways."""
     parts = [part["number"] or part[0].lower() for part in _PART.finditer(text)]
     if len(parts) == 1:
@@ -54,7 +54,7 @@ def readings(text: str) -> list[Reading]:
         number = _MONTHS[month].index(month) + 1 if month in _MONTHS else month
         with suppress(ValueError):
             found.append(
-                Reading(date(int(year if len(year) == 4 else f"19{year}"), int(number), int(day)), order)
+                DateReading(date(int(year if len(year) == 4 else f"19{year}"), int(number), int(day)), order)
             )
     return found
 

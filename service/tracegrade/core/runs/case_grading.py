@@ -13,7 +13,7 @@ from tracegrade.core.grading.verdict import Outcome, Verdict
 from tracegrade.core.pipeline.segments import LabelGuard
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.runs.answers import Answer, AnswerRecord, reported_trace
-from tracegrade.core.runs.evidence import Evidence
+from tracegrade.core.runs.evidence import CaseEvidence
 from tracegrade.core.runs.model import CaseResult, ErasureKeys
 from tracegrade.core.traces.model import Trace
 
@@ -68,7 +68,7 @@ class CaseGrader:
         else:
             result.answer = stored = self._redacted(record, reported)
             user_key, session_key = user_key or stored.get("user_id"), session_key or stored.get("session_id")
-            evidence = Evidence(case, record, reported, result)
+            evidence = CaseEvidence(case, record, reported, result)
             for name in names:
                 if (grader := self._graders.get(name)) is None:
                     result.marks[name] = Verdict("error", None, str(no_such_grader(name, self._graders)))
@@ -88,7 +88,7 @@ class CaseGrader:
     def work_for_judges(self, case: Case, result: CaseResult) -> list[tuple[Grader, Trace]]:
         """Each of the case's judges, with the redacted trace of the stored answer."""
         record = result.answer or {}
-        evidence = Evidence(case, record, reported_trace(record), result, self._redactor)
+        evidence = CaseEvidence(case, record, reported_trace(record), result, self._redactor)
         graders = (self._graders.get(name) for name in self._names_for(case))
         return [(grader, evidence.for_grader(grader)) for grader in graders if grader and grader.is_judge]
 

@@ -13,7 +13,7 @@ from tracegrade.core.traces.model import Message, Trace
 _CONTEXT = ("input", "messages", "documents")
 
 
-class Evidence:
+class CaseEvidence:
     """The target's trace, with the case's context where it has none, and what the run itself measured."""
 
     __slots__ = ("_case", "_had_tool_calls", "_record", "_reported", "_trace")

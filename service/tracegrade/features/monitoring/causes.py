@@ -17,7 +17,7 @@ from tracegrade.adapters.store.profiles import profiled_verdicts
 from tracegrade.core.pipeline.aggregates import Aggregate
 from tracegrade.core.pipeline.dimensions import OTHER
 from tracegrade.core.pipeline.effects import ProfiledVerdict
-from tracegrade.core.stats.causes.units import Finding, Unit
+from tracegrade.core.stats.causes.units import CauseFinding, Unit
 from tracegrade.core.stats.clusters import design_effect
 from tracegrade.features.monitoring.kinds import KINDS, Measure
 from tracegrade.features.monitoring.shifts import restating_fields
@@ -29,7 +29,7 @@ _MAX_NEW_VALUES = 5
 _PROFILE_BYTES = 2 * 2**20  # read for each side, compressed
 
 
-class Evidence(Protocol):
+class SeriesEvidence(Protocol):
     """What is known of one series' live verdicts. Times are minutes since the epoch, the end left out."""
 
     @property
@@ -73,7 +73,7 @@ class StoredEvidence(NamedTuple):
 async def explain_incident(
     incident: Incident,
     end: int,
-    evidence: Evidence,
+    evidence: SeriesEvidence,
     fields: Sequence[str],
     troubled: Sequence[tuple[int, int]] = (),
 ) -> None:
@@ -111,14 +111,14 @@ async def _search(
     incident: Incident,
     measure: Measure,
     end: int,
-    evidence: Evidence,
+    evidence: SeriesEvidence,
     fields: Sequence[str],
     troubled: Sequence[tuple[int, int]],
-) -> Finding:
+) -> CauseFinding:
     start = int(incident.started_at.timestamp() // 60)
     first = start - max(_LOOK_BACK, 3 * (end - start))
 
-    def find(before: Iterable[Unit], after: Iterable[Unit]) -> Finding:
+    def find(before: Iterable[Unit], after: Iterable[Unit]) -> CauseFinding:
         from tracegrade.core.stats.causes.search import find_cause
 
         return find_cause(
@@ -136,7 +136,7 @@ async def _search(
     drawn = await evidence.profiles(start, end)
     hidden = restating_fields(incident.shift, [*past, *drawn]) if incident.shift else set()
     # With no past to compare with, a part that was always worse would be blamed.
-    finding = Finding(None, [])
+    finding = CauseFinding(None, [])
     if past or measure.against_target:
         finding = await asyncio.to_thread(find, _units(calm, measure, hidden), _units(drawn, measure, hidden))
     if finding.cause or measure.numbers or not fields:

@@ -13,7 +13,7 @@ from tracegrade.core.stats.drift.detector import AlertChange, DriftDetector
 from tracegrade.core.stats.shift.alarm import ShiftAlarm
 from tracegrade.core.stats.shift.detector import ShiftDetector, without_unknowns
 from tracegrade.core.versions import content_version
-from tracegrade.features.monitoring.causes import Evidence, explain_incident
+from tracegrade.features.monitoring.causes import SeriesEvidence, explain_incident
 
 _HANDOVER_MINUTES = 10
 _SUMMARY_MINUTES = 15
@@ -113,7 +113,7 @@ class SeriesWatch(Struct):
         self.may_seed &= self.detector.warming_up
         return self._apply(events, (self.cursor + 1) * 60, "recovered")
 
-    async def explain(self, incidents: Iterable[Incident], evidence: Evidence) -> None:
+    async def explain(self, incidents: Iterable[Incident], evidence: SeriesEvidence) -> None:
         """Looks for a cause when an incident opens, as it ages, and once it has ended."""
         for incident in incidents:
             span = self.spans.get(incident.id)

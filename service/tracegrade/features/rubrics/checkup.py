@@ -40,7 +40,7 @@ class MissingField(Struct):
     traces: int
 
 
-class Undecided(Struct):
+class UndecidedTraces(Struct):
     """Traces that a grader could not decide on."""
 
     grader: str
@@ -51,7 +51,7 @@ class Undecided(Struct):
 class Coverage(Struct):
     traces: int
     gaps: list[MissingField]
-    unknown: list[Undecided]
+    unknown: list[UndecidedTraces]
 
 
 class Check(Struct):
@@ -159,7 +159,7 @@ def _measure_coverage(traces: Iterable[Trace], graders: Mapping[str, Grader]) ->
     return Coverage(
         count,
         [MissingField(*gap, traces) for gap, traces in gaps.most_common()],
-        [Undecided(*cause, traces) for cause, traces in undecided.most_common()],
+        [UndecidedTraces(*cause, traces) for cause, traces in undecided.most_common()],
     )
 
 

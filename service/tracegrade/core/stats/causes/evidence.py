@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.special import xlogy
 
-from tracegrade.core.stats.causes.table import Array, Sums, Table
+from tracegrade.core.stats.causes.table import Array, PartSums, Table
 
 _POOLING = 2.0  # a part's past leans on what was expected of it by this much outcome
 _NO_DOUBT = 1e4  # the same for a part that has no past
 
 
-def stands_out(table: Table, part: Sums, rest: Sums) -> Array:
+def stands_out(table: Table, part: PartSums, rest: PartSums) -> Array:
     """A log-likelihood ratio for each column, which is negative where the rest rose more.
 
     A fall is even if it multiplies every rate alike, and also if it adds the same to each. So this is the
@@ -21,12 +21,12 @@ def stands_out(table: Table, part: Sums, rest: Sums) -> Array:
     return least / table.spread
 
 
-def rise(sums: Sums) -> Array:
+def rise(sums: PartSums) -> Array:
     """Of the mean outcome over what was expected, with each cluster's say limited."""
     return (sums.hits[1] - sums.usual[1]) / np.maximum(sums.size[1], 1e-12)
 
 
-def _counts(sums: Sums, level: float | None = None) -> tuple[Array, Array, Array]:
+def _counts(sums: PartSums, level: float | None = None) -> tuple[Array, Array, Array]:
     """The outcome before and after, in independent units, and the exposure after over that before.
 
     With `level`, as if every unit had been expected at that level and had departed from it as it did.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tracegrade.core.stats.causes.evidence import rise, stands_out
-from tracegrade.core.stats.causes.table import Sums, Table
-from tracegrade.core.stats.causes.units import Finding, Part, Unit
+from tracegrade.core.stats.causes.table import PartSums, Table
+from tracegrade.core.stats.causes.units import CauseFinding, Part, Unit
 
 # Log-likelihood ratios.
 _THRESHOLD = 3.0  # beyond the log of the number of parts tried
@@ -27,7 +27,7 @@ _NEW_LEAST_CLUSTERS = 3
 class _Candidate(NamedTuple):
     score: float  # the evidence, less the price of having looked in so many places
     part: Part
-    sums: Sums
+    sums: PartSums
 
 
 def find_cause(
@@ -39,14 +39,14 @@ def find_cause(
     usual: float | None = None,
     preferred: Collection[str] = (),
     unnamed: Collection[str] = (),
-) -> Finding:
+) -> CauseFinding:
     """Outcomes are 1 or 0, unless `numbers`. They went up, unless `falling`.
 
     With no units from before, give the `usual` share of ones. Of parts that hold the same units, one of the
     `preferred` fields is named. The `unnamed` values stand for many, and are never a cause.
     """
     if not after or (not before and usual is None):
-        return Finding(None, [])
+        return CauseFinding(None, [])
     table = Table(before, after, numbers=numbers, falling=falling)
     new_values = [value for value in _new_values(table) if before and value[1] not in unnamed]
     # The start is an estimate. What a new value did just before it is no part of the past.
@@ -60,12 +60,12 @@ def find_cause(
     search = _Search(table, preferred, unnamed)
     found = search.changed_part() or search.grown_part()
     if found is None:
-        return Finding(None, new_values)
+        return CauseFinding(None, new_values)
     part, share = found
     rows = table.rows(part)
     traffic = table.weight[rows & table.after].sum() / table.weight[table.after].sum()
     means = table.mean(rows & ~table.after), table.mean(rows & table.after)
-    return Finding(part, new_values, *means, float(min(1.0, share)), float(traffic))
+    return CauseFinding(part, new_values, *means, float(min(1.0, share)), float(traffic))
 
 
 class _Search:
@@ -146,11 +146,11 @@ class _Search:
     def _is_preferred(self, part: Part) -> bool:
         return all(name in self._preferred for name in part)
 
-    def _shares_the_rise(self, rest: Sums, excess: float) -> bool:
+    def _shares_the_rise(self, rest: PartSums, excess: float) -> bool:
         units = rest.size[1, 0] ** 2 / max(rest.squares[1, 0], 1e-300)
         return bool(units * excess >= _THRESHOLD and rise(rest)[0] > excess * _REST_RISE)
 
-    def _is_worse(self, part: Part, sums: Sums, rest: Sums, known: int) -> bool:
+    def _is_worse(self, part: Part, sums: PartSums, rest: PartSums, known: int) -> bool:
         """Whether the part's rate is surely above the one that the rest had, and its share beyond its swing."""
         usual = rest.hits[0, 0] / rest.size[0, 0]
         rate = sums.hits[known, 0] / sums.size[known, 0]

@@ -19,7 +19,7 @@ _REGULAR_UNITS = 50  # before the change
 _MOST_FOR_A_STRANGER = 5  # units
 
 
-class Sums(NamedTuple):
+class PartSums(NamedTuple):
     """Each has a row for before and one for after, and a column for each part of the traffic."""
 
     weight: Array
@@ -30,11 +30,11 @@ class Sums(NamedTuple):
     usual: Array
     squares: Array  # of the discounted weights
 
-    def less(self, part: "Sums") -> "Sums":
-        return Sums(*(np.maximum(whole - some, 0.0) for whole, some in zip(self, part, strict=True)))
+    def less(self, part: "PartSums") -> "PartSums":
+        return PartSums(*(np.maximum(whole - some, 0.0) for whole, some in zip(self, part, strict=True)))
 
-    def column(self, index: int) -> "Sums":
-        return Sums(*(each[:, index : index + 1] for each in self))
+    def column(self, index: int) -> "PartSums":
+        return PartSums(*(each[:, index : index + 1] for each in self))
 
 
 class Table:
@@ -92,10 +92,10 @@ class Table:
         self._columns = np.array([*plain, *evidence, discounted * self._each])
         self.whole = self.sums(np.zeros(len(past), int), 1)
 
-    def sums(self, codes: Array, count: int, rows: Array = slice(None)) -> Sums:
+    def sums(self, codes: Array, count: int, rows: Array = slice(None)) -> PartSums:
         """For each of `count` codes, among `rows`."""
         cells = codes[rows] + self.after[rows] * count
-        return Sums(
+        return PartSums(
             *(np.bincount(cells, each, 2 * count).reshape(2, count) for each in self._columns[:, rows])
         )
 

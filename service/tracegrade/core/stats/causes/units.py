@@ -15,7 +15,7 @@ class Unit(NamedTuple):
     copies: float = 1.0  # how many independent units like this it stands for
 
 
-class Finding(NamedTuple):
+class CauseFinding(NamedTuple):
     cause: Part | None  # None if no part stands out
     new_values: list[tuple[str, str]]  # fields and values first seen near the start, the busiest first
     before: float | None = None  # the part's mean outcome; None if it had no traffic

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from tracegrade.core.stats.shift.channel import MOST_IN_A_STEP, THRESHOLD, Channel, Run
+from tracegrade.core.stats.shift.channel import MOST_IN_A_STEP, THRESHOLD, Channel, Excursion
 from tracegrade.core.stats.shift.stretch import LOWEST_SCORE, NUMBERS, Quantity, Stretch
 from tracegrade.core.stats.tally import OBSERVATION
 
@@ -46,7 +46,7 @@ class Shift(Struct, frozen=True):
 
 class Firing(Struct):
     shift: Shift
-    run: Run  # since it began
+    run: Excursion  # since it began
     before: float  # a mean or a share
     through: int  # the end of the latest step that was still shifted
     after: float = 0.0
@@ -126,7 +126,7 @@ class ShiftAlarm(Struct):
             self.firing = None
 
 
-def _is_telling(channel: Channel, run: Run) -> bool:
+def _is_telling(channel: Channel, run: Excursion) -> bool:
     """A label that grew says more than those that made room for it, and a tool that went more than a count."""
     return (channel.quantity, run.rising) in (("label", True), ("unknown", True), ("tool", False))
 

@@ -27,7 +27,7 @@ _MEAN_MARGIN, _SCORE_MARGIN = 0.12, 0.05
 _SWING_MARGIN, _MOST_FOR_SWING = 0.35, 0.15  # a mean that moves a lot each day is less exactly foreseen
 
 
-class Run(Struct):
+class Excursion(Struct):
     """The steps since one share's evidence was last zero."""
 
     name: str
@@ -52,7 +52,7 @@ class Channel(Struct):
     hours: list[Hour] = []
     usual: Usual | None = None  # None while it warms up
     refreshed: int = 0
-    runs: dict[str, Run] = {}
+    runs: dict[str, Excursion] = {}
 
     @property
     def is_number(self) -> bool:
@@ -92,7 +92,7 @@ class Channel(Struct):
                 run = self.runs.get(key)
                 if run is None and not band.is_left_by(share, rising):
                     continue
-                run = run or Run(name, rising, step.start)
+                run = run or Excursion(name, rising, step.start)
                 gain = size * self.gain(share, band, rising)
                 run.evidence += min(gain, MOST_IN_A_STEP)
                 run.strength += gain
