@@ -57,3 +57,29 @@ def test_content_under_any_other_name_is_hidden(value, label):
         tool_calls=[ToolCall("f", {"full_name": "Ines Prado"})],
     )
     assert reader.of(trace, 0) == (("attributes.x", label),)
+
+
+def labels(field, *traces):
+    reader = DimensionReader([FieldPath(f"attributes.{field}")], Redactor(RedactionRules(), b"key"))
+    made = (Trace(trace_id="t", attributes={field: value}, **content) for value, content in traces)
+    return [reader.of(trace, 0)[0][1] for trace in made]
+
+
+@pytest.mark.parametrize(
+    ("value", "content"),
+    [
+        ("herpes", {"input": "Is Herpes contagious?"}),
+        ("I was diagn", {"input": "I was diagnosed today"}),
+        ("糖尿病", {"input": "我有糖尿病怎么办"}),
+        ("W78750", {"tool_calls": [ToolCall("find", {"order": {"id": "W78750"}})]}),
+        ("Dear Ines", {"output": "Dear Ines, it has shipped."}),
+    ],
+)
+def test_a_word_or_two_of_the_conversation_is_no_label(value, content):
+    assert labels("x", (value, content)) == ["(content)"]
+
+
+def test_a_value_that_some_trace_does_not_say_is_a_label():
+    said, unsaid = ("acme", {"input": "Is acme open?"}), ("acme", {"input": "Are you open?"})
+    assert labels("x", said, unsaid, said) == ["(content)", "acme", "acme"]
+    assert labels("tenant", said, ("acme open", said[1])) == ["acme", "(content)"]

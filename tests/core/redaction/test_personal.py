@@ -1,9 +1,10 @@
 import json
 import re
+from datetime import date
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from stdnum.br import cpf
 from stdnum.in_ import aadhaar
@@ -34,6 +35,20 @@ FOUND = [
     *(("birth_date", "DOB: {}.", d) for d in ("1990-04-05", "04/05/1990", "25.12.1984", "5 Apr 1990")),
     ("birth_date", "I was born on {}", "April 5th, 1990"),
     ("birth_date", "生年月日は{}日", "1990年4月5"),
+    ("national_id", "my social is {}", "536 22 1234"),
+    ("national_id", "ของผมคือ {} ครับ", "1101700230708"),
+    ("passport", "Meine Passnummer lautet {}", "C01X00T47"),
+    ("passport", "mon passeport est le {}", "12AB34567"),
+    ("passport", "паспорт РФ: серия {}", "4509, номер 123456"),
+    ("passport", "여권번호 {}", "M12345678"),
+    ("birth_date", "Ich bin am {} geboren", "3. März 1985"),
+    ("birth_date", "nací el {}", "3 de marzo de 1985"),
+    ("birth_date", "我是{}日出生的", "1985年3月3"),
+    ("birth_date", "เกิดวันที่ {}", "3 มีนาคม 2528"),
+    ("birth_date", "Date of birth (DD/MM/YYYY): {}", "03/03/1985"),
+    ("birth_date", "Дата рождения — {}", "03.03.1985"),
+    ("birth_date", "I was born in Leeds on {}", "3 March 1985"),
+    ("ip_address", "https://example.com/geo/{}", "81.2.69.142"),
     ("ip_address", "from {}:443", "81.2.69.142"),
     ("ip_address", "http://{}/a", "81.2.69.142"),
     ("ip_address", "from [{}]", "2a02:c7f:1234::5"),
@@ -57,6 +72,7 @@ def test_a_value_is_replaced_once_and_its_surroundings_stay(kind, frame, value):
     "text",
     [
         *("order 536-22-1234", "ORD-536-22-1234", "529.982.247-26", "1101700230708", "2341 2341 2346 0001"),
+        *("Bestellnummer 536-22-1234", "Pedido nº 415-555-0132", "คำสั่งซื้อ 1101700230708", "Версия 8.3.22.17"),
         *("10.0.0.1 and 203.0.113.9", "version 1.2.3.4", "Chrome/120.0.0.0", "1.2.3.4.5", "20:30:15"),
         *(
             "My passport expires 2031-04-05",
@@ -180,6 +196,7 @@ def test_kinds_can_be_left_out():
 
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.text(max_size=20), st.text(max_size=20), st.dates(), st.text(max_size=30))
+@example("", "", date(2000, 1, 1), "\x070")
 def test_json_text_stays_json_whatever_its_fields_hold(name, address, born, note):
     record = {"last_name": name, "address": address, "dob": str(born), "ssn": note, "note": note + name}
     for escaped in (True, False):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tracegrade.core.redaction.detectors import KEY_LABEL
-from tracegrade.core.redaction.personal_fields import meaning_of, words_of
+from tracegrade.core.redaction.field_names import meaning_of, words_of
 from tracegrade.core.traces.filters import FieldPath
 from tracegrade.core.traces.paths import TracePath
 

@@ -10,6 +10,9 @@ from tracegrade.core.grading.values import as_text
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.dimensions import MAX_VALUES, NO_VALUE, OTHER, Dimensions
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
+from tracegrade.core.reading.spans.prose import word_count
+from tracegrade.core.reading.spans.returned import texts_in
+from tracegrade.core.redaction.field_names import words_of
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.filters import FieldPath
 from tracegrade.core.traces.model import Trace
@@ -21,6 +24,12 @@ _MAX_LENGTH = 80
 _PROSE = re.compile(
     r"(\S+\s+){4}\S|[?!。？！]|\n.|^\s*[{\[]\s*[\"'{]|[\u3040-\u30ff\u3400-\u9fff]{12}|[\u0e00-\u0e7f]{30}"
 )
+# The endings of attributes whose one-word values a conversation may well mention.
+_KIND_OF_THING = re.compile(
+    r"(tenant|org|team|brand|plan|tier|intent|category|topic|route|channel|feature|agent|experiment|variant|version"
+    r"|release|type|kind|model|provider|locale|lang|language|country|region|env|environment)( id| name)?$"
+)
+_SHORTEST_QUOTED = 3  # characters; `de` is a locale, whatever the user wrote
 _DAY = 86400
 
 
@@ -56,6 +65,8 @@ class _FieldReader:
         self.name = path.source
         self._path = path
         self._namer = _Namer(redactor, path.source.removeprefix("$.") not in ("model", "service", "kind"))
+        if "attributes" in path.details:
+            self._namer.fewest_quoted = 2 if _KIND_OF_THING.search(words_of(path.source)) else 1
 
     def value(self, trace: Trace, time: float, parsed: ParsedTrace | None) -> str:
         value = self._path.value(trace)
@@ -72,6 +83,7 @@ class _Namer:
         self._names: dict[str, str] = {}
         self._day = 0.0
         self._is_free_text = is_free_text
+        self.fewest_quoted = 0  # words that count as taken from the conversation; 0 does not look
 
     def name(self, text: str, trace: Trace, time: float, parsed: ParsedTrace | None) -> str:
         if self._is_free_text and (text == trace.input or text == trace.output):
@@ -84,11 +96,31 @@ class _Namer:
             if len(self._names) >= MAX_VALUES:
                 return OTHER
             personal = text in (trace.user_id, trace.session_id)
+            if not personal and self._is_quoted(text, trace, parsed):
+                return (
+                    CONTENT  # until a trace has the value without saying it, which shows it to be no content
+                )
             name = self._redactor.pseudonym(text) if personal else self._redactor.text(text)
             if self._is_free_text and not personal and self._is_from_content(name, trace, parsed):
                 name = CONTENT
             self._names[text] = name[:_MAX_LENGTH].replace("\x00", "\ufffd")
         return self._names[text]
+
+    def _is_quoted(self, text: str, trace: Trace, parsed: ParsedTrace | None) -> bool:
+        """Whether the user or a tool said it, or the answer begins with it."""
+        text = text.strip(" .…").casefold()
+        if not 0 < self.fewest_quoted <= word_count(text) or (
+            text.isascii() and len(text) < _SHORTEST_QUOTED
+        ):
+            return False
+        if as_text(trace.output or "").casefold().startswith(text):
+            return True
+        whole = parsed.whole(None) if parsed else trace
+        asked = [message.content for message in whole.messages if message.role == "user"]
+        payloads = [[call.arguments, call.result] for call in whole.tool_calls]
+        quotation = re.compile(rf"(?<![0-9a-z]){re.escape(text)}(?![0-9a-z])")
+        said = texts_in([trace.input, whole.input, asked, payloads], depth=8)
+        return any(quotation.search(each.casefold()) or each.casefold().startswith(text) for each in said)
 
     def _is_from_content(self, name: str, trace: Trace, parsed: ParsedTrace | None) -> bool:
         """A tenant or an intent may well be mentioned, so only three words or more make a quotation."""

@@ -10,6 +10,7 @@ from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.effects import Job, Profile, Sample, Subject
 from tracegrade.core.pipeline.outcome import Count, Effects, SessionTurn
 from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Message, ReplayNotes, Trace
 from tracegrade.core.traces.replay import tool_definitions
 
@@ -50,7 +51,9 @@ def episodes_by_session(
                 start = end
 
 
-def add_episode(effects: Effects, episode: Episode, policy: Policy, kept: Mapping[str, Trace]) -> bool:
+def add_episode(
+    effects: Effects, episode: Episode, policy: Policy, kept: Mapping[str, Trace], redactor: Redactor
+) -> bool:
     """Count the episode and, if it is sampled and whole, queue its graders. False if it is not whole."""
     first, turns = episode.turns[0], episode.turns
     weight = 1 / first.probability if episode.sampled else 0.0
@@ -67,7 +70,7 @@ def add_episode(effects: Effects, episode: Episode, policy: Policy, kept: Mappin
     verdict = _INCOMPLETE if episode.sampled and not whole else None
     effects.count(Count(attribution, episode.sampled, verdict, weight) for attribution in attributions)
     if episode.sampled and whole:
-        session = merge_turns([kept[turn.trace_id] for turn in turns])
+        session = redactor.session(merge_turns([kept[turn.trace_id] for turn in turns]))
         effects.samples.append(
             Sample(
                 unit_id=episode.unit_id,

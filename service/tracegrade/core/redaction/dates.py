@@ -17,11 +17,14 @@ _MONTH_NAMES = [
         "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
         "januar februar märz april mai juni juli august september oktober november dezember",
         "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+        "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+        "januari februari maart april mei juni juli augustus september oktober november december",
+        "มกราคม กุมภาพันธ์ มีนาคม เมษายน พฤษภาคม มิถุนายน กรกฎาคม สิงหาคม กันยายน ตุลาคม พฤศจิกายน ธันวาคม",
     )
 ]
 _MONTHS = {name: names for names in reversed(_MONTH_NAMES) for name in names}
 _MONTH = f"(?:{'|'.join(sorted(_MONTHS, key=len, reverse=True))})"
-_DAY, _YEAR = r"[0-3]?[0-9](?:st|nd|rd|th)?", r"(?:19|20|25)[0-9][0-9]"  # 25xx is the Thai calendar
+_DAY, _YEAR = r"[0-3]?[0-9](?:st|nd|rd|th|er)?", r"(?:19|20|25)[0-9][0-9]"  # 25xx is the Thai calendar
 
 # Both RE2 and Python read it.
 DATE = (
@@ -32,7 +35,7 @@ DATE = (
 _ANY_DATE = re.compile(rf"(?<![0-9]){DATE}(?![0-9])")
 _YEAR_OR_SHORT_DATE = re.compile(r"[0-9](?:[0-9]{3}|[-/.][0-9][0-9]?[-/.][0-9][0-9](?![0-9]))")
 _REACH = 24  # characters from its year to either end of a date
-_PART = re.compile(rf"(?i)(?P<number>[0-9]+)(?P<ordinal>st|nd|rd|th)?|{_MONTH}")
+_PART = re.compile(rf"(?i)(?P<number>[0-9]+)(?P<ordinal>st|nd|rd|th)?(?:er)?|{_MONTH}")
 
 
 class DateReading(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from typing import Literal
 
-from tracegrade.core.redaction.identity import BIRTH_DATE, IP_ADDRESSES, NATIONAL_IDS, PASSPORT
+from tracegrade.core.redaction.identity import BIRTH_DATES, BIRTH_YEAR, IP_ADDRESSES, NATIONAL_IDS, PASSPORT
 from tracegrade.core.redaction.shapes import END, GAP, REFERENCE_LABEL, START, PrivateValueDetector
 from tracegrade.core.redaction.substitutes import Substitutes
 from tracegrade.core.traces.patterns import Pattern
@@ -204,7 +204,7 @@ DETECTORS: dict[Kind, tuple[PrivateValueDetector, ...]] = {
     "iban": (PrivateValueDetector(f"{START}({_IBAN_BY_COUNTRY}){END}", _iban),),
     "national_id": NATIONAL_IDS,
     "passport": (PASSPORT,),
-    "birth_date": (BIRTH_DATE,),
+    "birth_date": (*BIRTH_DATES, BIRTH_YEAR),
     "ip_address": IP_ADDRESSES,
     "card": (PrivateValueDetector(_CARD, _card), PrivateValueDetector(_LONG_CARD, _card)),
     "phone": (PrivateValueDetector(_PHONE, _phone), PrivateValueDetector(_LABELLED_PHONE, _labelled_phone)),

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from tracegrade.core.redaction.detectors import RedactedKind
-from tracegrade.core.redaction.identity import BIRTH_DATE, LABELLED_ID, LOOSELY_LABELLED_ID, PASSPORT
+from tracegrade.core.redaction.field_names import Meaning
+from tracegrade.core.redaction.identity import BIRTH_DATES, LABELLED_ID, LOOSELY_LABELLED_ID, PASSPORT
 from tracegrade.core.redaction.known import KnownValues
-from tracegrade.core.redaction.personal_fields import Meaning, fields_in, may_hold_fields
+from tracegrade.core.redaction.personal_fields import fields_in, may_hold_fields
 from tracegrade.core.redaction.scanner import Scanner, narrowed
 from tracegrade.core.redaction.shapes import PrivateValueDetector
 from tracegrade.core.redaction.substitutes import Substitutes
@@ -14,7 +15,9 @@ from tracegrade.core.traces.model import Trace
 
 _CAPITALISED = r"\p{Lu}\p{Ll}[\pL'-]*"
 _LABELLED_NAME = PrivateValueDetector(
-    r"(?i:\bmy (?:(?:first|last|full) )?name is |\b(?:first|last|full|passenger|customer|patient) name\**:\** ?)"
+    r"(?i:\bmy (?:(?:first|last|full) )?name is |\b(?:ich hei(?:ß|ss)e|mein name ist|me llamo|mi nombre es|meu nome é) "
+    r"|\b(?:me chamo|je m['’]appelle|mi chiamo|mijn naam is) |меня зовут "
+    r"|\b(?:first|last|full|passenger|customer|patient) name\**:\** ?)"
     rf"({_CAPITALISED}(?: {_CAPITALISED}){{0,2}})",
     lambda _, name, before: name,
 )
@@ -26,7 +29,7 @@ _LABELS: dict[PrivateValueDetector, Meaning] = {
     LABELLED_ID: "national_id",
     LOOSELY_LABELLED_ID: "national_id",
     PASSPORT: "passport",
-    BIRTH_DATE: "birth_date",
+    **dict.fromkeys(BIRTH_DATES, "birth_date"),
     _LABELLED_NAME: "name",
     _LABELLED_LOGIN: "login",
 }
@@ -44,6 +47,14 @@ class Gatherer:
 
     def in_trace(self, trace: Trace) -> KnownValues:
         return self._gather(_fields_of(trace))
+
+    def across_turns(self, session: Trace) -> KnownValues:
+        """In turns that were redacted one by one: what one left standing, and another's fields gave away."""
+        fields = list(dict.fromkeys(_fields_of(session)))
+        known = self._gather(fields)
+        if known:
+            known.recover_from([text for meaning, text in fields if not meaning])
+        return known
 
     def in_value(self, value: Any) -> KnownValues:
         return self._gather(fields_in(value))

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from datetime import date
 
 from stdnum import luhn, verhoeff
 
@@ -81,6 +82,12 @@ def _checked(substitutes: Substitutes, number: str, before: str) -> str | None:
 
 
 def _passport(substitutes: Substitutes, number: str, before: str) -> str | None:
+    if (word := re.search(",? номер ?", number)) and (
+        whole := document_number(substitutes, number.replace(word[0], " "))
+    ):
+        return (
+            whole[: word.start()] + word[0] + whole[word.start() + 1 :]
+        )  # between its series and its number
     is_a_date = not number.isdigit() and re.fullmatch(DATE, number)
     return None if is_a_date else document_number(substitutes, number)
 
@@ -106,23 +113,28 @@ ID_NUMBER_LABEL = (
     r"|social[ _-]?(?:security|insurance)"
     r"|national[ _-]?(?:id(?:entity)?|insurance)|(?:citizen|resident|tax(?:payer)?|government|thai)[ _-]?id"
     r"|(?:^|[^a-z])id(?:entity)?[ _-]?card|снилс|(?:^|[^а-я])инн|身份证号?码?|身份證號?碼?|ประชาชน|आधार"
+    r"|주민등록번호|マイナンバー|codice[ _-]?fiscale|steuer[ _-]?id"
 )
 PASSPORT_LABEL = (
-    r"passport|pasaporte|passaporte|passeport|reisepass|паспорта?|护照号?码?|護照|旅券|パスポート|หนังสือเดินทาง"
+    r"passport|pasaporte|passaport[eo]|passeport|paspoort|paszport|pasaport|reisepass|pass-?(?:nummer|nr)|паспорта?"
+    r"|护照号?码?|護照|旅券|パスポート|여권|หนังสือเดินทาง|พาสปอร์ต|पासपोर्ट|جواز(?: ال)? ?سفر"
 )
 BIRTH_LABEL = (
-    r"(?:^|[^a-z])(?:dob|d\.o\.b|born|née? le)|date[ _-]?of[ _-]?birth|birth[ _-]?(?:date|day)|geburtsdatum|geboren"
-    r"|nacimiento|nascimento|naissance|рождения|родил(?:ся|ась)|出生(?:日期|于)?|生日|生年月日|วันเกิด"
+    r"(?:^|[^a-z])(?:dob|d\.o\.b|born|née? le|geb\.|nac[ií]|nasci|nacid[oa]|nascid[oa]|nat[oa] il)"
+    r"|date[ _-]?of[ _-]?birth|birth[ _-]?(?:date|day)|geburts(?:datum|tag)|geboortedatum|geboren|urodzenia"
+    r"|nacimiento|nascimento|nascita|naissance|рождения|родил(?:ся|ась)|出生(?:日期|于)?|生日|生年月日|생년월일"
+    r"|วันเกิด|เกิดวันที่|जन्म ?(?:तिथि)?|تاريخ الميلاد"
 )
 # What may stand between a label and its value.
 _LINK = (
-    r"""(?:[\s"'`\\:=#.,*_()\[№是为はคือ-]|number|num|no|nr|id|is|was|as|on|to|of|am|el|em|é|es|ist|est|card"""
-    r"|номер|серия|番号|เลขที่|संख्या|नंबर){0,12}"
+    r"""(?:[\s"'’`\\:=#.,*_()\[№º°–—是为はคือ은는-]|number|num|nummer|no|nr|n|id|is|'s|was|as|on|to|of|am|el|em|le|il|é|es"""
+    r"|è|ist|est|lautet|card|[dmy]{2,4}[/.-][dm]{2}[/.-][dy]{2,4}|номер|серия|рф|番号|번호|เลขที่|संख्या|नंबर){0,12}"
 )
 _NUMBER = (
-    rf"(?:[A-Z]{{1,5}}{GAP}?|[a-z]{{1,2}})?\d(?:(?:{GAP}|\.| № ?)?\d){{3,17}}(?:-?[A-Za-z]{{1,2}}\d{{0,2}})?"
+    rf"(?:[A-Z]{{1,5}}{GAP}?|[a-z]{{1,2}})?\d(?:(?:{GAP}|\.|,? (?:№|номер) ?)?\d){{3,17}}"
+    r"(?:-?[A-Za-z]{1,2}\d{0,2})?"
 )
-_LABELLED_NUMBER = rf"({_NUMBER}|[A-Z][0-9A-Z]{{7,9}}){END}"
+_LABELLED_NUMBER = rf"({_NUMBER}|[A-Z][0-9A-Z]{{7,9}}|\d\d[A-Z]{{2}}\d{{5}}){END}"
 _NINO = r"[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z] ?\d\d ?\d\d ?\d\d ?[A-D]"
 _SSN = r"(?:00[1-9]|0[1-9]\d|[1-8]\d\d)-(?:0[1-9]|[1-9]\d)-\d{4}"
 _PAN = r"[A-Z]{3}P[A-Z]\d{4}[A-Z]"
@@ -132,7 +144,9 @@ _GROUPED = (
 )
 _NOT_CONTINUED = r"(?:[ .-]?$|[^0-9A-Za-z .-]|[ .-][^0-9])"
 _VERSION_LABEL = re.compile(
-    r"(?i)((version|\bv|\bver|build|release|firmware|section|clause|§)([\W_]|is){0,5}|==|[a-z]/|\d\.)$"
+    r"(?i)((versi[oó]ne?|versão|верси[яию]|版本|バージョン|\bv|\bver|build|release|firmware"
+    r"|section|clause|§|upgraded? to)"
+    r"([\W_]|is){0,5}|==|(?<![\w/.])[a-z]+/|\d\.)$"
 )
 _IPV4 = r"(?:^|[^0-9A-Za-z])(\d{1,3}(?:\.\d{1,3}){3})(?:\.?$|[^0-9A-Za-z.]|\.[^0-9A-Za-z])"
 _IPV6 = rf"{START}([23][0-9a-fA-F]{{3}}(?:::?[0-9a-fA-F]{{1,4}}){{2,7}}){END}"
@@ -142,11 +156,17 @@ LABELLED_ID = PrivateValueDetector(
 )
 # Too loose a label to trust without check digits.
 LOOSELY_LABELLED_ID = PrivateValueDetector(
-    rf"(?i:(?:\bmy id|\bid (?:number|no)|\binn\b|\bsin\b){_LINK})(\d{{9,13}}){END}", _checked
+    rf"(?i:(?:\bmy id|\bid (?:number|no)|\binn\b|\bsin\b|\buid\b|documento){_LINK})(\d{{9,13}}){END}",
+    _checked,
 )
+_SOCIAL = PrivateValueDetector(rf"(?i:\bmy social{_LINK})(\d{{3}} ?\d\d ?\d{{4}}){END}", document_number)
+# One in ten numbers of this length has a valid check digit, so only Thai text around it makes it an id.
+_AMONG_THAI = PrivateValueDetector(rf"\p{{Thai}}[ :]{{0,3}}([1-8]\d{{12}}){END}", _checked)
 NATIONAL_IDS = (
     LABELLED_ID,
     LOOSELY_LABELLED_ID,
+    _SOCIAL,
+    _AMONG_THAI,
     PrivateValueDetector(rf"{START}({_SSN}|{_NINO}|{_PAN}){_NOT_CONTINUED}", _formed),
     PrivateValueDetector(rf"{START}({_GROUPED}){_NOT_CONTINUED}", _checked),
 )
@@ -154,5 +174,17 @@ PASSPORT = PrivateValueDetector(
     rf"(?i:(?:{PASSPORT_LABEL}){_LINK}){_LABELLED_NUMBER}",
     _passport,
 )
-BIRTH_DATE = PrivateValueDetector(rf"(?i:(?:{BIRTH_LABEL}){_LINK}(?:the )?)({DATE})(?:$|[^0-9])", _birth_date)
+# The year of a date that is given in parts, as an object or a list.
+BIRTH_YEAR = PrivateValueDetector(
+    rf"(?i:(?:{BIRTH_LABEL}){_LINK}(?:\{{[^{{}}]{{0,60}}year{_LINK}|\[ ?))((?:19|20)\d\d){END}",
+    lambda substitutes, year, _: str(substitutes.birth_date(date(int(year), 1, 1)).year),
+)
+BIRTH_DATES = (
+    PrivateValueDetector(
+        rf"(?i:(?:{BIRTH_LABEL})(?: in \pL+)?{_LINK}(?:the )?)({DATE})(?:$|[^0-9])", _birth_date
+    ),
+    PrivateValueDetector(
+        rf"(?:^|[^0-9])({DATE})(?:[日号일]? ?(?:出生|生まれ|생)| (?:in \pL+ )?geboren)", _birth_date
+    ),
+)
 IP_ADDRESSES = (PrivateValueDetector(_IPV4, _ip_address), PrivateValueDetector(_IPV6, _ip_address))

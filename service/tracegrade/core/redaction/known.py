@@ -8,10 +8,12 @@ import unicodedata
 from collections.abc import Iterator
 from datetime import date
 from functools import cached_property
+from itertools import chain, islice
 
 from tracegrade.core.redaction.dates import dates_in, readings, replace_dates
+from tracegrade.core.redaction.field_names import Meaning
 from tracegrade.core.redaction.identity import document_number
-from tracegrade.core.redaction.personal_fields import Meaning
+from tracegrade.core.redaction.scanner import narrowed
 from tracegrade.core.redaction.shapes import REFERENCE_LABEL
 from tracegrade.core.redaction.substitutes import Substitutes, alphanumerics
 from tracegrade.core.redaction.words import ADDRESS_WORDS, NOT_NAMES, ORDINARY_WORDS
@@ -32,6 +34,7 @@ _STARTS_A_SENTENCE = re.compile(r"(?:^|[.!?\n]|\\n)[\s\"*]*$")
 _FEW_WORDS = 50  # up to so many, a search for each is quicker than splitting the text
 _LONGEST_PHRASE = 12  # words
 _LONGEST_UNSPACED = 40  # characters
+_MOST_RECOVERED = 20_000  # words of a session that are tried; each costs a few hashes
 
 Words = tuple[str, ...]
 
@@ -76,6 +79,35 @@ class KnownValues:
                 self._things.add(words)
         else:
             self._add_address(value, meaning)
+
+    def recover_from(self, texts: list[str]) -> None:
+        """Where the known values are substitutes, adds those in the texts that they stand for."""
+        text = narrowed("\n".join(texts))
+        substitutes = self._substitutes
+        for written in dates_in(text) if self._dates else ():
+            if any(substitutes.birth_date(day) in self._dates for day, _ in readings(written)):
+                self.add("birth_date", written)
+        for number in (
+            {*_GROUPED_NUMBER.findall(text), *_DOCUMENT_NUMBER.findall(text)} if self._numbers else ()
+        ):
+            if alphanumerics(document_number(substitutes, number[:24]) or "").upper() in self._numbers:
+                self.add("national_id", number)
+        names = self._names | self._likely_names
+        wanted = names.union(*self._places)
+        if not wanted:
+            return
+        words = chain(dict.fromkeys(map(_key, _WORD.findall(text))), _unspaced_parts(text))
+        originals = {
+            stand_in: word
+            for word in islice(words, _MOST_RECOVERED)
+            if (stand_in := substitutes.word(word)) in wanted and stand_in != word
+        }
+        for stand_in, word in originals.items():
+            if _UNSPACED_RUN.fullmatch(word):
+                self._unspaced.add(word)
+            elif stand_in in names:
+                self._names.add(word)
+        self._places |= {tuple(originals.get(word, word) for word in place) for place in self._places}
 
     def without_numbers(self, text: str) -> str:
         """Dates and document numbers. This comes before the detectors, which might take them for others."""
@@ -252,6 +284,16 @@ def _key(word: str) -> str:
 
 def _words(text: str) -> Words:
     return tuple(map(_key, _WORD.findall(text)))
+
+
+def _unspaced_parts(text: str) -> Iterator[str]:
+    """Every piece that could be a name, the shortest first: up to four ideographs, or twelve Thai letters."""
+    runs = dict.fromkeys(_UNSPACED_RUN.findall(text))
+    for length in range(1, 13):
+        fitting = (run for run in runs if length <= 4 or run[0] <= "\u0e7f")
+        yield from dict.fromkeys(
+            run[at : at + length] for run in fitting for at in range(len(run) - length + 1)
+        )
 
 
 def _are_joined(text: str, matches: list[re.Match[str]], index: int) -> bool:

@@ -2,59 +2,42 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
-from tracegrade.core.redaction.identity import BIRTH_LABEL, ID_NUMBER_LABEL, PASSPORT_LABEL
-from tracegrade.core.traces.patterns import compile_re2
-
-# A `thing` is the name of a product or the like, which must survive even if it holds a person's name.
-Meaning = Literal["name", "login", "address", "postcode", "birth_date", "national_id", "passport", "thing"]
-
-_PERSON = (
-    r"(?:person|people|customer|user|enduser|client|passenger|travell?er|guest|patient|member|employee|contact"
-    r"|recipient|sender|payee|payer|beneficiary|(?:card|account|policy)? ?holder|owner|buyer|applicant|candidate"
-    r"|student|driver|attendee|caller|spouse|child|children|mother|father|billing|shipping|profile)s?"
+from tracegrade.core.redaction.field_names import (
+    Meaning,
+    is_person,
+    may_be_person,
+    meaning_inside,
+    meaning_of,
+    owner_of_name,
+    words_of,
 )
-_NAME_PART = r"(?:first|last|middle|given|family|full|maiden|legal|preferred|sur|fore|nick|f|l)"
-_NOT_A_PLACE = (
-    r"e ?mail|ip|ipv\d?|mac|server|host|peer|local|remote|network|socket|web|wallet|contract|memory"
+from tracegrade.core.redaction.words import BUSINESS_WORDS
+from tracegrade.core.redaction.written_fields import may_hold_records, records_in
+
+Fields = Iterator[tuple[Meaning | None, str]]
+
+_PERSONAL_NEIGHBOUR = re.compile(
+    r"(?:^| )(?:e ?mail|phone|mobile|age|gender|address|user id|customer id|party size|correo|t[eé]l[eé]fon[eo]?"
+    r"|téléphone|телефон|电话|手机号?|電話番号|전화번호|เบอร์โทร)(?: |$)"
 )
-_LINE = r"(?: ?line)?(?: ?\d)?"
-_KEYS: dict[Meaning, str] = {
-    "name": rf"{_NAME_PART} ?names?|{_PERSON} (?:display )?names?|name on card|patronymic|vorname|nachname|apellidos?"
-    r"|sobrenome|prénom|фамилия|имя|отчество|фио|姓名|氏名",
-    "login": r"user ?(?:id|name)|customer id|login",
-    "postcode": r"zip(?: ?code)?|post(?:al)? ?code|cep|plz",
-    "address": rf"(?:address(?:es)?|addr|street(?: name)?){_LINE}"
-    r"|house (?:number|no)|adresse|dirección|endereço|адрес|地址|住所",
-    "birth_date": BIRTH_LABEL,
-    "national_id": rf"(?:{ID_NUMBER_LABEL}|inn)(?: ?(?:number|num|no|id))?",
-    "passport": rf"(?:{PASSPORT_LABEL})(?: ?(?:number|num|no|id))?",
-    "thing": r"title|product|item|brand|(?:product|item|brand|hotel|company|plan) name",
-}
-_ENDINGS = {meaning: re.compile(rf"(?:^| )(?:{pattern})$") for meaning, pattern in _KEYS.items()}
-_IS_PERSON = re.compile(rf"(?:^| ){_PERSON}(?: (?:details|info|data|record|\d+))?$")
-_IS_NOT_A_PLACE = re.compile(rf"(?:^| )(?:{_NOT_A_PLACE}) (?:address|addr)")
-_INSIDE = {
-    "name": re.compile(rf"{_NAME_PART}|text"),
-    "address": re.compile(rf"line{_LINE}|lines|unit|apt|apartment|suite|number|formatted|text|full"),
-    "passport": re.compile("number|no"),
-}
-_PERSONAL_NEIGHBOUR = re.compile(r"(?:^| )(?:e ?mail|phone|mobile|age|gender|address|user id|customer id)\b")
 _THINGS_NEIGHBOUR = re.compile(
-    r"(?:^| )(?:price|sku|product id|item id|rating|cuisine|stars|arguments|parameters)$"
+    r"(?:^| )(?:price|precio|preço|prix|preis|цена|sku|product id|item id|rating|cuisine|stars|ticker|arguments"
+    r"|parameters)$"
 )
-_KEY_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
-# In text that is not whole JSON: a printed dict, a log line, or JSON that was cut short.
-_PAIR = compile_re2(r"""(\w*(?i:name|addr|street|zip|code)\w*)\\*["']?(?:: ?|=)\\*["']([^"'\\\n]{1,200})""")
-_FULL_NAME = re.compile(r"[^\W\d_a-z][^\W\d_]*(?:[ '.,-]+[^\W\d_a-z][^\W\d_]*){1,3}")
+_CAPITALISED = r"[^\W\d_a-zа-я][^\W\d_]*"
+_FULL_NAME = re.compile(
+    rf"{_CAPITALISED}(?:[ '.,-]+(?:(?:d[aeo]s?|del|la|van|von|der|bin|al) )*{_CAPITALISED}){{1,3}}"
+    r"|[\u3400-\u9fff\uac00-\ud7af]{2,4}"
+)
+_ONE_NAME = re.compile(_CAPITALISED)
 _DEEPEST = 60
 
 
-def fields_in(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[Meaning | None, str]]:
+def fields_in(value: Any, key: str = "", depth: int = 0) -> Fields:
     """Every text in a JSON value, with what its key says of it. `key` may be the name of a tool."""
     if depth > _DEEPEST:
         return
@@ -63,68 +46,87 @@ def fields_in(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[Meani
             yield from fields_in(inner, key, depth + 1)
             return
         yield None, value
-        if "'" in value or '"' in value:
-            for pair in _PAIR.finditer(value.encode()):
-                if meaning := meaning_of(pair[1].decode()):
-                    yield meaning, pair[2].decode(errors="ignore")
+        for record, is_marked in records_in(value):
+            fields = _own_fields(record, key)
+            yield from fields if is_marked else (field for field in fields if _is_written_as(*field))
     elif isinstance(value, dict):
+        for record in (value, *_records_within(value)):
+            yield from _own_fields(record, key)
         for name, member in value.items():
-            if meaning := _meaning_in(value, str(name), key):
-                texts = member if isinstance(member, list) else [member]
-                yield from ((meaning, str(text)) for text in texts if type(text) in (str, int))
-            elif isinstance(member, str) and is_person(str(name)) and _FULL_NAME.fullmatch(member):
-                yield "name", member
             # A wrapper such as `data` says nothing, so the key above it still does.
             yield from fields_in(
                 member, key if name in ("data", "result", "results") else str(name), depth + 1
             )
     elif isinstance(value, list | tuple):
         for element in value:
-            if isinstance(element, str) and is_person(key) and _FULL_NAME.fullmatch(element):
+            if isinstance(element, str) and _is_a_persons_name(element, key):
                 yield "name", element
             yield from fields_in(element, key, depth + 1)
 
 
 def may_hold_fields(text: str) -> bool:
     """Whether `fields_in` can give more than the text itself."""
-    return "'" in text or '"' in text or "[" in text or "{" in text
+    return "[" in text or "{" in text or may_hold_records(text)
 
 
-@lru_cache(maxsize=4096)
-def meaning_of(key: str) -> Meaning | None:
-    words = words_of(key)
-    if _IS_NOT_A_PLACE.search(words):
-        return None
-    return next((meaning for meaning, ending in _ENDINGS.items() if ending.search(words)), None)
+def _own_fields(members: Mapping[Any, Any], parent: str) -> Fields:
+    for name, member in members.items():
+        key = str(name)
+        meaning = meaning_of(key) or meaning_inside(parent, key)
+        for value in member if isinstance(member, list) else [member]:
+            if type(value) is int and meaning:
+                yield meaning, str(value)
+            elif type(value) is str and (found := meaning or _meaning_among(members, key, value, parent)):
+                yield "thing" if found == "name" and _is_a_business(value) else found, value
 
 
-@lru_cache(maxsize=4096)
-def is_person(key: str) -> bool:
-    return bool(_IS_PERSON.search(words_of(key).partition(" by ")[0]))
+def _records_within(members: dict[Any, Any]) -> Iterator[dict[Any, Any]]:
+    """A query's rows under their columns, or a field that is given as a key and a value."""
+    columns, rows = members.get("columns"), members.get("rows") or members.get("data")
+    if isinstance(columns, list) and isinstance(rows, list):
+        names = [str(column.get("name") if isinstance(column, dict) else column) for column in columns]
+        yield from (dict(zip(names, row, strict=False)) for row in rows if isinstance(row, list))
+    elif "value" in members:
+        key = members.get("key") or members.get("field") or members.get("name")
+        if isinstance(key, str):
+            yield {key: members["value"]}
 
 
-@lru_cache(maxsize=4096)
-def words_of(key: str) -> str:
-    return " ".join(_KEY_WORD.findall(key[-100:])).lower()
-
-
-def _meaning_in(members: Mapping[Any, Any], key: str, parent: str) -> Meaning | None:
-    if meaning := meaning_of(key):
-        return meaning
-    words = words_of(key)
-    outer = "name" if words_of(parent) == "name" else meaning_of(parent)
-    if outer in _INSIDE and _INSIDE[outer].fullmatch(words):
-        return outer
-    if words not in ("name", "display name"):
-        return None
+def _meaning_among(members: Mapping[Any, Any], key: str, value: str, parent: str) -> Meaning | None:
+    """Of a key that says too little alone, such as `name` or `customer`."""
+    owner = owner_of_name(key)
+    if owner is None:
+        return "name" if _is_a_persons_name(value, key) else None
+    is_full_name = _FULL_NAME.fullmatch(value) is not None
+    if owner:
+        return "name" if is_person(owner) or (is_full_name and may_be_person(owner)) else None
     neighbours = [str(each) for each in members]
     if any(_THINGS_NEIGHBOUR.search(words_of(each)) for each in neighbours):
         return "thing"
-    personal = any(
+    if is_person(parent) or meaning_of(parent) == "address" or (is_full_name and may_be_person(parent)):
+        return "name"
+    has_personal_neighbour = any(
         _PERSONAL_NEIGHBOUR.search(words_of(each)) or meaning_of(each) not in (None, "thing")
         for each in neighbours
     )
-    return "name" if personal or is_person(parent) or outer == "address" else "thing"
+    is_a_keyword = value.islower() and " " not in value
+    return "name" if has_personal_neighbour and not is_a_keyword else "thing"
+
+
+def _is_a_persons_name(value: str, key: str) -> bool:
+    return may_be_person(key) and _FULL_NAME.fullmatch(value) is not None and not _is_a_business(value)
+
+
+def _is_a_business(name: str) -> bool:
+    words = re.findall(r"\w+", name[:200].lower())
+    return len(words) > 1 and not BUSINESS_WORDS.isdisjoint(words)
+
+
+def _is_written_as(meaning: Meaning | None, value: str) -> bool:
+    """After a colon there may as well be a sentence: `Address: the customer by name`."""
+    if meaning in ("name", "login"):
+        return bool(_FULL_NAME.fullmatch(value) or _ONE_NAME.fullmatch(value))
+    return meaning == "thing" or any(map(str.isdigit, value))
 
 
 def _parsed(text: str) -> Any:

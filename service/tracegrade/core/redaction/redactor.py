@@ -18,9 +18,9 @@ from tracegrade.core.redaction.detectors import (
     RedactedKind,
     custom_detector,
 )
+from tracegrade.core.redaction.field_names import meaning_of
 from tracegrade.core.redaction.gathering import Gatherer
 from tracegrade.core.redaction.known import KnownValues
-from tracegrade.core.redaction.personal_fields import meaning_of
 from tracegrade.core.redaction.scanner import LABEL_REACH, Scanner, unescaped
 from tracegrade.core.redaction.shapes import PrivateValueDetector
 from tracegrade.core.redaction.substitutes import Substitutes
@@ -34,7 +34,7 @@ _CONTENT_FIELDS = (
 )
 _KIND_FIELDS = ("service", "model", "kind")  # a customer named Claude does not rename the model
 _SHORTEST_NUMBER = 10**6
-_ID, _POSTCODE = "id", "postcode"
+_ID, _POSTCODE, _BIRTH = "id", "postcode", "dob="
 # The two characters before a word and the one after it.
 _WORD_BREAK = re.compile(r"(?:.[^0-9A-Za-z]|\\[nrt])[^0-9A-Za-z]", re.DOTALL)
 
@@ -56,6 +56,7 @@ class Redactor:
             detectors += (each for kind in DETECTORS if kind in rules.detect for each in DETECTORS[kind])
         self._gatherer = Gatherer(rules.detect if rules.enabled else (), self._substitutes)
         self._content = Scanner(detectors, self._substitutes)
+        self._no_detectors = Scanner((), self._substitutes)
         self._attributes = Scanner([ID_IN_JSON, *detectors], self._substitutes)
 
     def pseudonym(self, identifier: str) -> str:
@@ -97,6 +98,15 @@ class Redactor:
             )
         return msgspec.structs.replace(trace, **changes)
 
+    def session(self, session: Trace) -> Trace:
+        """Of redacted turns joined into one. A name that any turn's fields gave away leaves them all."""
+        if not (known := self._gatherer.across_turns(session)):
+            return session
+        walk = _Walk(self._no_detectors, {}, known)
+        names = (*_CONTENT_FIELDS, "attributes")
+        changes = {name: walk.value(value) for name in names if (value := getattr(session, name))}
+        return msgspec.structs.replace(session, **changes)
+
 
 class _Walk:
     """Redacts a JSON value. Given `pseudonym`, it also hashes members that are, or are named like, ids."""
@@ -118,6 +128,8 @@ class _Walk:
     def value(self, value: Any, label: str = "") -> Any:
         if isinstance(value, str):
             return self._labelled(value, label) if label or self._pseudonym else self.text(value)
+        if label == _BIRTH and _is_a_date_in_parts(value):
+            return msgspec.json.decode(self._labelled(msgspec.json.encode(value).decode(), label))
         if isinstance(value, dict):
             return {self._key(key): self.value(member, _label(key)) for key, member in value.items()}
         if isinstance(value, list | tuple):
@@ -165,6 +177,11 @@ class _Walk:
         return text
 
 
+def _is_a_date_in_parts(value: Any) -> bool:
+    parts = list(value.values()) if isinstance(value, dict) else value
+    return isinstance(parts, list) and all(type(part) is int and 0 < part < 10_000 for part in parts)
+
+
 def _is_distinctive(identifier: str) -> bool:
     """Whether the id, met in other text, can only be the id: `guest` and `2027` may be anything."""
     return len(identifier) >= (8 if identifier.isdigit() else 12 if identifier.isalpha() else 4)
@@ -188,6 +205,8 @@ def _label(key: object) -> str:
 def _label_of_ending(ending: str) -> str:
     if meaning_of(ending) == "postcode":
         return _POSTCODE
+    if meaning_of(ending) == "birth_date":
+        return _BIRTH
     labels = (_ID, ID_LABEL), ("secret=", KEY_LABEL), ("phone=", PHONE_LABEL), ("version=", "version")
     for label, pattern in labels:
         if re.search(rf"(?:{pattern})(?:[ _.-]?(?:number|no))?s?$", ending, re.IGNORECASE):

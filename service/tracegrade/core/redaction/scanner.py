@@ -19,6 +19,7 @@ _HIDING_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u(?!00[01]|0022|005[cC]|[dD][89a
 # In JSON text, the n of \n must not join the word after it. Replacements keep the length, so offsets hold.
 _WHITESPACE_ESCAPES = {b"\\n": b"\\\n", b"\\r": b"\\\r", b"\\t": b"\\\t"}
 _CLAIMED = b"\x02"  # a control character that no pattern takes for part of a value
+_OTHER_ESCAPE = re.compile(rb"(?<=\\)u[0-9a-fA-F]{4}")  # those that `unescaped` leaves are part of no value
 
 # One character for one. Full-width quotes and backslashes stay, since in JSON text theirs would be syntax.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code - 0xFEE0) not in '"\\'}
@@ -73,6 +74,8 @@ class Scanner:
             if view[start:end] != data[start:end]:
                 for escape, whitespace in _WHITESPACE_ESCAPES.items():
                     replacement = replacement.replace(whitespace, escape)
+                for hidden in _OTHER_ESCAPE.findall(data, start, end):
+                    replacement = replacement.replace(_CLAIMED * 5, hidden, 1)
             if replacement == data[start:end]:
                 continue
             value_at = characters + len(data[position:start].decode(errors="ignore"))
@@ -133,4 +136,4 @@ def unescaped(text: str) -> str:
 def _with_real_whitespace(data: bytes) -> bytes:
     for escape, whitespace in _WHITESPACE_ESCAPES.items():
         data = data.replace(escape, whitespace)
-    return data
+    return _OTHER_ESCAPE.sub(_CLAIMED * 5, data) if b"\\u" in data else data

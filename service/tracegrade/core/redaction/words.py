@@ -19,7 +19,14 @@ gene good grace grant gray green grey guy hall he hill hope hunter iris ivy jack
 ma major man mark mason max may miles page park pat penny price ray read rich rob rose ruby sandy short small so son
 song stone sue summer sun ward white will wise wood young
 """
+# With one of these, a name of several words is a firm's, a place's or a product's.
+_BUSINESS_WORDS = """
+inc ltd llc plc corp gmbh company hotel hostel resort restaurant cafe café store shop market pharmacy clinic hospital
+bank airlines university museum shipping delivery plan account savings checking premium standard
+chrome firefox safari sdk
+"""
 
 NOT_NAMES = frozenset(_NOT_NAMES.split())
 ADDRESS_WORDS = frozenset(_ADDRESS_WORDS.split())
 ORDINARY_WORDS = frozenset(_ORDINARY_WORDS.split())
+BUSINESS_WORDS = frozenset(_BUSINESS_WORDS.split())

@@ -78,5 +78,5 @@ def replay(
         policy, effects = monitor.policy, Effects()
         own = sorted((t for t in turns if t.monitor == policy.monitor), key=lambda t: (t.session_key, t.time))
         for episode in episodes_by_session(own, policy.config.session_idle, time.time(), finish=True):
-            add_episode(effects, episode, policy, kept)
+            add_episode(effects, episode, policy, kept, redactor)
         yield effects

@@ -1,5 +1,6 @@
 """Closes the sessions that have gone idle, and queues the sampled ones for grading."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
@@ -47,7 +48,9 @@ async def close_episodes(
                 ],
             )
             effects = Effects()
-            await close_turns(tx, monitor, [(e, add_episode(effects, e, policy, kept)) for e in episodes])
+            # Redacting long sessions takes a while, so the list is made off the event loop.
+            added = ((e, add_episode(effects, e, policy, kept, runtime.redactor)) for e in episodes)
+            await close_turns(tx, monitor, await asyncio.to_thread(list, added))
             for job in effects.jobs:
                 for attribution in job.attributions:
                     attribution.backlog = (
