@@ -1,4 +1,4 @@
-"""deploy/collector.yaml in a real Collector, through Kafka, to a verdict."""
+"""deploy/collector.yaml in a real Collector, through Kafka or straight to a receiver, to a verdict."""
 
 import os
 
@@ -47,4 +47,21 @@ async def test_large_spans_and_answers_in_logs_get_verdicts(kafka, database_url)
         post("logs", conversation_in_logs(model_call, "sorry"))
         post("traces", request([model_call]))
         graded(service, 11, 1)
+        assert dead_letters(service) == []
+
+
+@slow
+def test_each_compression_that_the_collector_offers_arrives(database_url):
+    grpc_args = ["--grpc", "--grpc-port", "0"]
+    with Service("assembly: {quiet: 1s}" + APOLOGIES, database_url, args=grpc_args) as service:
+        compressions = ("gzip", "zstd", "snappy", "x-snappy-framed", "zlib", "deflate", "lz4", "none")
+        exporters = [{"otlp_http": {"endpoint": service.url, "compression": each}} for each in compressions]
+        grpc_address = f"127.0.0.1:{int(service.metric('tracegrade_grpc_port'))}"
+        exporters.append({"otlp_grpc": {"endpoint": grpc_address, "tls": {"insecure": True}}})
+        for sent, exporter in enumerate(exporters, 1):
+            with Collector("unused", "spans", "logs").export_to(exporter) as collector:
+                spans = [each for n in range(200) for each in agent_spans(f"{sent}-{n}")]  # several blocks
+                headers = {"Content-Type": "application/x-protobuf"}
+                assert http(f"http://{collector.address}/v1/traces", request(spans), headers)[0] == 200
+                graded(service, 200 * sent, 0)
         assert dead_letters(service) == []

@@ -1,4 +1,4 @@
-// A Collector with only the components that deploy/collector.yaml uses.
+// A Collector with only the components that deploy/collector.yaml uses, and the two OTLP exporters.
 package main
 
 import (
@@ -8,6 +8,8 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
+	"go.opentelemetry.io/collector/exporter/otlpexporter"
+	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/otelcol"
 	"go.opentelemetry.io/collector/processor/batchprocessor"
 	"go.opentelemetry.io/collector/processor/memorylimiterprocessor"
@@ -20,7 +22,9 @@ func components() (factories otelcol.Factories, err error) {
 	if factories.Receivers, err = otelcol.MakeFactoryMap(otlpreceiver.NewFactory()); err != nil {
 		return
 	}
-	if factories.Exporters, err = otelcol.MakeFactoryMap(kafkaexporter.NewFactory()); err != nil {
+	if factories.Exporters, err = otelcol.MakeFactoryMap(
+		kafkaexporter.NewFactory(), otlpexporter.NewFactory(), otlphttpexporter.NewFactory(),
+	); err != nil {
 		return
 	}
 	factories.Processors, err = otelcol.MakeFactoryMap(batchprocessor.NewFactory(), memorylimiterprocessor.NewFactory())
