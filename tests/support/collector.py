@@ -23,6 +23,13 @@ class Collector(Server):
         exporter["traces"]["topic"], exporter["logs"]["topic"] = spans_topic, logs_topic
         self.config["service"]["telemetry"] = {"metrics": {"level": "none"}}  # it would take port 8888
 
+    def export_to(self, exporters):
+        """In place of Kafka."""
+        self.config["exporters"] = exporters
+        for pipeline in self.config["service"]["pipelines"].values():
+            pipeline["exporters"] = list(exporters)
+        return self
+
     def prepare(self):
         (self.folder / "collector.yaml").write_text(yaml.safe_dump(self.config))
 

@@ -1,6 +1,7 @@
 """Other projects' Go modules and programs, fetched or built on first use."""
 
 import json
+import hashlib
 import shutil
 import tempfile
 from pathlib import Path
@@ -18,9 +19,11 @@ def module_folder(module):
 
 def built(name):
     """The program whose source is in the folder of that name, beside this file."""
-    program = TOOLS / name
+    source = Path(__file__).with_name(name)
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(source.iterdir())))
+    program = TOOLS / f"{name}-{digest.hexdigest()[:8]}"  # so that a change of the source is built
     if not program.exists():
         with tempfile.TemporaryDirectory() as folder:  # Go completes go.mod as it builds
-            shutil.copytree(Path(__file__).with_name(name), folder, dirs_exist_ok=True)
+            shutil.copytree(source, folder, dirs_exist_ok=True)
             run(tool("go"), "build", "-mod=mod", "-o", program, ".", cwd=folder)
     return program
