@@ -1,7 +1,7 @@
 """Other projects' Go modules and programs, fetched or built on first use."""
 
-import json
 import hashlib
+import json
 import shutil
 import tempfile
 from pathlib import Path
