@@ -82,7 +82,7 @@ def test_what_one_turn_gives_away_leaves_the_whole_session(customer, said, secre
     second = Trace(
         trace_id="b", input="Well?", output="Found.", tool_calls=[ToolCall("find", result=customer)]
     )
-    session = redactor.session(merge_turns([redactor.trace(first), redactor.trace(second)]))
+    session = merge_turns(redactor.turns([redactor.trace(first), redactor.trace(second)]))
     assert not any(secret in msgspec.json.encode(session).decode() for secret in secrets)
     as_one = redactor.trace(msgspec.structs.replace(second, input=said))
     assert session.messages[0].content == as_one.input

@@ -182,6 +182,16 @@ async def test_a_session_is_judged_once_and_whole_and_later_turns_start_an_episo
     assert await decisions(runtime, "alone") == {"m": ("filtered", {})}
 
 
+async def test_a_name_from_a_later_turn_leaves_the_whole_session(configured, feed, model_server):
+    runtime = await configured("{m: {scope: session, graders: [helpful]}}")
+    found = [{"name": "find", "result": {"nachname": "Pfefferkorn"}}]
+    first = {"session_id": "s", "input": "Hier ist Frau Pfefferkorn.", "output": "Einen Moment."}
+    await feed(runtime, [first, {"session_id": "s", "input": "Und?", "output": "Da.", "tool_calls": found}])
+    [judged] = model_server.requests
+    kept = await runtime.db.fetchval("SELECT string_agg(content::text, '') FROM samples")
+    assert "Hier ist Frau" in judged.prompt and "Pfefferkorn" not in judged.prompt + kept
+
+
 async def test_only_sampled_sessions_keep_their_turns(configured, feed):
     runtime = await configured("{m: {scope: session, graders: [helpful], sampling: {rate: 0.2}}}")
     await feed(runtime, [{"session_id": f"s{n % 200}", "input": f"q{n}", "output": "a"} for n in range(600)])

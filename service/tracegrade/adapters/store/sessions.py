@@ -1,6 +1,6 @@
 """The turns of monitored sessions."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -8,7 +8,9 @@ import msgspec
 from tracegrade.adapters.store.database import Executor, insert_rows
 from tracegrade.core.pipeline.dimensions import decode_dimensions, encode_dimensions, segment_of, unnamed
 from tracegrade.core.pipeline.outcome import SessionTurn
+from tracegrade.core.pipeline.sample_size import within_limit
 from tracegrade.core.pipeline.sessions import MAX_EPISODE_SECONDS, Episode
+from tracegrade.core.traces.model import Trace
 
 _COLUMNS = {
     "monitor": "text",
@@ -111,6 +113,18 @@ async def close_turns(tx: Executor, monitor: str, episodes: Iterable[tuple[Episo
                WHERE turn.monitor = $1 AND turn.trace_id = new.trace_id""",
             monitor,
             *zip(*rows, strict=True),
+        )
+
+
+async def rewrite_turns(tx: Executor, turns: Mapping[str, Trace]) -> None:
+    """Replaces their kept content. Search terms that were made from the old content are made again."""
+    for unit_id in sorted(turns):
+        await tx.execute(
+            """WITH stale AS (DELETE FROM unit_terms WHERE unit_id = $1 RETURNING unit_id),
+                    queued AS (INSERT INTO unindexed (unit_id) SELECT unit_id FROM stale)
+               UPDATE samples SET content = $2::text::json WHERE unit_id = $1""",
+            unit_id,
+            within_limit(msgspec.json.encode(turns[unit_id])).decode(),
         )
 
 

@@ -51,9 +51,18 @@ def episodes_by_session(
                 start = end
 
 
-def add_episode(
-    effects: Effects, episode: Episode, policy: Policy, kept: Mapping[str, Trace], redactor: Redactor
-) -> bool:
+def redacted_together(
+    episodes: Iterable[Episode], kept: Mapping[str, Trace], redactor: Redactor
+) -> dict[str, Trace]:
+    """The kept turns that change, now that the rest of their episode is known."""
+    changed: dict[str, Trace] = {}
+    for episode in episodes:
+        turns = [kept[turn.trace_id] for turn in episode.turns if turn.trace_id in kept]
+        changed |= {turn.trace_id: turn for turn in redactor.turns(turns) if turn != kept[turn.trace_id]}
+    return changed
+
+
+def add_episode(effects: Effects, episode: Episode, policy: Policy, kept: Mapping[str, Trace]) -> bool:
     """Count the episode and, if it is sampled and whole, queue its graders. False if it is not whole."""
     first, turns = episode.turns[0], episode.turns
     weight = 1 / first.probability if episode.sampled else 0.0
@@ -70,7 +79,7 @@ def add_episode(
     verdict = _INCOMPLETE if episode.sampled and not whole else None
     effects.count(Count(attribution, episode.sampled, verdict, weight) for attribution in attributions)
     if episode.sampled and whole:
-        session = redactor.session(merge_turns([kept[turn.trace_id] for turn in turns]))
+        session = merge_turns([kept[turn.trace_id] for turn in turns])
         effects.samples.append(
             Sample(
                 unit_id=episode.unit_id,

@@ -48,9 +48,9 @@ class Gatherer:
     def in_trace(self, trace: Trace) -> KnownValues:
         return self._gather(_fields_of(trace))
 
-    def across_turns(self, session: Trace) -> KnownValues:
+    def across_turns(self, turns: Iterable[Trace]) -> KnownValues:
         """In turns that were redacted one by one: what one left standing, and another's fields gave away."""
-        fields = list(dict.fromkeys(_fields_of(session)))
+        fields = list(dict.fromkeys(field for turn in turns for field in _fields_of(turn)))
         known = self._gather(fields)
         if known:
             known.recover_from([text for meaning, text in fields if not meaning])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -35,6 +36,7 @@ _FULL_NAME = re.compile(
 )
 _ONE_NAME = re.compile(_CAPITALISED)
 _DEEPEST = 60
+_MOST_NEIGHBOURS = 100
 
 
 def fields_in(value: Any, key: str = "", depth: int = 0) -> Fields:
@@ -100,7 +102,7 @@ def _meaning_among(members: Mapping[Any, Any], key: str, value: str, parent: str
     is_full_name = _FULL_NAME.fullmatch(value) is not None
     if owner:
         return "name" if is_person(owner) or (is_full_name and may_be_person(owner)) else None
-    neighbours = [str(each) for each in members]
+    neighbours = [str(each) for each in islice(members, _MOST_NEIGHBOURS)]
     if any(_THINGS_NEIGHBOUR.search(words_of(each)) for each in neighbours):
         return "thing"
     if is_person(parent) or meaning_of(parent) == "address" or (is_full_name and may_be_person(parent)):

@@ -98,14 +98,18 @@ class Redactor:
             )
         return msgspec.structs.replace(trace, **changes)
 
-    def session(self, session: Trace) -> Trace:
-        """Of redacted turns joined into one. A name that any turn's fields gave away leaves them all."""
-        if not (known := self._gatherer.across_turns(session)):
-            return session
+    def turns(self, turns: list[Trace]) -> list[Trace]:
+        """Of one session, each already redacted. A name that any turn's fields gave away leaves them all."""
+        if len(turns) < 2 or not (known := self._gatherer.across_turns(turns)):
+            return turns
         walk = _Walk(self._no_detectors, {}, known)
-        names = (*_CONTENT_FIELDS, "attributes")
-        changes = {name: walk.value(value) for name in names if (value := getattr(session, name))}
-        return msgspec.structs.replace(session, **changes)
+
+        def redacted(turn: Trace) -> Trace:
+            names = (*_CONTENT_FIELDS, "attributes")
+            changes = {name: walk.value(value) for name in names if (value := getattr(turn, name))}
+            return msgspec.structs.replace(turn, **changes)
+
+        return list(map(redacted, turns))
 
 
 class _Walk:

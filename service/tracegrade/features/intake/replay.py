@@ -10,7 +10,7 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.pipeline.assembly import INCOMPLETE, Arrival, Assembler, Assembly
 from tracegrade.core.pipeline.outcome import Effects, SessionTurn
-from tracegrade.core.pipeline.sessions import add_episode, episodes_by_session
+from tracegrade.core.pipeline.sessions import add_episode, episodes_by_session, redacted_together
 from tracegrade.core.pipeline.sharing import Sides
 from tracegrade.core.pipeline.step import Pipeline
 from tracegrade.core.reading.reader import read_trace
@@ -78,5 +78,6 @@ def replay(
         policy, effects = monitor.policy, Effects()
         own = sorted((t for t in turns if t.monitor == policy.monitor), key=lambda t: (t.session_key, t.time))
         for episode in episodes_by_session(own, policy.config.session_idle, time.time(), finish=True):
-            add_episode(effects, episode, policy, kept, redactor)
+            kept |= redacted_together([episode], kept, redactor)
+            add_episode(effects, episode, policy, kept)
         yield effects

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from tracegrade.adapters.store.checkpoints import pipeline_clock
 from tracegrade.adapters.store.commit import write_effects
 from tracegrade.adapters.store.samples import load_samples
-from tracegrade.adapters.store.sessions import close_turns, due_sessions, lock_open_turns
+from tracegrade.adapters.store.sessions import close_turns, due_sessions, lock_open_turns, rewrite_turns
 from tracegrade.adapters.store.versions import register_versions
 from tracegrade.core.pipeline.backlog import HISTORY_AGE
 from tracegrade.core.pipeline.outcome import Effects
 from tracegrade.core.pipeline.policy import Policy
-from tracegrade.core.pipeline.sessions import MAX_TURNS, add_episode, episodes_by_session
+from tracegrade.core.pipeline.sessions import MAX_TURNS, add_episode, episodes_by_session, redacted_together
 from tracegrade.features.runtime import Runtime
 
 _BATCH = 50
@@ -47,10 +47,11 @@ async def close_episodes(
                     for turn in e.turns
                 ],
             )
+            changed = await asyncio.to_thread(redacted_together, episodes, kept, runtime.redactor)
+            await rewrite_turns(tx, changed)
+            kept |= changed
             effects = Effects()
-            # Redacting long sessions takes a while, so the list is made off the event loop.
-            added = ((e, add_episode(effects, e, policy, kept, runtime.redactor)) for e in episodes)
-            await close_turns(tx, monitor, await asyncio.to_thread(list, added))
+            await close_turns(tx, monitor, [(e, add_episode(effects, e, policy, kept)) for e in episodes])
             for job in effects.jobs:
                 for attribution in job.attributions:
                     attribution.backlog = (
