@@ -81,9 +81,9 @@ def row(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--seed", type=int, required=True, help="The first seed. Those below 10000 were tuned on."
+        "--seed", type=int, required=True, help="The first seed. Those below 800000 were tuned on."
     )
-    parser.add_argument("--trials", type=int, default=600)
+    parser.add_argument("--trials", type=int, default=500)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.trials)
     fewer = seeds[: len(seeds) // 4]
@@ -91,17 +91,17 @@ def main() -> None:
     print(
         "| Stream | Failures times | Trials | Ever worse | First cleared | Candidate's verdicts | Judge calls |"
     )
-    row("All four", TENANTS, 1, seeds, 7)
-    row("All four", TENANTS, 1.6, fewer, 7)
-    equal = row("All four", TENANTS, 2, seeds, 4)
+    row("All four", TENANTS, 1, seeds, 5)
+    row("All four", TENANTS, 1.6, fewer, 5)
+    equal = row("All four", TENANTS, 2, seeds, 3)
     row("All four", TENANTS, 4, fewer, 1)
-    for factor in (1, 1.6):
-        row("Independent verdicts", INDEPENDENT, factor, fewer, 4)
-    row("All four, shared", TENANTS, 1, fewer, 7, shared=True)
-    shared = row("All four, shared", TENANTS, 2, fewer, 4, shared=True)
+    row("Independent verdicts", INDEPENDENT, 1, seeds, 2)
+    row("Independent verdicts", INDEPENDENT, 1.6, fewer, 2)
+    row("All four, shared", TENANTS, 1, fewer, 5, shared=True)
+    shared = row("All four, shared", TENANTS, 2, fewer, 3, shared=True)
     print(f"Sharing takes {equal / shared:.1f} times fewer calls when every unit would be judged.")
     busy = replace(TENANTS, per_minute=50)
-    equal = row("Five times the traffic, a fifth judged", busy, 2, fewer, 2, 0.2)
+    equal = row("Five times the traffic, a fifth judged", busy, 2, fewer, 1, 0.2)
     shared = row("The same, shared", busy, 2, fewer, 1, 0.2, shared=True)
     print(f"Sharing takes {equal / shared:.1f} times fewer calls when a fifth would be.")
 

@@ -84,7 +84,8 @@ def look(evidence: Evidence, test: Test) -> Looks:
     companions = _ratio(2 * pairs.ww, plain.ww)  # a verdict's fellows in its cluster
     independent = size / (1 + companions)
     own, correlation = _spread(plain, pairs, test.numbers)
-    per_verdict = np.maximum(1 + correlation * companions, evidence.least_effect) / np.maximum(size, 1e-9)
+    effect = np.maximum(1 + correlation * companions, evidence.least_effect)
+    per_verdict = effect / np.maximum(size, 1e-9)
 
     # A side that has been lucky also looks steady, so each limit takes its variance from what it must rule out.
     pooled = _ratio((own * size).sum(axis=0), size.sum(axis=0))
@@ -96,7 +97,9 @@ def look(evidence: Evidence, test: Test) -> Looks:
     else:
         scale, at_margin = 1.0, np.maximum(own, _spread_at_margin(values, size, test.margin))
         pooled = np.maximum(pooled, 1 / (1 + size.sum(axis=0)))
-        own_share = _OWN_SPREAD * np.exp(-pooled / per_verdict.max(axis=0) / _SKEW_FADES)
+        # With clusters, the measured correlation already grows with a side's bad luck. Without, nothing does.
+        few_failures = np.exp(-pooled / per_verdict.max(axis=0) / _SKEW_FADES)
+        own_share = _OWN_SPREAD * np.maximum(few_failures, 1 / effect.max(axis=0) ** 2)
     difference = (values[CANDIDATE] - values[STABLE]) / scale * (-1 if test.higher_is_better else 1)
     variance_if_equal = ((own_share * own + (1 - own_share) * pooled) * per_verdict).sum(axis=0) / scale**2
     variance_at_margin = (at_margin * per_verdict).sum(axis=0) / scale**2
