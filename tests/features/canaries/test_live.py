@@ -119,11 +119,13 @@ async def test_watching_shares_judge_calls_and_keeps_the_weights_right(
     await ingest_rows(runtime, tmp_path, traffic(40, [("v1", 0)] * 9 + [("v2", 0)], per_minute=100))
 
     weights = {"v1": [], "v2": []}
-    for row in await runtime.db.fetch("SELECT postings, content FROM jobs JOIN samples USING (unit_id)"):
-        weights[json.loads(row[1])["attributes"]["version"]].append(json.loads(row[0])[0].get("weight", 1))
+    for weight, content in await runtime.db.fetch(
+        "SELECT weight, content FROM verdicts JOIN samples USING (unit_id)"
+    ):
+        weights[json.loads(content)["attributes"]["version"]].append(weight)
     assert [len(weights[side]) for side in weights] == pytest.approx([300, 300], rel=0.2)
     assert [sum(weights[side]) for side in weights] == pytest.approx([3600, 400], rel=0.15)
-    assert (await ask(runtime)).decision == "undecided"  # nothing has been judged
+    assert (await ask(runtime)).graders[0].candidate.verdicts == pytest.approx(len(weights["v2"]), abs=15)
 
 
 async def test_only_a_configured_fields_values_reach_the_metrics(make_runtime, tmp_path):

@@ -21,7 +21,7 @@ class WatchedCanary(msgspec.Struct):
     started_at: datetime
     asked_at: datetime
     current: bool  # it is still being asked about
-    question: dict[str, object]
+    question: dict[str, str | float | list[str]]
     answer: Canary
 
 
