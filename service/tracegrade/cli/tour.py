@@ -18,7 +18,7 @@ from tracegrade.features.datasets.library import export_cases
 from tracegrade.features.storage import fresh_private_database
 
 _DATASET = "support-regressions"
-_HOURS, _DEGRADED_HOURS = 12, 2
+_HOURS, _CANARY_HOURS, _RECALL_HOURS = 12, 2, 3
 
 
 def give_tour(folder: Path, *, judge: bool, serve: bool, port: int) -> None:
@@ -26,14 +26,22 @@ def give_tour(folder: Path, *, judge: bool, serve: bool, port: int) -> None:
     for name in [name for name in os.environ if name.startswith("TRACEGRADE_")]:
         del os.environ[name]
     os.environ["TRACEGRADE_HOME"] = str(folder)
+    os.environ["TRACEGRADE_VECTORS"] = "ngrams"  # so that it downloads nothing
     with fresh_private_database(folder), chdir(folder):
         _prepare(folder, judge)
         _say(
-            f"A support bot ran well for {_HOURS - _DEGRADED_HOURS} hours. Then v2 went out. Grade its traffic:"
+            f"A support bot ran well for {_HOURS - _CANARY_HOURS} hours. Then half of its customers got v2. "
+            "Grade its traffic:"
         )
         _run("ingest traffic.jsonl --own-time")
-        _say("Drift fired, with no threshold set, and names the model that changed:")
+        _say("Alerts fired with no threshold set. Those on failures and latency name their cause:")
         _run("status")
+        _say("The canary is worse than the stable version, and would be rolled back:")
+        _run("canary support --field attributes.version --stable v1 --candidate v2")
+        _say("It fails on questions about money:")
+        _run(f"failures support --since {_CANARY_HOURS}h --by demo")
+        _say("Customers also began to ask about something new, which no pass rate shows:")
+        _run("topics support")
         _say("The failures were redacted, merged where alike, and harvested:")
         _run("dataset list")
         cases = with_runtime(None, lambda runtime: export_cases(runtime.db, runtime.config, _DATASET))
@@ -58,7 +66,7 @@ def _prepare(folder: Path, judge: bool) -> None:
     if judge:
         config = config.replace("graders: [no-apology,", "graders: [helpful, no-apology,")
     (folder / "tracegrade.yaml").write_text(config, "utf-8")
-    _write(folder / "traffic.jsonl", bot.history(time.time(), _HOURS, _DEGRADED_HOURS))
+    _write(folder / "traffic.jsonl", bot.history(time.time(), _HOURS, _CANARY_HOURS, _RECALL_HOURS))
 
 
 def _write(path: Path, records: Iterable[object]) -> None:

@@ -27,11 +27,12 @@ def send_forever(url: str, token: str | None) -> None:
     )
     while True:
         minute = (time.time() - started) / 60 % (_GOOD_MINUTES + _BAD_MINUTES)
-        record = conversation(chance, time.time(), degraded=minute >= _GOOD_MINUTES)
+        record = conversation(chance, time.time(), canary=minute >= _GOOD_MINUTES)
         [call] = record["tool_calls"]
         agent = {
             "openinference.span.kind": "AGENT",
             "user.id": record["user_id"],
+            "version": record["attributes"]["version"],
             "input.value": record["input"],
             "output.value": record["output"],
         }

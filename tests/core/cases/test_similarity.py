@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from tracegrade.core.cases.harvesting import KeptUnit, merge_duplicates
 from tracegrade.core.cases.similarity import (
     Variant,
-    group_similar,
     group_variants,
     request_text,
     resembles_any,
@@ -52,6 +51,10 @@ NAMES = [
     "Kofi",
     "Lena",
 ]
+
+
+def group_similar(texts):
+    return [group.members for group in group_variants([Variant(wording(text)) for text in texts])]
 
 
 def filled(template, rng):

@@ -116,7 +116,7 @@ async def test_two_shifts_of_one_series_are_shown_and_accepted(make_runtime, tmp
         assert f"{found['value'].rate_after:,.0f}" in page and "tg-line" in page and "locale = de" in page
         assert "share that calls refund" in service.get(f"/incidents/{found['tool'].id}")[1]
         for path in "/", "/monitors/support":
-            assert "p95" in (page := service.get(path)[1]) and "stop 9" in page
+            assert "p95" in (page := service.get(path)[1]) and "stop</bdi> 9" in page
     accepted = await accept_baseline(runtime, "support", "latency", Actor("operator"), "meant", "shift")
     assert (len(accepted.resolved), accepted.baseline) == (2, None)
     assert await incidents(runtime) == [("shift", "baseline accepted")] * 2

@@ -42,7 +42,8 @@ def test_try_and_regrade(cli, tmp_path):
     tried = json.loads(cli("try", "size", "traces.jsonl", "--json", config=CONFIG).stdout)
     assert [result["value"] for result in tried["results"]] == [2, 2, 2, 5]
     cli("ingest", "traces.jsonl")
-    cli("regrade", "word", config=CONFIG.replace("[ok, sorry]", "[sorry]"))
+    said = cli("regrade", "word", config=CONFIG.replace("[ok, sorry]", "[sorry]")).stdout
+    assert "4 recorded, 0 unknown" in said and "passed" not in said
     assert "3 get another label" in cli("rubric", "shadow", "word").stdout
 
 

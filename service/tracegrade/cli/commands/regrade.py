@@ -66,9 +66,8 @@ def regrade(
     if not isinstance(result, FinishedRegrade):
         return
     if not as_json and (result.units or result.resumed):
-        print(
-            f"{result.passed:,} passed, {result.failed:,} failed, {result.unknown:,} unknown, {result.errors:,} errors"
-        )
+        decided = f"passed, {result.failed:,} failed" if result.rated else "recorded"
+        print(f"{result.passed:,} {decided}, {result.unknown:,} unknown, {result.errors:,} errors")
         if not errors_only:
             print(f"See what flipped: tracegrade rubric shadow {result.grader}@{result.grader_version}")
     if result.errors:

@@ -59,12 +59,6 @@ class RequestGroup(NamedTuple):
     wording: str  # its first member's, without the names if those vary
 
 
-def group_similar(texts: Iterable[str]) -> list[list[int]]:
-    """Indexes of the texts, grouped, the largest group first."""
-    groups = group_variants([Variant(wording(text)) for text in texts])
-    return sorted((group.members for group in groups), key=len, reverse=True)
-
-
 def request_text(trace: Trace) -> str:
     """All that the user said: a last turn of "yes" means nothing alone. Without a request, the answer."""
     said = [message.content for message in trace.messages if message.role == "user"]

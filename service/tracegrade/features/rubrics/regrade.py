@@ -67,6 +67,7 @@ class Plan(msgspec.Struct):
 
 
 class FinishedRegrade(Estimate, kw_only=True):
+    rated: bool  # if not, `passed` counts the numbers or labels that were recorded
     passed: int
     failed: int
     unknown: int
@@ -147,6 +148,7 @@ async def finish_regrade(runtime: Runtime, plan: Plan) -> FinishedRegrade:
     counts = await count_outcomes(runtime.db, [*plan.resumed, *(job.unit_id for job in plan.jobs)], version)
     return FinishedRegrade(
         **msgspec.structs.asdict(plan.estimate),
+        rated=(await grader_of_version(runtime.db, runtime.graders, version)).rated,
         passed=counts.get("pass", 0),
         failed=counts.get("fail", 0),
         unknown=counts.get("unknown", 0),
