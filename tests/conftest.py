@@ -29,6 +29,18 @@ def pytest_configure():
     os.environ["TRACEGRADE_GRPC"] = "false"  # nor take port 4317; a test passes --grpc and a --grpc-port
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """The files of tests/web go to one worker together. Apart, each would build their installation again."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class WebTogether(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return "tests/web" if nodeid.startswith("tests/web/") else super()._split_scope(nodeid)
+
+    return WebTogether(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup():
     try:

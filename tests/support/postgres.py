@@ -25,10 +25,11 @@ def psql(url, sql):
 
 
 @contextmanager
-def fresh_database(server_url):
-    """The URL of a new, empty database on that server."""
+def fresh_database(server_url, copy_of=None):
+    """The URL of a new database on that server: empty, or a copy of one that nobody is connected to."""
     name = f"test_{uuid.uuid4().hex}"
-    psql(server_url, f"CREATE DATABASE {name}")
+    template = f" TEMPLATE {urlsplit(copy_of).path[1:]}" if copy_of else ""
+    psql(server_url, f"CREATE DATABASE {name}{template}")
     try:
         yield urlsplit(server_url)._replace(path=f"/{name}").geturl()
     finally:

@@ -1,9 +1,8 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.postgres import fresh_database
 from tests.support.process import tool
-from tests.web.world import ADMIN, build_world
+from tests.web.world import ADMIN, worlds
 
 QUIET = [
     "--disable-gpu",
@@ -18,9 +17,15 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")
-def world(postgres_url, tmp_path_factory):
-    with fresh_database(postgres_url) as url, build_world(url, tmp_path_factory.mktemp("world")) as built:
-        yield built
+def start_world(postgres_url, tmp_path_factory):
+    with worlds(postgres_url, tmp_path_factory.mktemp("world")) as start:
+        yield start
+
+
+@pytest.fixture(scope="package")
+def world(start_world):
+    with start_world() as started:
+        yield started
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 from tests.support.model_server import ModelServer, Reply
+from tests.support.postgres import fresh_database
 from tests.support.process import run
 from tests.support.service import TRACEGRADE, Service
 from tests.support.waiting import eventually
@@ -133,32 +134,45 @@ class World(Service):
         eventually(lambda: self.api(f"/api/runs/{version}")["status"] == "completed")
 
 
+def _add_runs(world):
+    good = {f"case-{number}": answer for number, answer in enumerate(ANSWERS.values())}
+    cases = [
+        {"id": id, "input": question, "expected": answer, "category": "orders", "documents": [answer]}
+        for id, (question, answer) in zip(good, ANSWERS.items(), strict=True)
+    ]
+    odd = {
+        "id": HOSTILE_ID,
+        "input": {HOSTILE: 1},
+        "expected": None,
+        "source": 7,
+        "documents": [HOSTILE],
+    }
+    world.api("/api/datasets/golden/import", [*cases, odd])
+    world.run("v1", good | {HOSTILE_ID: "Fine."})
+    world.run("v2", good | {"case-1": APOLOGY, HOSTILE_ID: HOSTILE})
+
+
 @contextmanager
-def build_world(database_url, folder):
+def worlds(postgres_url, folder):
+    """Gives a way to start installations that are alike. The traffic is graded once, and its database copied."""
     tokens = {"API": ADMIN, "READ": READER, "INGEST": SENDER}
     env = {f"TRACEGRADE_{name}_TOKEN": token for name, token in tokens.items()} | {
         "ANTHROPIC_API_KEY": "dummy",
         "TRACEGRADE_TRUSTED_PROXIES": "10.0.0.1",
     }
-    with ModelServer(judge, record=False) as models:
+    with ModelServer(judge, record=False) as models, fresh_database(postgres_url) as graded:
         (folder / "traces.jsonl").write_text("\n".join(map(json.dumps, traffic())))
         (folder / "tracegrade.yaml").write_text(config(models.url))
-        places = os.environ | env | {"TRACEGRADE_DATABASE_URL": database_url}
+        places = os.environ | env | {"TRACEGRADE_DATABASE_URL": graded}
         run(*TRACEGRADE, "ingest", "--own-time", "traces.jsonl", cwd=folder, env=places)
-        with World(config(models.url), database_url, env=env) as world:
-            good = {f"case-{number}": answer for number, answer in enumerate(ANSWERS.values())}
-            cases = [
-                {"id": id, "input": question, "expected": answer, "category": "orders", "documents": [answer]}
-                for id, (question, answer) in zip(good, ANSWERS.items(), strict=True)
-            ]
-            odd = {
-                "id": HOSTILE_ID,
-                "input": {HOSTILE: 1},
-                "expected": None,
-                "source": 7,
-                "documents": [HOSTILE],
-            }
-            world.api("/api/datasets/golden/import", [*cases, odd])
-            world.run("v1", good | {HOSTILE_ID: "Fine."})
-            world.run("v2", good | {"case-1": APOLOGY, HOSTILE_ID: HOSTILE})
-            yield world
+
+        @contextmanager
+        def start():
+            with (
+                fresh_database(postgres_url, graded) as url,
+                World(config(models.url), url, env=env) as world,
+            ):
+                _add_runs(world)
+                yield world
+
+        yield start
