@@ -1,12 +1,12 @@
 # docker build --file deploy/Dockerfile --tag tracegrade .
 FROM python:3.11-slim AS build
-# Such as [msk,bedrock].
+# Such as [msk,bedrock]. pyarrow, for Parquet exports, is always there.
 ARG EXTRAS=""
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service
 RUN python -m venv /opt/tracegrade
-RUN /opt/tracegrade/bin/pip install --quiet --constraint constraints.txt ".${EXTRAS}"
+RUN /opt/tracegrade/bin/pip install --quiet --constraint constraints.txt ".${EXTRAS}" pyarrow
 
 FROM python:3.11-slim
 COPY --from=build /opt/tracegrade /opt/tracegrade
