@@ -12,7 +12,7 @@ from tracegrade.adapters.store.database import storable, timestamp
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.core.errors import NotFound
 from tracegrade.core.pipeline.dimensions import UNNAMED
-from tracegrade.core.pipeline.effects import Delta
+from tracegrade.core.pipeline.effects import FEEDBACK, Delta
 from tracegrade.features.monitoring.rates import Figures, figures
 from tracegrade.features.runtime import Runtime
 
@@ -83,7 +83,7 @@ async def load_history(
         step = HOUR
     last = -(-end // step) * step
     steps = await aggregates_over_time(db, storable(monitor), storable(grader), end - minutes, step, last)
-    known = steps or (settings and grader in settings.graders)
+    known = steps or (settings and (settings.feedback if grader == FEEDBACK else grader in settings.graders))
     if not known and all(key[:2] != (monitor, grader) for key in await load_totals(db)):
         raise NotFound(f"no monitor {monitor!r} has a grader {grader!r}")
     first = settings.dimension_fields[0] if settings and settings.segment_by else UNNAMED
