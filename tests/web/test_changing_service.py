@@ -21,7 +21,7 @@ def test_pages_tell_of_a_judge_outage_until_it_ends_and_outlast_a_new_grader(
     config = f"""
 judge: {{base_url: "{model_server.url}"}}
 graders: {{kind: {{type: judge, rubric: The answer is kind.}}}}
-monitors: {{all: {{graders: [kind], sampling: {{rate: 1}}}}}}
+monitors: {{all: {{graders: [kind], sampling: {{rate: 1}}, feedback: true}}}}
 gate: {{owners: [alice]}}
 """
     model_server.script = lambda request: Reply(status=503)
@@ -33,8 +33,9 @@ gate: {{owners: [alice]}}
         expect(page.get_by_role("alert")).to_contain_text("has not answered")
         expect(page.get_by_role("alert")).to_contain_text("503")
         assert all("has not answered" in service.get(path)[1] for path in ("/traces/t", "/monitors/all"))
+        assert "/traces?id=t" in service.get("/traces")[1]  # before it has a verdict
         model_server.script = lambda request: Reply("pass")
-        expect(page.locator(".series")).to_contain_text("1 passed")
+        expect(page.locator(".series", has_text="kind")).to_contain_text("1 passed")
         expect(page.get_by_role("alert")).to_have_count(0)
 
         eventually(lambda: service.metric("tracegrade_verdicts_total", verdict="pass") == 1)

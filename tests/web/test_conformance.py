@@ -15,8 +15,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from tests.support.postgres import fresh_database
-from tests.web.world import ADMIN, build_world
+from tests.web.world import ADMIN
 
 EXAMPLES = int(os.environ.get("TRACEGRADE_TEST_EXAMPLES", "8"))
 CANARY = {"monitor": "support", "field": "model", "stable": "bot-small", "candidate": "bot-large"}
@@ -24,10 +23,10 @@ CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance,
 
 
 @pytest.fixture(scope="module")
-def world(postgres_url, tmp_path_factory):
+def world(start_world):
     """One of its own, since these requests change and delete things."""
-    with fresh_database(postgres_url) as url, build_world(url, tmp_path_factory.mktemp("world")) as built:
-        yield built
+    with start_world() as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +81,12 @@ def valid_case(names):
         "POST /api/labels": {"trace_id": trace, "label": "fail", "grader": "no-apology"},
         "POST /api/review/{grader}": {"count": 1},
         "POST /api/series/{monitor}/{grader}/baseline": {"reason": "expected"},
+        "POST /api/verdicts/labels": {
+            "where": [f"trace_id={trace}"],
+            "grader": "no-apology",
+            "label_as": "fail",
+        },
+        "POST /api/verdicts/cases": {"where": [f"trace_id={trace}"], "dataset": "picked"},
         "POST /api/erasures": {"user": "nobody"},
         "POST /api/regrades": {"grader": "no-apology"},
         "POST /api/datasets/{name}/cases": {"trace_id": trace},

@@ -4,26 +4,12 @@ import csv
 import json
 import re
 from pathlib import Path
+from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-from tests.support.postgres import fresh_database
-from tests.support.process import REPOSITORY, run
-from tests.support.service import TRACEGRADE, Service
-from tests.support.waiting import eventually
+from tests.support.process import REPOSITORY, http
 from tests.web.world import ADMIN, CHINESE, HOSTILE_ID, READER, ask
-
-
-def test_a_first_trace_is_named_in_the_reply_and_listed(postgres_url, tmp_path):
-    run(*TRACEGRADE, "init", cwd=tmp_path)
-    starter = (tmp_path / "tracegrade.yaml").read_text()
-    starter += '\nconsole: {trace_url: "https://traces.example/{trace_id}"}'
-    with fresh_database(postgres_url) as url, Service(starter, url) as service:
-        _, reply = service.post("/v1/records", b'{"input": "Hello", "output": "Hello! How can I help?"}')
-        [trace_id] = json.loads(reply)["trace_ids"]
-        eventually(lambda: f"/traces?id={trace_id}" in service.get("/traces")[1])
-        assert "seen: 1. Kept: 1." in service.get("/traces?search=&where=")[1]
-        assert f'href="https://traces.example/{trace_id}"' in service.get(f"/traces?id={trace_id}")[1]
 
 
 def test_counts_segments_and_chart_points_lead_to_their_traces(page):
@@ -85,6 +71,21 @@ def test_a_selection_is_exported_labelled_and_saved(page, world):
     assert ask(world, "/selection/label", form, Authorization=f"Bearer {READER}").status == 403
     own = {"unit_id": HOSTILE_ID, "grader": "no-apology", "back": "/"}
     assert page.request.post("/labels/remove", form=own).ok  # other tests share this installation
+
+
+def test_the_api_labels_and_saves_a_selection_and_refuses_a_misspelt_filter(world):
+    chosen = {"grader": "no-apology", "where": ["session_id=planted"]}
+    labelled = chosen | {"label_as": "pass", "note": "On purpose.", "by": "Ana"}
+    assert world.api("/api/verdicts/labels", labelled) == {"labelled": 1, "rejected": 0}
+    [label] = world.api("/api/labels?grader=no-apology")
+    assert (label["unit_id"], label["labelled_by"], label["note"]) == (HOSTILE_ID, "Ana", "On purpose.")
+    admin = {"Authorization": f"Bearer {ADMIN}"}
+    own = urlencode({"unit_id": HOSTILE_ID, "grader": "no-apology", "by": "Ana"})
+    assert http(f"{world.url}/api/labels?{own}", headers=admin, method="DELETE")[0] == 204
+    assert world.api("/api/verdicts/cases", chosen | {"dataset": "chosen"}) == {"added": 1}
+    misspelt = json.dumps({"gradr": "no-apology", "label_as": "pass"}).encode()
+    assert world.post("/api/verdicts/labels", misspelt, headers=admin)[0] == 400
+    assert world.get("/api/verdicts?verdcit=fail", admin)[0] == 400
 
 
 def test_times_are_shown_and_typed_in_the_browsers_zone(browser, world):

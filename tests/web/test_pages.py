@@ -7,7 +7,8 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.service import Service
+from tests.support.process import run
+from tests.support.service import TRACEGRADE, Service
 from tests.web.world import ANSWERS, APOLOGY, CHINESE, HOSTILE, HOSTILE_ID, READER, RUSSIAN, THAI
 
 HOSTILE_TRACE = f"/traces?{urlencode({'id': HOSTILE_ID})}"
@@ -240,10 +241,12 @@ def test_login_leads_back_to_the_link_and_a_reader_is_offered_no_change(visitor,
 
 
 @pytest.fixture
-def fresh(database_url):
-    """With no token and no traffic."""
-    config = "graders: {hi: {type: contains, text: Hello}}\nmonitors: {all: {graders: [hi]}}"
-    with Service(config, database_url) as service:
+def fresh(database_url, tmp_path):
+    """As `init` leaves it, with no token and no traffic."""
+    run(*TRACEGRADE, "init", cwd=tmp_path)
+    starter = (tmp_path / "tracegrade.yaml").read_text()
+    starter += '\nconsole: {trace_url: "https://traces.example/{trace_id}"}'
+    with Service(starter, database_url) as service:
         yield service
 
 
@@ -261,8 +264,12 @@ def test_a_new_installation_awaits_its_first_trace_and_is_closed_to_other_sites(
     visitor.goto(fresh.url)
     expect(visitor.get_by_role("status")).to_contain_text("No trace has arrived yet")
     url, body = re.search(r"curl (\S+).*-d '(.*)'", visitor.locator("pre").last.inner_text(), re.S).groups()
-    assert visitor.request.post(url, data=body).ok
-    expect(visitor.locator(".series")).to_contain_text("1 passed")
+    [trace_id] = visitor.request.post(url, data=body).json()["trace_ids"]
+    expect(visitor.locator(".series").first).to_contain_text("1 passed")
+    listed = fresh.get("/traces?search=&where=")[1]
+    assert f"/traces?id={trace_id}" in listed
+    assert "seen: 1. Kept: 1." in listed
+    assert f'href="https://traces.example/{trace_id}"' in fresh.get(f"/traces?id={trace_id}")[1]
 
     # The same server under another name is another site, and its probe is a page with no content policy.
     visitor.goto(f"http://localhost:{fresh.port}/healthz")

@@ -30,6 +30,9 @@ def finds(search, text):
         ("أريد استرداد الْمَبْلَغ", ["مبلغ", "اريد"], ["شحن"]),
         ("मुझे पैसे वापस चाहिए", ["पैसे", "चाहिए"], ["पास"]),
         ("ｉＰｈｏｎｅが壊れた👍", ["iphone", "壊れ", "👍"], ["👎"]),
+        ("Łódź, smørrebrød, cœur", ["lodz", "smorrebrod", "coeur"], ["lode"]),
+        ("می\u200cخواهم کتاب ۱۲۳", ["میخواهم", "كتاب", "123"], ["124"]),
+        ('{"city": "\\u6771\\u4eac", "note": "late\\nrefund"}', ["東京", "refund"], ["u6771", "nrefund"]),
         ({"question": ["line\none", 4711]}, ["one 4711"], ["question", "none"]),
     ],
 )
@@ -47,6 +50,12 @@ def test_attributes_are_terms_at_any_depth():
     held = unit_terms(Trace(trace_id="t", attributes={"a": {"b": [1, True]}, "c.d": "x"}), [], [])
     wanted = [("attributes.a.b", "1"), ("attributes.a.b", "true"), ("attributes.c.d", "x")]
     assert all(field_term(*pair) in held for pair in wanted)
+
+
+def test_an_attribute_is_searched_only_if_it_looks_like_an_id():
+    attributes = {"order": "ORD-7741", "ticket": 88123, "finish": "stop", "temperature": 0.125}
+    held = unit_terms(Trace(trace_id="t", attributes=attributes), [], [])
+    assert {term for term in held if not term.startswith("=")} == {"t", "ord", "7741", "88123"}
 
 
 def test_a_huge_text_keeps_its_first_words():

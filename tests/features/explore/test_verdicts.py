@@ -12,11 +12,9 @@ from pyarrow import parquet
 
 from tracegrade.adapters.store import verdict_search
 from tracegrade.adapters.store.retention import expire_rows
-from tracegrade.adapters.store.topics import insert_requests
 from tracegrade.core.config.console import ConsoleConfig
 from tracegrade.core.errors import BadInput
-from tracegrade.core.meaning.requests import Request
-from tracegrade.features.explore import export
+from tracegrade.features.explore import export, matches, verdicts
 from tracegrade.features.explore.query import VerdictQuery
 from tracegrade.features.explore.verdicts import list_verdicts, select
 from tracegrade.features.intake.ingest import ingest
@@ -86,6 +84,7 @@ async def test_each_filter_finds_its_units_and_says_what_was_seen(runtime):
         ({"grader": "polite", "max_score": 0}, range(0, 60, 4), None),
         ({"search": "退款"}, range(0, 60, 20), None),
         ({"search": "PARC 17"}, [17], None),
+        ({"search": " customer-3 "}, range(3, 60, 10), None),
         ({"search": "nowhere"}, [], None),
     ]:
         page = await ask(runtime, **filters)
@@ -123,22 +122,76 @@ async def test_a_search_is_paged_without_loss_while_more_arrive(runtime, tmp_pat
     assert len(rows) == 72
 
 
-async def test_a_topic_is_found_by_its_name_or_by_a_request_like_it(make_runtime, tmp_path):
+async def test_a_value_that_is_counted_under_another_name_is_still_found(make_runtime, tmp_path):
     runtime = await make_runtime(CONFIG)
+    long = "arn:" + "x" * 90
+    tenants = ["Müller & Söhne GmbH + Co. KG", long + "a", long + "b", ["listed"], "plain"]
+    await load(runtime, tmp_path, (record(n, attributes={"tenant": name}) for n, name in enumerate(tenants)))
+
+    async def found(tenant):
+        page = await ask(runtime, where=[f"attributes.tenant={tenant}"])
+        return {row.trace_id for row in page.rows}, page.seen
+
+    assert [await found(name) for name in tenants[:2]] == [({"t0"}, None), ({"t1"}, None)]
+    assert [await found(name) for name in ("plain", "(content)")] == [({"t4"}, 1), ({"t0"}, 1)]
+    assert (await found("listed"))[0] == {"t3"}
+    await load(runtime, tmp_path, (record(n, attributes={"tenant": f"c{n}"}) for n in range(10, 130)))
+    assert await found("c128") == ({"t128"}, None)  # past the hundred values that are counted by name
+
+
+async def test_asking_for_what_is_redacted_says_so(runtime, tmp_path):
+    email = "ana@example.com"
+    await load(runtime, tmp_path, [record(99, input=f"I am {email}", attributes={"tenant": email})])
+    for filters in {"search": email}, {"where": [f"attributes.tenant={email}"]}:
+        page = await ask(runtime, **filters)
+        assert (page.kept, page.seen, page.redacted) == (0, None, True)
+    assert not (await ask(runtime, where=[f"user_id={email}"])).redacted
+
+
+async def test_the_first_traces_are_listed_though_no_judge_sampled_them(
+    make_runtime, model_server, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    runtime = await make_runtime(
+        f"""
+judge: {{base_url: "{model_server.url}"}}
+graders: {{helpful: {{type: judge, rubric: It helps.}}}}
+monitors: {{support: {{graders: [helpful], sampling: {{rate: 0}}}}}}
+"""
+    )
+    await load(runtime, tmp_path, map(record, range(8)))
+    page = await ask(runtime)
+    assert (page.rows, page.seen) == ([], 8)
+    assert [unit.unit_id for unit in page.without_verdict] == ["t4", "t3", "t2", "t1", "t0"]
+    assert [unit.input for unit in (await ask(runtime, since=at(120))).without_verdict] == [
+        "Where is parcel 4?"
+    ]
+    assert (await ask(runtime, verdict="fail")).without_verdict == []
+
+
+async def test_a_topic_is_found_by_its_name_or_by_a_request_like_it(make_runtime, tmp_path, monkeypatch):
+    monkeypatch.setattr(matches, "STRETCH", 8)
+    monkeypatch.setattr(verdicts, "QUICK_COUNT", 16)
+    runtime = await make_runtime(CONFIG.replace("segment_by", "topics: true, segment_by"))
     texts = ["I forgot my password and cannot log in", "Where is my parcel, it is late"] * 30
     await load(runtime, tmp_path, (record(n, input=text) for n, text in enumerate(texts)))
-    same = {"monitor": "support", "user_key": None, "session_key": None, "weight": 1, "passed": {}}
-    sampled = (
-        Request(unit_id=f"t{n}", trace_id=f"t{n}", time=START + n, text=text, draw=n / 60, **same)
-        for n, text in enumerate(texts)
-    )
-    await insert_requests(runtime.db, sampled)
     learned = (await topics(runtime, "support")).topics
     [name] = [one.name for one in learned if "password" in one.examples[0].request]
     for topic in name, "forgot password":
         page = await ask(runtime, monitor="support", topic=topic, grader="polite", verdict="pass")
         assert {row.trace_id for row in page.rows} == {f"t{n}" for n in range(2, 60, 4)}
         assert (page.kept, page.seen) == (15, None)
+
+    whole = (await ask(runtime, topic=name)).rows
+    assert len(whole) == len((await exported(runtime, "jsonl", topic=name)).splitlines()) == 60
+    for size in 3, 50:  # a page ends when it is full, or when it has read enough
+        page = await list_verdicts(runtime, VerdictQuery(topic=name), size)
+        assert (len(page.rows), page.kept, page.kept_is_exact) == (min(size, 8), 4, False)
+        rows = page.rows
+        while page.next:
+            page = await list_verdicts(runtime, VerdictQuery(topic=name), size, page.next)
+            rows += page.rows
+        assert rows == whole
 
 
 async def test_erasure_and_expiry_reach_the_index(runtime, cli):
@@ -151,7 +204,7 @@ async def test_erasure_and_expiry_reach_the_index(runtime, cli):
 
 
 async def test_the_three_formats_hold_the_same_rows(runtime, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_PAGE", 25)
+    monkeypatch.setattr(matches, "STRETCH", 25)
     await load(runtime, tmp_path, [record(99, trace_id="=a/b", input="=1+1", output='\t@x\n"y"')])
     lines = [json.loads(line) for line in (await exported(runtime, "jsonl")).splitlines()]
     sheet = list(csv.DictReader(io.StringIO((await exported(runtime, "csv")).decode("utf-8-sig"))))

@@ -1,6 +1,7 @@
 """Kept content."""
 
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 
 import msgspec
 
@@ -74,6 +75,22 @@ async def delete_samples(tx: Executor, unit_ids: list[str]) -> tuple[int, int]:
     # A statement of its own, so that it sees the verdicts whose writers the first one waited for.
     verdicts = await tx.fetch("DELETE FROM verdicts WHERE unit_id = ANY($1::text[]) RETURNING 1", unit_ids)
     return len(samples), len(verdicts)
+
+
+async def units_without_verdict(
+    db: Executor, since: datetime | None, until: datetime | None, limit: int
+) -> dict[str, datetime]:
+    """Each with its time, newest first."""
+    rows = await db.fetch(
+        """SELECT unit_id, time FROM samples
+           WHERE time >= coalesce($1::timestamptz, '-infinity') AND time < coalesce($2::timestamptz, 'infinity')
+             AND NOT EXISTS (SELECT FROM verdicts WHERE unit_id = samples.unit_id)
+           ORDER BY time DESC LIMIT $3""",
+        since,
+        until,
+        limit,
+    )
+    return {row["unit_id"]: row["time"] for row in rows}
 
 
 async def units_of_trace(db: Executor, trace_id: str) -> list[str]:

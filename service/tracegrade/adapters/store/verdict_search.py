@@ -29,8 +29,8 @@ class VerdictFilter(msgspec.Struct, kw_only=True):
     min_score: float | None = None  # of the measurement, or else of the score
     max_score: float | None = None
     dimensions: dict[str, list[str]] = {}  # a verdict that has the field must have one of the values
+    stand_ins: list[str] = []  # or one of these, where `terms` hold the value itself
     terms: list[list[Term]] = []  # its unit must have one out of each group
-    units: list[str] | None = None
     picked: list[tuple[str, str, str]] | None = None  # unit, monitor and grader
     since: datetime | None = None
     until: datetime | None = None  # not included
@@ -86,7 +86,8 @@ class _Statement:
     def _dimensions(self, wanted: VerdictFilter) -> Iterator[str]:
         for name, values in wanted.dimensions.items():
             own = SEGMENT if name == SEGMENT else f"dimensions ->> {self.bind(name)}::text"
-            yield f"({own} = ANY({self.bind(list(map(storable, values)))}::text[])) IS NOT FALSE"
+            allowed = values if name == SEGMENT else values + wanted.stand_ins
+            yield f"({own} = ANY({self.bind(list(map(storable, allowed)))}::text[])) IS NOT FALSE"
 
     def _conditions(self, wanted: VerdictFilter, after: VerdictCursor | None) -> list[str]:
         bind = self.bind
@@ -103,8 +104,6 @@ class _Statement:
             "time <": wanted.until,
         }
         conditions = [f"{test} {bind(value)}" for test, value in tests.items() if value is not None]
-        if wanted.units is not None:
-            conditions.append(f"unit_id IN (SELECT unnest({bind(wanted.units)}::text[]))")
         if wanted.picked is not None:
             columns = ([storable(key[place]) for key in wanted.picked] for place in range(3))
             arrays = ", ".join(f"{bind(column)}::text[]" for column in columns)
@@ -128,12 +127,6 @@ async def find_verdicts(
         if len(rows) == limit:
             break
     return [StoredVerdict.from_row(row) for row in rows]
-
-
-async def matching_units(db: Executor, wanted: VerdictFilter, limit: int) -> list[str]:
-    statement = _Statement(wanted)
-    query = f"SELECT DISTINCT unit_id FROM {statement.everywhere()} LIMIT {limit}"
-    return [unit_id for (unit_id,) in await db.fetch(query, *statement.arguments)]
 
 
 async def count_kept(db: Executor, wanted: VerdictFilter, most: int | None) -> tuple[int, bool]:

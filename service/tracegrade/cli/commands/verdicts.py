@@ -7,7 +7,7 @@ import typer
 
 from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
 from tracegrade.core.errors import BadInput
-from tracegrade.core.explore.wording import seen_and_kept
+from tracegrade.core.explore.wording import REDACTED, seen_and_kept
 from tracegrade.core.formats import counted, moment
 
 if TYPE_CHECKING:
@@ -89,8 +89,8 @@ def verdicts(
             async for piece in export_verdicts(runtime, await select(runtime, query), form, limit):
                 sys.stdout.buffer.write(piece)
         elif add_to:
-            added = await save_selection(runtime, await select(runtime, query), add_to, by)
-            report({"added": added}, f"Added {counted(added, 'case')} to {add_to}.")
+            saved = await save_selection(runtime, await select(runtime, query), add_to, by)
+            report(saved, f"Added {counted(saved.added, 'case')} to {add_to}.")
         elif label_as:
             done = await label_selection(runtime, await select(runtime, query), label_as, by)
             report(done, f"Labelled {counted(done.labelled, 'verdict')} as {label_as}.")
@@ -117,5 +117,9 @@ def _print_page(page: "VerdictPage") -> None:
         print_table(["time", "trace", "series", "verdict", "result", "input"], rows)
         print()
     print(seen_and_kept(page.seen_between, page.kept, page.kept_is_exact))
+    if page.redacted:
+        print(REDACTED)
+    for unit in page.without_verdict:
+        print(f"Kept without a verdict: {unit.unit_id}. `tracegrade explain` says why.")
     if page.next:
         print(f"For the next page, add --cursor {page.next}")

@@ -7,13 +7,17 @@ to the front of others. There each place in the text starts a term of four chara
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from hashlib import blake2s
 from typing import Any, NamedTuple
 
+import msgspec
+
 from tracegrade.core.traces.model import Trace
 
-NAMED_FIELDS = ("trace_id", "service", "model", "name", "kind", "error", "user_id", "session_id")
+ID_FIELDS = ("user_id", "session_id")  # stored as pseudonyms
+NAMED_FIELDS = ("trace_id", "service", "model", "name", "kind", "error", *ID_FIELDS)
 MAX_TERM_BYTES = 500_000  # of one unit; PostgreSQL takes a megabyte
 
 _MAX_WORD = 64
@@ -24,8 +28,16 @@ _JOINED = (
     "\u05d0-\u05ea\u0620-\u064a\u066e-\u06d3\u0e01-\u0edf\u0f40-\u0fbc\u1000-\u1049\u1050-\u109d\u1780-\u17d3"
     "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
 )
-# What people leave out when they search: accents, Hebrew and Arabic vowels, soft hyphens and emoji styles.
-_OPTIONAL = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670\ufe0e\ufe0f]")
+# What people leave out when they search: accents, Hebrew and Arabic vowels, and what is invisible.
+_OPTIONAL = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670\u00ad\u200b-\u200d\u2060\ufe0e\ufe0f]"
+)
+# What they type in place of a letter that Unicode does not take apart. Persian has its own kaf and yeh.
+_TYPED_AS = str.maketrans(
+    {"ı": "i", "ł": "l", "ø": "o", "đ": "d", "æ": "ae", "œ": "oe", "\u06a9": "\u0643", "\u06cc": "\u064a"}
+    | {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966, 0xE50) for digit in range(10)}
+)
+_LIKE_AN_ID = re.compile(r"(?=\S*\d)\S{4,200}")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 
 
@@ -55,10 +67,14 @@ def field_term(field: str, value: str) -> str:
 def unit_terms(trace: Trace, notes: Iterable[str], dimensions: Iterable[tuple[str, str]]) -> list[str]:
     """`notes` are what graders said of it. Past the limit on size, what comes last here is left out."""
     fields = [*dimensions, *((name, getattr(trace, name)) for name in NAMED_FIELDS)]
-    fields += _leaves("attributes", trace.attributes)
+    fields += (attributes := list(_leaves("attributes", trace.attributes)))
+    ids = [
+        value for _, value in attributes if type(value) in (str, int) and _LIKE_AN_ID.fullmatch(str(value))
+    ]
     terms = dict.fromkeys(field_term(name, _spelled(value)) for name, value in fields if value is not None)
     said = [
-        [trace.trace_id, *notes, trace.output, trace.input, trace.error_message],
+        [trace.trace_id, trace.span_id or None, *notes, trace.output, trace.input, trace.error_message],
+        ids,
         [[message.content for message in trace.messages]],
         [[call.name, call.arguments, call.result] for call in trace.tool_calls],
         [[document.id, document.content] for document in trace.documents],
@@ -87,7 +103,7 @@ def _within_limit(terms: Iterable[str]) -> list[str]:
 
 def _runs(text: str) -> list[tuple[str, str]]:
     """Each is a stretch of joined script, or else a word."""
-    plain = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold()).replace("ı", "i")
+    plain = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_TYPED_AS)
     return _run_pattern().findall(unicodedata.normalize("NFC", plain))
 
 
@@ -103,6 +119,9 @@ def _texts(value: Any) -> Iterator[str]:
     pending = [value]
     while pending:
         value = pending.pop()
+        if isinstance(value, str) and value.startswith(("{", "[")) and "\\" in value:
+            with suppress(msgspec.DecodeError, RecursionError):  # its escapes would hide words
+                value = msgspec.json.decode(value)
         if isinstance(value, dict | list):
             pending += reversed(value.values() if isinstance(value, dict) else value)
         elif value is not None:

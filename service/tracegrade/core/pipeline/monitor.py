@@ -25,6 +25,7 @@ from tracegrade.core.traces.model import Trace
 
 _PASSES_KEPT_PER_FAILURE = 1 / 6
 _PROFILES_PER_MINUTE, _PROFILE_BURST_MINUTES = 60, 5
+_FIRST_KEPT = 5
 
 
 class Monitor:
@@ -47,6 +48,7 @@ class Monitor:
         self._keep_every_failure = keep_every_failure and config.harvest is not None
         self._failures = Keeper(config.keep_per_minute)
         self._passes = Keeper(config.keep_per_minute * _PASSES_KEPT_PER_FAILURE)
+        self._first_left = _FIRST_KEPT if config.keep_per_minute else 0
         inline = [] if config.scope == "session" else [grader for _, _, grader in policy.code]
         readers = (config.where, config.exclude, *config.segment_by, self._sampler, *inline)
         self.details = frozenset().union(*(reader.details for reader in readers if reader is not None))
@@ -189,6 +191,9 @@ class Monitor:
             )
         )
         if not counts:
+            if self._first_left:  # sampled or not, so that a newcomer finds the first traces that they sent
+                self._first_left -= 1
+                parsed.keep(span_id)
             return
         keeper = self._failures if failed else self._passes
         chance = 1.0 if failed and self._keep_every_failure else keeper.chance(time)

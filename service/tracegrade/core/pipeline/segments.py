@@ -33,6 +33,18 @@ _SHORTEST_QUOTED = 3  # characters; `de` is a locale, whatever the user wrote
 _DAY = 86400
 
 
+def stand_ins(value: str) -> list[str]:
+    """The other names that a unit with this value may be counted under. A list of values counts as none."""
+    return [OTHER, CONTENT, NO_VALUE, value[:_MAX_LENGTH]]
+
+
+def may_hide(name: str, value: str) -> bool:
+    """Whether the count of `name` is likely to hold units that have `value`."""
+    if name == CONTENT:
+        return len(value) > _MAX_LENGTH or bool(_PROSE.search(value))
+    return name in (OTHER, value[:_MAX_LENGTH])
+
+
 class DimensionReader:
     def __init__(self, paths: Iterable[FieldPath], redactor: Redactor) -> None:
         self._fields = [_FieldReader(path, redactor) for path in paths]

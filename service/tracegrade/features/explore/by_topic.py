@@ -3,46 +3,57 @@
 import asyncio
 import math
 from collections.abc import Sequence
+from typing import Self
 
+from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.samples import load_samples, size_batches
 from tracegrade.adapters.store.topics import sample_requests
-from tracegrade.adapters.store.verdict_search import VerdictFilter, matching_units
+from tracegrade.adapters.store.verdict_search import VerdictFilter
+from tracegrade.adapters.store.verdicts import StoredVerdict
 from tracegrade.core.cases.similarity import request_text
-from tracegrade.core.errors import BadInput, NotFound, TooLarge
+from tracegrade.core.errors import BadInput, NotFound
 from tracegrade.core.meaning.groups import Grouping
 from tracegrade.core.meaning.terms import clip
 from tracegrade.features.meaning.tables import turn, word_table
 from tracegrade.features.meaning.topics import SAMPLED_REQUESTS
 from tracegrade.features.runtime import Runtime
 
-MAX_PLACED = 50_000  # units
+_REMEMBERED = 20_000  # units, so that a page and its count do not place one twice
 
 
-async def units_about(runtime: Runtime, wanted: VerdictFilter, topic: str) -> list[str]:
-    """Of the units that match. The topics are those that `topics` reports for the same monitor and range."""
-    db, monitor = runtime.db, wanted.monitor or _only_monitor_with_topics(runtime)
-    wanted.monitor = monitor
-    unit_ids = await matching_units(db, wanted, MAX_PLACED + 1)
-    if len(unit_ids) > MAX_PLACED:
-        raise TooLarge(f"a topic is looked for among at most {MAX_PLACED:,} units; narrow the time range")
-    start = wanted.since.timestamp() if wanted.since else 0.0
-    end = wanted.until.timestamp() if wanted.until else math.inf
-    found = []
-    async with turn():
-        requests = await sample_requests(db, monitor, start, end, SAMPLED_REQUESTS)
-        if not requests:
-            raise NotFound(f"{monitor} has no topics for this time; it needs `topics: true`, and traffic")
-        texts = [request.text for request in requests]
-        grouping = await asyncio.to_thread(lambda: Grouping(texts, word_table(runtime.settings)))
-        places = _places_of(grouping, topic)
-        for part in await size_batches(db, unit_ids):
-            traces = await load_samples(db, unit_ids[part])
-            placed = await asyncio.to_thread(grouping.place, [clip(request_text(t)) for t in traces.values()])
-            found += [unit_id for unit_id, place in zip(traces, placed, strict=True) if place in places]
-    return found
+class TopicSieve:
+    def __init__(self, db: Executor, grouping: Grouping, topic: str) -> None:
+        self._db, self._grouping = db, grouping
+        self._places = _places_of(grouping, topic)
+        self._is_about: dict[str, bool] = {}
+
+    @classmethod
+    async def learn(cls, runtime: Runtime, monitor: str, wanted: VerdictFilter, topic: str) -> Self:
+        """The topics are those that `topics` reports for the same monitor and range."""
+        start = wanted.since.timestamp() if wanted.since else 0.0
+        end = wanted.until.timestamp() if wanted.until else math.inf
+        async with turn():
+            requests = await sample_requests(runtime.db, monitor, start, end, SAMPLED_REQUESTS)
+            if not requests:
+                raise NotFound(f"{monitor} has no topics for this time; it needs `topics: true`, and traffic")
+            texts = [request.text for request in requests]
+            grouping = await asyncio.to_thread(lambda: Grouping(texts, word_table(runtime.settings)))
+            return cls(runtime.db, grouping, topic)
+
+    async def sift(self, verdicts: Sequence[StoredVerdict]) -> list[StoredVerdict]:
+        if len(self._is_about) > _REMEMBERED:
+            self._is_about.clear()
+        new = list({verdict.unit_id for verdict in verdicts} - self._is_about.keys())
+        for part in await size_batches(self._db, new):
+            traces = await load_samples(self._db, new[part])
+            texts = [clip(request_text(trace)) for trace in traces.values()]
+            async with turn():
+                places = await asyncio.to_thread(self._grouping.place, texts)
+            self._is_about.update(zip(traces, (place in self._places for place in places), strict=True))
+        return [verdict for verdict in verdicts if self._is_about.get(verdict.unit_id)]
 
 
-def _only_monitor_with_topics(runtime: Runtime) -> str:
+def only_monitor_with_topics(runtime: Runtime) -> str:
     names = [name for name, monitor in runtime.config.monitors.items() if monitor.topics]
     if len(names) != 1:
         raise BadInput(

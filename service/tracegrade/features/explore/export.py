@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from tracegrade.adapters.store.verdict_search import VerdictCursor, VerdictFilter, find_verdicts
 from tracegrade.core.cases.sheets import no_formula
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.values import as_text
+from tracegrade.features.explore.matches import Matches
 from tracegrade.features.explore.verdicts import VerdictRow, with_content
 from tracegrade.features.runtime import Runtime
 
@@ -24,7 +24,6 @@ MEDIA_TYPES: dict[ExportFormat, str] = {
     "parquet": "application/vnd.apache.parquet",
 }
 
-_PAGE = 2000
 _COLUMNS = VerdictRow.__struct_fields__
 _NUMBERS = ("score", "value", "weight")
 
@@ -32,22 +31,19 @@ _Batches = AsyncIterator[list[VerdictRow]]
 
 
 def export_verdicts(
-    runtime: Runtime, wanted: VerdictFilter, form: ExportFormat, limit: int | None = None
+    runtime: Runtime, matches: Matches, form: ExportFormat, limit: int | None = None
 ) -> AsyncIterator[bytes]:
     """Newest first. It holds no transaction, so a slow reader holds up nothing."""
     write = {"jsonl": _as_lines, "csv": _as_sheet, "parquet": _as_parquet}[form]
-    return write(_batches(runtime, wanted, limit))
+    return write(_batches(runtime, matches, limit))
 
 
-async def _batches(runtime: Runtime, wanted: VerdictFilter, limit: int | None) -> _Batches:
-    after, done = None, 0
-    while size := _PAGE if limit is None else min(_PAGE, limit - done):
-        page = await find_verdicts(runtime.db, wanted, size, after)
-        async for rows in with_content(runtime, page):
+async def _batches(runtime: Runtime, matches: Matches, left: int | None) -> _Batches:
+    async for found, _ in matches.stretches():
+        async for rows in with_content(runtime, found[:left]):
             yield rows
-        if len(page) < size:
+        if left is not None and (left := left - len(found)) <= 0:
             return
-        after, done = VerdictCursor.of(page[-1]), done + size
 
 
 async def _as_lines(batches: _Batches) -> AsyncIterator[bytes]:

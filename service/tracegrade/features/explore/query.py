@@ -7,9 +7,10 @@ from pydantic import BaseModel, Field, FiniteFloat, model_validator
 from tracegrade.adapters.store.search import search_words
 from tracegrade.adapters.store.verdict_search import SEGMENT, VerdictFilter
 from tracegrade.core.errors import BadInput
-from tracegrade.core.explore.terms import NAMED_FIELDS, Term, field_term, search_terms
+from tracegrade.core.explore.terms import ID_FIELDS, NAMED_FIELDS, Term, field_term, search_terms
 from tracegrade.core.grading.verdict import Outcome
 from tracegrade.core.pipeline.effects import Origin
+from tracegrade.core.pipeline.segments import stand_ins
 from tracegrade.core.window import parse_moment
 from tracegrade.features.monitoring.rates import first_minute
 from tracegrade.features.reports.overview import require_names
@@ -45,6 +46,12 @@ class VerdictQuery(BaseModel):
             return given
         return {name: value for name, value in given.items() if value not in ("", None)}
 
+    def filters(self) -> dict[str, Any]:
+        """Those in use."""
+        given = self.model_dump(include=set(VerdictQuery.model_fields), exclude_defaults=True)
+        given["where"] = [condition for condition in self.where if condition.strip()]
+        return {name: value for name, value in given.items() if value != []}
+
 
 async def resolve(runtime: Runtime, query: VerdictQuery) -> VerdictFilter:
     """Raises BadInput for what could never match, lest an empty list be read as good news."""
@@ -55,10 +62,7 @@ async def resolve(runtime: Runtime, query: VerdictQuery) -> VerdictFilter:
         raise BadInput("`since` must be before `until`")
     if query.min_score is not None and query.max_score is not None and query.min_score > query.max_score:
         raise BadInput("the lowest score is above the highest")
-    words = search_words(query.search)
-    terms = [[term] for term in search_terms(" ".join(words))]
-    if words and not terms:
-        raise BadInput("a search needs a letter or a digit: punctuation is not searched")
+    terms = _search(runtime, query.search)
     dimensions = _conditions(runtime, query.where)
     terms += ([Term(field_term(field, value)) for value in values] for field, values in dimensions.items())
     return VerdictFilter(
@@ -71,10 +75,28 @@ async def resolve(runtime: Runtime, query: VerdictQuery) -> VerdictFilter:
         min_score=query.min_score,
         max_score=query.max_score,
         dimensions=dimensions,
+        stand_ins=[name for values in dimensions.values() for value in values for name in stand_ins(value)],
         terms=terms,
         since=since,
         until=until,
     )
+
+
+def is_redacted(runtime: Runtime, query: VerdictQuery) -> bool:
+    """Whether it asks for text that is never stored as it stands, such as an email address."""
+    pairs = (condition.partition("=") for condition in query.where)
+    texts = [query.search or "", *(value for field, _, value in pairs if field.strip() not in ID_FIELDS)]
+    return any(runtime.redactor.text(text) != text for text in texts)
+
+
+def _search(runtime: Runtime, search: str | None) -> list[list[Term]]:
+    """All of its words, or else the whole of it as a user's or session's id."""
+    if not (text := " ".join(search_words(search))):
+        return []
+    if not (terms := search_terms(text)):
+        raise BadInput("a search needs a letter or a digit: punctuation is not searched")
+    as_id = [Term(field_term(field, runtime.redactor.pseudonym(text))) for field in ID_FIELDS]
+    return [[term, *as_id] for term in terms]
 
 
 def _start_of_rate(now: float, window: float) -> float:
@@ -88,7 +110,7 @@ def _conditions(runtime: Runtime, where: list[str]) -> dict[str, list[str]]:
     configured = (field for monitor in runtime.config.monitors.values() for field in monitor.dimension_fields)
     known = dict.fromkeys([*configured, SEGMENT, *NAMED_FIELDS])
     conditions: dict[str, list[str]] = {}
-    for condition in filter(str.strip, where):
+    for condition in map(str.lstrip, filter(str.strip, where)):
         # A configured path may itself hold `=`.
         field = next((f for f in known if condition.startswith(f"{f}=")), condition.partition("=")[0])
         if field == condition:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from tracegrade.adapters.store.buckets import END_OF_TIME, HOUR, MINUTES_KEPT, load_totals, window_aggregates
 from tracegrade.adapters.store.verdict_search import SEGMENT, VerdictFilter
 from tracegrade.core.pipeline.aggregates import Aggregate
-from tracegrade.core.pipeline.dimensions import OTHER, decode_dimensions, segment_of
+from tracegrade.core.pipeline.dimensions import decode_dimensions, segment_of
 from tracegrade.core.pipeline.effects import FEEDBACK, Delta
+from tracegrade.core.pipeline.segments import may_hide
 from tracegrade.core.stats.measures import OTHER_LABEL
 from tracegrade.features.runtime import Runtime
 
@@ -31,7 +32,7 @@ class _CannotTell(Exception):
 async def count_seen(runtime: Runtime, wanted: VerdictFilter) -> Seen | None:
     has_text = len(wanted.terms) > len(wanted.dimensions)
     has_score = wanted.min_score is not None or wanted.max_score is not None
-    if has_text or has_score or wanted.units is not None:
+    if has_text or has_score:
         return None
     if wanted.origin != "live" or (wanted.label and wanted.verdict):
         return None
@@ -81,12 +82,17 @@ def _matching(aggregate: Aggregate, conditions: Mapping[str, list[str]], first_f
     for cell, delta in aggregate.block.deltas():
         dimensions = decode_dimensions(cell)
         own = {name or first_field: value for name, value in dimensions} | {SEGMENT: segment_of(dimensions)}
-        differing = {own.get(field) for field, values in conditions.items() if own.get(field) not in values}
+        differing = [field for field, values in conditions.items() if own.get(field) not in values]
         if not differing:
             total.merge(delta)
-        elif differing <= {None, OTHER}:  # these units' values were not recorded
+        elif all(_may_match(own.get(field), conditions[field]) for field in differing):
             raise _CannotTell
     return total
+
+
+def _may_match(counted_as: str | None, values: list[str]) -> bool:
+    """Whether units whose own value was not recorded may have had one of these."""
+    return counted_as is None or any(may_hide(counted_as, value) for value in values)
 
 
 def _units(counted: Delta, wanted: VerdictFilter) -> int:

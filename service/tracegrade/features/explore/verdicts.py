@@ -8,17 +8,18 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from tracegrade.adapters.store.samples import load_samples, size_batches
-from tracegrade.adapters.store.verdict_search import VerdictCursor, VerdictFilter, count_kept, find_verdicts
+from tracegrade.adapters.store.samples import load_samples, size_batches, units_without_verdict
+from tracegrade.adapters.store.verdict_search import VerdictCursor
 from tracegrade.adapters.store.verdicts import StoredVerdict
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.values import as_text
 from tracegrade.core.grading.verdict import Outcome
 from tracegrade.core.pipeline.effects import FEEDBACK, Origin
 from tracegrade.core.traces.model import Trace
-from tracegrade.features.explore.by_topic import units_about
+from tracegrade.features.explore.by_topic import TopicSieve, only_monitor_with_topics
 from tracegrade.features.explore.indexing import index_units
-from tracegrade.features.explore.query import VerdictQuery, resolve
+from tracegrade.features.explore.matches import Matches
+from tracegrade.features.explore.query import VerdictQuery, is_redacted, resolve
 from tracegrade.features.explore.seen import count_seen
 from tracegrade.features.runtime import Runtime
 
@@ -26,6 +27,7 @@ EXCERPT = 300  # characters
 QUICK_COUNT = 10_000  # verdicts
 
 _INDEXING_SECONDS = 0.3
+_WITHOUT_VERDICT = 10  # units
 
 
 class VerdictRow(Struct, kw_only=True):
@@ -50,6 +52,13 @@ class VerdictRow(Struct, kw_only=True):
     trace_url: str | None  # in the user's own trace store
 
 
+class UnitRow(Struct):
+    time: datetime
+    unit_id: str
+    input: str | None
+    output: str | None
+
+
 class VerdictPage(Struct, kw_only=True):
     """A unit counts once for each monitor."""
 
@@ -60,6 +69,9 @@ class VerdictPage(Struct, kw_only=True):
     kept: int
     kept_is_exact: bool  # or else at least that many
     unindexed: int  # units that this search could not look at yet
+    redacted: bool  # nothing matched, and what was asked for is redacted before it is stored
+    # The newest that wait for a judge or were not sampled. Only where one page holds all that a time range has.
+    without_verdict: list[UnitRow]
     since: datetime | None
     until: datetime | None
 
@@ -69,20 +81,28 @@ async def list_verdicts(
 ) -> VerdictPage:
     """`thorough` takes the time to count every match, and to index every unit that waits."""
     after = _decode(cursor) if cursor else None
-    wanted, unindexed = await _prepare(runtime, query, None if thorough else _INDEXING_SECONDS)
-    found, (kept, exact), seen = await asyncio.gather(
-        find_verdicts(runtime.db, wanted, limit + 1, after),
-        count_kept(runtime.db, wanted, None if thorough else QUICK_COUNT),
-        count_seen(runtime, wanted),
-    )
+    matches, unindexed = await _prepare(runtime, query, None if thorough else _INDEXING_SECONDS)
+    wanted, most_read = matches.wanted, None if thorough else QUICK_COUNT
+    if matches.topic:  # in turn, since the second reuses what the first has placed
+        found, rest = await matches.page(limit, after, most_read)
+        (kept, exact), seen = await matches.count(most_read), None
+    else:
+        (found, rest), (kept, exact), seen = await asyncio.gather(
+            matches.page(limit, after), matches.count(most_read), count_seen(runtime, wanted)
+        )
+    if redacted := not kept and is_redacted(runtime, query):
+        seen = None
+    is_everything = not (after or rest or query.filters().keys() - {"since", "until"})
     return VerdictPage(
-        rows=[row async for rows in with_content(runtime, found[:limit], EXCERPT) for row in rows],
-        next=_encode(found[limit - 1]) if len(found) > limit else None,
+        rows=[row async for rows in with_content(runtime, found, EXCERPT) for row in rows],
+        next=_encode(rest) if rest else None,
         seen=seen.least if seen and seen.least == seen.most else None,
         seen_between=(seen.least, seen.most) if seen else None,
         kept=kept,
         kept_is_exact=exact,
         unindexed=unindexed,
+        redacted=redacted,
+        without_verdict=await _without_verdict(runtime, wanted.since, wanted.until) if is_everything else [],
         since=wanted.since,
         until=wanted.until,
     )
@@ -90,22 +110,34 @@ async def list_verdicts(
 
 async def select(
     runtime: Runtime, query: VerdictQuery, picked: list[tuple[str, str, str]] | None = None
-) -> VerdictFilter:
+) -> Matches:
     """For an action on every match, which must miss none. `picked` narrows it to those rows."""
-    wanted, _ = await _prepare(runtime, query, None)
-    wanted.picked = picked
-    return wanted
+    if picked is not None:  # they were seen under the topic, which may have shifted since
+        query = query.model_copy(update={"topic": None})
+    matches, _ = await _prepare(runtime, query, None)
+    matches.wanted.picked = picked
+    return matches
 
 
-async def _prepare(
-    runtime: Runtime, query: VerdictQuery, patience: float | None
-) -> tuple[VerdictFilter, int]:
+async def _prepare(runtime: Runtime, query: VerdictQuery, patience: float | None) -> tuple[Matches, int]:
     """With the number of units that are still not indexed after `patience` seconds."""
     wanted = await resolve(runtime, query)
     unindexed = await index_units(runtime, patience) if wanted.terms else 0
+    matches = Matches(runtime.db, wanted)
     if query.topic:
-        wanted.units = await units_about(runtime, wanted, query.topic)
-    return wanted, unindexed
+        wanted.monitor = wanted.monitor or only_monitor_with_topics(runtime)
+        matches.topic = await TopicSieve.learn(runtime, wanted.monitor, wanted, query.topic)
+    return matches, unindexed
+
+
+async def _without_verdict(runtime: Runtime, since: datetime | None, until: datetime | None) -> list[UnitRow]:
+    times = await units_without_verdict(runtime.db, since, until, _WITHOUT_VERDICT)
+    samples = await load_samples(runtime.db, times)
+    return [
+        UnitRow(time, unit_id, _start(trace.input, EXCERPT), _start(trace.output, EXCERPT))
+        for unit_id, time in times.items()
+        if (trace := samples.get(unit_id))
+    ]
 
 
 async def with_content(
@@ -134,10 +166,14 @@ def _row(runtime: Runtime, verdict: StoredVerdict, trace: Trace, length: int | N
         explanation=verdict.explanation,
         weight=_weight(verdict),
         dimensions=verdict.dimensions,
-        input=None if trace.input is None else as_text(trace.input)[:length],
-        output=None if trace.output is None else as_text(trace.output)[:length],
+        input=_start(trace.input, length),
+        output=_start(trace.output, length),
         trace_url=runtime.config.console.link_to(trace.trace_id, trace.time or verdict.time, trace),
     )
+
+
+def _start(content: object, length: int | None) -> str | None:
+    return None if content is None else as_text(content)[:length]
 
 
 def _weight(verdict: StoredVerdict) -> float | None:
@@ -148,8 +184,8 @@ def _weight(verdict: StoredVerdict) -> float | None:
     return 1 / verdict.keep_chance if verdict.keep_chance else 0.0
 
 
-def _encode(last: StoredVerdict) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode(VerdictCursor.of(last))).decode().rstrip("=")
+def _encode(cursor: VerdictCursor) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(cursor)).decode().rstrip("=")
 
 
 def _decode(cursor: str) -> VerdictCursor:

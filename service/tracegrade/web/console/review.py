@@ -51,6 +51,8 @@ async def draw(
 ) -> Response:
     drawn = await draw_for_review(runtime, name, count, parse_rate_window(window or None), actor)
     notice = f"Drew {counted(drawn.random, 'sample')} at random, and {drawn.doubtful} the judge doubted."
+    if not (drawn.random or drawn.doubtful):
+        notice = "Nothing is left to draw: the judge's present version has no more verdicts in that time."
     return go(link("/review", name), notice)
 
 

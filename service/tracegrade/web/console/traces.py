@@ -7,12 +7,12 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from msgspec import structs
 from pydantic import Field
 
-from tracegrade.adapters.store.verdict_search import VerdictFilter
 from tracegrade.core.errors import BadInput
-from tracegrade.core.explore.wording import seen_and_kept
+from tracegrade.core.explore.wording import REDACTED, seen_and_kept
 from tracegrade.core.formats import counted
 from tracegrade.features.datasets.library import dataset_choices
 from tracegrade.features.explore.export import ExportFormat
+from tracegrade.features.explore.matches import Matches
 from tracegrade.features.explore.query import VerdictQuery
 from tracegrade.features.explore.selection import label_selection, save_selection
 from tracegrade.features.explore.verdicts import list_verdicts, select
@@ -25,8 +25,6 @@ from tracegrade.web.rights import Right, needs
 from tracegrade.web.shell import ActorDep, RuntimeDep
 
 router = APIRouter()
-
-_FILTERS = set(VerdictQuery.model_fields)
 
 
 class Listing(VerdictQuery):
@@ -44,7 +42,7 @@ class Selection(VerdictQuery):
     label_as: str = ""
     format: ExportFormat = "jsonl"
 
-    async def verdicts(self, runtime: Runtime) -> VerdictFilter:
+    async def verdicts(self, runtime: Runtime) -> Matches:
         if self.everything:
             return await select(runtime, self)
         rows = [parts for each in self.ids if len(parts := each.split("/", 2)) == 3]
@@ -53,11 +51,6 @@ class Selection(VerdictQuery):
         return await select(
             runtime, self, [(unquote(unit), monitor, grader) for monitor, grader, unit in rows]
         )
-
-
-def _filters(query: VerdictQuery) -> dict[str, object]:
-    given = query.model_dump(include=_FILTERS, exclude_defaults=True)
-    return given | {"where": [condition for condition in query.where if condition.strip()]}
 
 
 @router.get("/traces")
@@ -71,8 +64,9 @@ async def traces(request: Request, runtime: RuntimeDep, asked: Annotated[Listing
         "traces",
         found=found,
         asked=asked,
-        filters=_filters(asked),
+        filters=asked.filters(),
         counts=seen_and_kept(found.seen_between, found.kept, found.kept_is_exact),
+        REDACTED=REDACTED,
         config=runtime.config,
         datasets=await dataset_choices(runtime.db, runtime.config, asked.monitor),
     )
@@ -90,15 +84,15 @@ async def label(runtime: RuntimeDep, actor: ActorDep, chosen: Annotated[Selectio
     done = await label_selection(runtime, await chosen.verdicts(runtime), chosen.label_as, actor)
     rest = f" {done.rejected} are of no configured grader, or no longer kept." if done.rejected else ""
     notice = f"Labelled {counted(done.labelled, 'verdict')} as {chosen.label_as}.{rest}"
-    return go(link("/traces", **_filters(chosen)), notice)
+    return go(link("/traces", **chosen.filters()), notice)
 
 
 @router.post("/selection/save")
 @needs(Right.CHANGE)
 async def save(runtime: RuntimeDep, actor: ActorDep, chosen: Annotated[Selection, Form()]) -> Response:
     dataset = chosen.dataset.strip()
-    added = await save_selection(runtime, await chosen.verdicts(runtime), dataset, actor)
-    return go(link("/traces", **_filters(chosen)), f"Added {counted(added, 'new case')} to {dataset}.")
+    saved = await save_selection(runtime, await chosen.verdicts(runtime), dataset, actor)
+    return go(link("/traces", **chosen.filters()), f"Added {counted(saved.added, 'new case')} to {dataset}.")
 
 
 @router.get("/traces/{given:path}")
