@@ -202,8 +202,18 @@ async def test_after_a_grader_changes_the_releases_next_run_is_the_baseline(runt
     await run(changed, scoring(19, 1), "v2")
     assert await state(changed, "v2", min_pass_rate=0) == "unknown"
     await run(changed, scoring(20))
+    assert await state(changed, "v1") == "pass"
     await run(changed, scoring(19, 1))
-    assert await state(changed, "v2", min_pass_rate=0) == "fail"
+    assert [await state(changed, version, min_pass_rate=0) for version in ("v1", "v2")] == ["fail"] * 2
+
+
+async def test_after_a_grader_changes_the_active_version_can_be_activated_again(runtime, make_runtime):
+    await run(runtime, scoring(20))
+    await activate(runtime, "v1", Actor("tester"))
+    changed = await make_runtime("graders: {right: {type: exact, ignore_case: true}}")
+    await run(changed, scoring(20))
+    assert (await activate(changed, "v1", Actor("tester"))).gate.state == "pass"
+    assert await state(changed, "v1") == "pass"
 
 
 async def test_an_override_still_shows_what_broke(runtime, make_runtime):

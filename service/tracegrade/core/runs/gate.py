@@ -138,6 +138,13 @@ def baseline_of(run: Run, release: Release | None, version_runs: Iterable[Run]) 
     return next((other for other in candidates if _graded_alike(other, run)), next(iter(candidates), None))
 
 
+def renews_baseline(run: Run, release: Release | None, baseline: Run) -> bool:
+    """Whether this is the released version's own first run since a grader changed, which others are held to."""
+    old, new = baseline.settings.graders, run.settings.graders
+    changed = any(old[name].version != new[name].version for name in old.keys() & new.keys())
+    return changed and release is not None and run.version == release.version and not run.schedule
+
+
 def _graded_alike(before: Run, after: Run) -> bool:
     old, new = before.settings.graders, after.settings.graders
     shared = old.keys() & new.keys()

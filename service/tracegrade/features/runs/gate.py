@@ -21,6 +21,7 @@ from tracegrade.core.runs.gate import (
     quality,
     regression,
     release_before,
+    renews_baseline,
     why_unusable,
     with_limits,
 )
@@ -139,6 +140,8 @@ async def _find_baseline(db: Database, run: Run, named: str | None) -> str | Non
     if release is None and runs and runs[0].status != "completed":
         return runs[0].id  # an older run must not quietly stand in for it
     found = baseline_of(run, release, runs)
+    if found and named is None and renews_baseline(run, release, found):
+        return None
     return found.id if found else named
 
 
