@@ -1,6 +1,7 @@
 """Several reviewers, undone labels, and what calibration makes of them."""
 
 import json
+import re
 
 import pytest
 
@@ -15,6 +16,7 @@ from tracegrade.features.calibration.labels import add_label, remove_label
 from tracegrade.features.calibration.review import draw_for_review, next_to_review, review_queue
 from tracegrade.features.datasets.harvest import harvest
 from tracegrade.features.datasets.library import edit_cases, export_cases
+from tracegrade.features.rubrics.regrade import RegradeRequest, finish_regrade, plan_regrade, start_regrade
 
 FIRST, SECOND, THIRD = Actor("first"), Actor("second"), Actor("third")
 
@@ -117,6 +119,30 @@ async def test_the_threshold_and_the_metrics_follow_the_labels(graded, model_ser
     assert (report["grader_version"], report["compared"]) == (old, 50)
     found = report["suggested_threshold"]
     assert (found["threshold"], found["held_out_agreement"], found["present_agreement"]) == (0.75, 1, 0.8)
+
+
+async def test_a_regrade_gives_a_new_version_the_old_ones_draws(graded, model_server):
+    old = await graded()
+    await draw_for_review(old, None, 50, EVER, TESTER)
+    waiting = await review_queue(old, None, 100)
+
+    # The new version is always right, where the old one passed answers that solve nothing.
+    model_server.script = lambda request: Reply(
+        "fail" if re.search("WRONG|UNSOLVED", request.answer) else "pass"
+    )
+    stricter = judged_config(model_server).replace("type: judge", "type: judge, model: stricter")
+    new = await graded(stricter, [row | {"trace_id": f"later-{row['trace_id']}"} for row in ROWS])
+    assert await review_queue(new, None, 100) == []
+    plan = await plan_regrade(new, RegradeRequest(grader="good"))
+    await start_regrade(new, plan, TESTER)
+    await finish_regrade(new, plan)
+    assert await review_queue(new, None, 100) == waiting
+
+    await label_all(new, TRUTH)
+    [corrected] = (await calibrate(new, None)).corrected
+    assert (corrected.drawn, corrected.labelled) == (50, 50)
+    assert corrected.pass_rate == corrected.judge_pass_rate == pytest.approx(0.6)
+    assert (await Scrape.of(new)).value("corrected_pass_rate", grader="good") == pytest.approx(0.6)
 
 
 async def test_against_a_grader_that_could_not_tell_says_why(graded, model_server):

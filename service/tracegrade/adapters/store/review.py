@@ -14,6 +14,10 @@ _POPULATION = "(v.monitor, v.grader, v.grader_version) = ($1, $2, $3) AND v.orig
 _SAME_ENTRY = (
     "(q.unit_id, q.monitor, q.grader, q.grader_version) = (v.unit_id, v.monitor, v.grader, v.grader_version)"
 )
+# $1 is the grader and $2 its version. A random draw stays random for any version that has graded its samples.
+_QUEUED_FOR = """q.grader = $1 AND (q.grader_version = $2 OR q.reason = 'random' AND EXISTS (
+    SELECT FROM verdicts own
+    WHERE (own.unit_id, own.monitor, own.grader, own.grader_version) = (q.unit_id, q.monitor, $1, $2)))"""
 _UNLABELLED = "NOT EXISTS (SELECT FROM labels l WHERE l.unit_id = v.unit_id AND l.grader = v.grader)"
 # $3 is the reviewer, or null. A sample for two waits for a second person.
 _AWAITS = """NOT EXISTS (
@@ -125,7 +129,7 @@ async def awaiting_review(
     rows = await db.fetch(
         f"""SELECT q.unit_id, q.monitor, q.reason, {_PROBABILITY}
             FROM review_queue q JOIN verdicts v ON {_SAME_ENTRY} AND v.origin = 'live'
-            WHERE q.grader = $1 AND q.grader_version = $2 AND {_AWAITS}
+            WHERE {_QUEUED_FOR} AND {_AWAITS}
             ORDER BY CASE WHEN {_HELD_BY_ANOTHER} THEN md5(q.unit_id || $3) END NULLS FIRST, q.position
             LIMIT $4 OFFSET $5""",
         grader,
@@ -142,7 +146,7 @@ async def hold_for_reviewer(
 ) -> None:
     await tx.execute(
         f"""UPDATE review_queue q SET held_by = $3, held_until = now() + make_interval(secs => $5)
-            WHERE (grader, grader_version) = ($1, $2) AND unit_id = ANY($4::text[]) AND NOT {_HELD_BY_ANOTHER}""",
+            WHERE {_QUEUED_FOR} AND unit_id = ANY($4::text[]) AND NOT {_HELD_BY_ANOTHER}""",
         grader,
         version,
         storable(reviewer),
@@ -153,8 +157,7 @@ async def hold_for_reviewer(
 
 async def count_awaiting(db: Executor, grader: str, version: str, reviewer: str | None) -> int:
     count: int = await db.fetchval(
-        f"""SELECT count(DISTINCT unit_id) FROM review_queue q
-            WHERE (grader, grader_version) = ($1, $2) AND {_AWAITS}""",
+        f"SELECT count(DISTINCT unit_id) FROM review_queue q WHERE {_QUEUED_FOR} AND {_AWAITS}",
         grader,
         version,
         reviewer and storable(reviewer),
@@ -162,17 +165,23 @@ async def count_awaiting(db: Executor, grader: str, version: str, reviewer: str 
     return count
 
 
-async def series_with_draws(db: Executor) -> set[SeriesKey]:
-    rows = await db.fetch("SELECT DISTINCT monitor, grader, grader_version FROM review_draws")
-    return {SeriesKey(*row) for row in rows}
+async def series_with_draws(db: Executor) -> set[tuple[str, str]]:
+    """Monitors and graders."""
+    rows = await db.fetch("SELECT DISTINCT monitor, grader FROM review_draws")
+    return {(monitor, grader) for monitor, grader in rows}
 
 
 async def random_draws(db: Executor, series: SeriesKey, since: datetime) -> list[DrawnUnit]:
+    """This version's verdicts on all that was drawn, with the chances of the draw, under whichever version."""
     rows = await db.fetch(
-        f"""SELECT v.verdict, l.verdict, v.weight / {_PROBABILITY}
-            FROM review_queue q JOIN verdicts v ON {_SAME_ENTRY}
+        f"""SELECT own.verdict, l.verdict, v.weight / {_PROBABILITY}
+            FROM review_queue q JOIN verdicts v ON {_SAME_ENTRY} AND v.origin = 'live'
+            JOIN LATERAL (
+                SELECT verdict FROM verdicts
+                WHERE (unit_id, monitor, grader, grader_version) = (q.unit_id, $1, $2, $3)
+                  AND verdict IN ('pass', 'fail') ORDER BY origin <> 'live' LIMIT 1) own ON true
             LEFT JOIN standing_labels l ON l.unit_id = v.unit_id AND l.grader = v.grader
-            WHERE {_POPULATION} AND q.reason = 'random'""",
+            WHERE (q.monitor, q.grader) = ($1, $2) AND q.reason = 'random' AND v.time >= $4""",
         *series,
         since,
     )

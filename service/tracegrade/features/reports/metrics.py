@@ -148,7 +148,7 @@ async def _rate_metrics(runtime: Runtime) -> _Rates:
         if one.current:
             key = SeriesKey(one.monitor, one.grader, one.grader_version)
             _add_rates(page, key._asdict(), one)
-            if one.fresh and key in drawn:
+            if one.fresh and key[:2] in drawn:
                 corrected = await correct(runtime.db, key, one, EPOCH)
                 _add_pass_rate(page, "corrected_pass_rate", key._asdict(), corrected)
     count = sum(
