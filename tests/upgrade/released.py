@@ -8,7 +8,7 @@ from tests.support.process import REPOSITORY, MissingTool, run
 from tests.support.service import TRACEGRADE
 
 RELEASE = "46b18bc"
-JUDGE = "helpful"  # every judge has had a new version since
+JUDGE = "helpful"  # it sees redacted traces, and the detectors have changed since
 
 
 def unpack_release(folder):

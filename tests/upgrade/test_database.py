@@ -138,5 +138,7 @@ def test_the_detector_goes_on_and_resolves_the_same_incident(upgraded):
 def test_the_judges_new_version_needs_a_new_run_and_a_regrade_restores_its_calibration(upgraded):
     service = upgraded.service
     assert "helpful has changed" in post(service, "/api/gate", {"run": "judged"})["findings"][0]
+    calls_before = upgraded.model.count
     command(service, "regrade", JUDGE, "--monitor", "advice", "--yes")
+    assert upgraded.model.count == calls_before  # the release's stored calls answer it
     assert get(service, f"/api/{CALIBRATION}")["confusion"] == upgraded.before[CALIBRATION]["confusion"]
