@@ -8,11 +8,12 @@ from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import INCOMPLETE
 from tracegrade.core.pipeline.backlog import BacklogPace
+from tracegrade.core.pipeline.code_verdicts import CodeGraders, CodeVerdicts
 from tracegrade.core.pipeline.dimensions import Dimensions, segment_of
 from tracegrade.core.pipeline.effects import KeptVerdict, Profile
 from tracegrade.core.pipeline.keeping import Keeper, Pace
 from tracegrade.core.pipeline.ledger import Decision, LedgerEntry, LedgerVerdict
-from tracegrade.core.pipeline.outcome import Count, SessionTurn, TraceOutcome
+from tracegrade.core.pipeline.outcome import Count, GradedUnit, SessionTurn, TraceOutcome
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.pipeline.policy import Policy
 from tracegrade.core.pipeline.profiles import Profiler
@@ -29,13 +30,16 @@ _FIRST_KEPT = 5
 
 
 class Monitor:
-    def __init__(self, policy: Policy, redactor: Redactor, *, keep_every_failure: bool) -> None:
+    def __init__(
+        self, policy: Policy, code: CodeGraders, redactor: Redactor, *, keep_every_failure: bool
+    ) -> None:
         config = policy.config
         self.policy = policy
         self.budget_factor = 1.0
         self.backlog = BacklogPace()
         self.sharing = Sharing()
         self._config = config
+        self._code = code
         self._redactor = redactor
         self._labels = LabelGuard(redactor)
         self._sampler = Sampler(config.sampling)
@@ -109,7 +113,8 @@ class Monitor:
         self, unit: Trace, span_id: str | None, parsed: ParsedTrace, outcome: TraceOutcome
     ) -> None:
         policy, time = self.policy, parsed.time
-        dimensions, cluster = self._dimensions.of(unit, time, parsed), parsed.cluster(span_id)
+        dimensions = self._dimensions.of(unit, time, parsed) if self._config.segment_by else ()
+        cluster = parsed.cluster(span_id)
         weight = 1 / parsed.trace.upstream_probability
         drawn = parsed.keep_draw(span_id)
         profile = None
@@ -120,34 +125,15 @@ class Monitor:
             self._abstain(outcome, verdict, dimensions, weight, cluster, span_id, profile)
             return
 
-        counts, recorded, failed = [], [], []
-        for name, origin, grader in policy.code:
-            verdict = (
-                parsed.calls[grader.version, span_id].result() if grader.runs_apart else grader.grade(unit)
-            )
-            if verdict.label:
-                verdict = self._labels.safe(grader, verdict, unit, parsed)
-            attribution = policy.attribution(name, origin, grader, time, dimensions, weight, cluster, profile)
-            counts.append(Count(attribution, True, verdict, weight, span_id))
-            if origin == "live":
-                # The ledger cannot be searched for a person's content, so none may enter it.
-                why = "" if verdict.verdict == "pass" or grader.quotes_content else verdict.explanation
-                recorded.append(
-                    LedgerVerdict(
-                        name,
-                        grader.version,
-                        verdict.verdict,
-                        verdict.score,
-                        why,
-                        verdict.value,
-                        verdict.label,
-                    )
-                )
-                if verdict.verdict == "fail":
-                    failed.append(name)
-        outcome.counts += counts
+        code = parsed.graded_by(self._code, unit, span_id)
+        if code.has_labels:
+            code = self._with_safe_labels(code, unit, parsed)
+        recorded, failed = code.recorded, code.failed
+        graded = GradedUnit(policy, code, time, dimensions, weight, cluster, profile, span_id)
+        if policy.code:
+            outcome.graded.append(graded)
         if self._requests:
-            self._requests.offer(parsed, span_id, counts, outcome)
+            self._requests.offer(parsed, span_id, graded, outcome)
 
         probability, judged = 1.0, False
         decision: Decision = "graded"
@@ -174,7 +160,7 @@ class Monitor:
                 if origin == "live":
                     decision = "pending" if judged else "not_sampled"
                     if judged:
-                        recorded.append(LedgerVerdict(name, judge.version, None))
+                        recorded = [*recorded, LedgerVerdict(name, judge.version, None)]
         judged_chance = probability if policy.judges else 0.0
         if decision == "graded":
             probability = 1.0
@@ -190,7 +176,7 @@ class Monitor:
                 self._for_feedback(dimensions),
             )
         )
-        if not counts:
+        if not policy.code:
             if self._first_left:  # sampled or not, so that a newcomer finds the first traces that they sent
                 self._first_left -= 1
                 parsed.keep(span_id)
@@ -204,7 +190,14 @@ class Monitor:
         else:
             return
         unit_id = parsed.keep(span_id)
-        outcome.verdicts += (self._kept(unit_id, count, keep_chance, parsed) for count in counts)
+        outcome.verdicts += (self._kept(unit_id, count, keep_chance, parsed) for count in graded.counts())
+
+    def _with_safe_labels(self, code: CodeVerdicts, unit: Trace, parsed: ParsedTrace) -> CodeVerdicts:
+        verdicts = [
+            self._labels.safe(grader, verdict, unit, parsed) if verdict.label else verdict
+            for grader, verdict in zip(self._code.graders, code.verdicts, strict=True)
+        ]
+        return self._code.combined(*verdicts)
 
     def _probability(
         self, unit: Trace, failed: Collection[str], dimensions: Dimensions, time: float
@@ -270,7 +263,7 @@ class Monitor:
             probability, _ = self.sharing.applied(parsed.whole(None), probability, 1.0)
         noted = self._for_feedback(dimensions)
         if self._requests and outcome.assembly.closed not in INCOMPLETE:
-            self._requests.offer(parsed, None, (), outcome)
+            self._requests.offer(parsed, None, None, outcome)
         outcome.entries.append(
             LedgerEntry(policy.monitor, policy.version, "pending", probability, dimensions=noted)
         )

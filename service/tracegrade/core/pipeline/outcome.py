@@ -4,14 +4,26 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.grading.verdict import Outcome, Verdict
 from tracegrade.core.meaning.requests import Request
 from tracegrade.core.pipeline.assembly import Assembly
+from tracegrade.core.pipeline.code_verdicts import CodeVerdicts
 from tracegrade.core.pipeline.dimensions import Dimensions
-from tracegrade.core.pipeline.effects import Deltas, Job, KeptVerdict, Sample, SeriesAttribution, Subject
+from tracegrade.core.pipeline.effects import (
+    Delta,
+    Deltas,
+    Job,
+    KeptVerdict,
+    Profile,
+    Sample,
+    SeriesAttribution,
+    Subject,
+)
 from tracegrade.core.pipeline.events import VerdictEvent
 from tracegrade.core.pipeline.ledger import LedgerEntry
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
+from tracegrade.core.pipeline.policy import Policy
+from tracegrade.core.stats.tally import OBSERVATION, OUTCOMES
 
 
 class Count(Struct, gc=False):
@@ -22,6 +34,28 @@ class Count(Struct, gc=False):
     verdict: Verdict | None  # None until a judge has spoken
     max_weight: float = 1.0
     span_id: str | None = None
+
+
+class GradedUnit(Struct, gc=False):
+    """One unit, seen by all of a monitor's code graders."""
+
+    policy: Policy
+    code: CodeVerdicts
+    time: float
+    dimensions: Dimensions
+    weight: float
+    cluster: int | None
+    profile: Profile | None
+    span_id: str | None
+
+    def counts(self) -> list[Count]:
+        counts = []
+        for (name, origin, grader), verdict in zip(self.policy.code, self.code.verdicts, strict=True):
+            attribution = self.policy.attribution(
+                name, origin, grader, self.time, self.dimensions, self.weight, self.cluster, self.profile
+            )
+            counts.append(Count(attribution, True, verdict, self.weight, self.span_id))
+        return counts
 
 
 class SessionTurn(Struct, kw_only=True):
@@ -45,7 +79,8 @@ class TraceOutcome(Struct, gc=False):
     assembly: Assembly
     parsed: ParsedTrace | None  # None if it could not be read
     entries: list[LedgerEntry] = []
-    counts: list[Count] = []
+    graded: list[GradedUnit] = []
+    counts: list[Count] = []  # besides those of `graded`
     verdicts: list[KeptVerdict] = []
     jobs: dict[tuple[str, str], Job] = {}
     turns: list[SessionTurn] = []
@@ -67,8 +102,36 @@ class TraceOutcome(Struct, gc=False):
         trace_id = self.assembly.trace_id
         stated = self.parsed and self.parsed.trace.span_id  # by a plain record
         whole = Subject(trace_id, stated or self.assembly.root_span_id())
+        self.counts[:0] = [count for unit in self.graded for count in unit.counts()]
+        self.graded = []
         for count in self.counts:
             count.attribution.subject = Subject(trace_id, count.span_id) if count.span_id else whole
+
+
+class _Alike(Struct, gc=False):
+    """Units of a batch that differ only in their cluster, so their tallies are added to once."""
+
+    series: list[tuple[Delta, Outcome, int]]  # with the verdict there, and its place in OUTCOMES
+    weight: float
+    repeats: int = 0
+
+    @classmethod
+    def of(cls, counts: list[Count], deltas: Deltas) -> "_Alike":
+        verdicts = [(count.attribution, count.verdict.verdict) for count in counts if count.verdict]
+        series = [(deltas.of(to), outcome, OUTCOMES.index(outcome)) for to, outcome in verdicts]
+        return cls(series, counts[0].attribution.weight)
+
+    def repeat(self, cluster: int | None) -> None:
+        self.repeats += 1
+        if cluster is not None:  # at once, since the detector heeds their order
+            for delta, _, place in self.series:
+                delta.observations += OBSERVATION.pack(cluster, self.weight, place)
+
+    def add_to_tallies(self) -> None:
+        for delta, outcome, _ in self.series:
+            delta.tally.seen += self.repeats
+            delta.tally.sampled += self.repeats
+            delta.tally.add(outcome, self.weight, self.repeats)
 
 
 class Effects(Struct):
@@ -83,15 +146,30 @@ class Effects(Struct):
     @classmethod
     def of(cls, outcomes: Iterable[TraceOutcome]) -> "Effects":
         effects = cls()
+        kinds: dict[object, _Alike] = {}
         for outcome in outcomes:
-            effects.count(outcome.counts)
+            for unit in outcome.graded:
+                effects._count_unit(unit, kinds)
+            if outcome.counts:
+                effects.count(outcome.counts)
             if outcome.requests:
                 effects.requests += outcome.requests
             if outcome.parsed and outcome.parsed.samples:
                 effects.samples += outcome.parsed.samples.values()
                 effects.verdicts += outcome.verdicts
                 effects.jobs += outcome.jobs.values()
+        for alike in kinds.values():
+            alike.add_to_tallies()
         return effects
+
+    def _count_unit(self, unit: GradedUnit, kinds: dict[object, _Alike]) -> None:
+        kind = unit.policy, unit.code, unit.dimensions, unit.weight, unit.time // 60
+        if unit.profile is None and (alike := kinds.get(kind)):
+            alike.repeat(unit.cluster)
+            return
+        self.count(counts := unit.counts())
+        if unit.code.only_tallied and kind not in kinds:
+            kinds[kind] = _Alike.of(counts, self.deltas)
 
     def count(self, counts: Iterable[Count]) -> None:
         for count in counts:

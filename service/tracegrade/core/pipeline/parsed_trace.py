@@ -6,6 +6,7 @@ import msgspec
 
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import Assembly
+from tracegrade.core.pipeline.code_verdicts import CodeGraders, CodeVerdicts
 from tracegrade.core.pipeline.effects import Sample
 from tracegrade.core.pipeline.sampling import draw
 from tracegrade.core.reading.reader import read_spans, read_trace
@@ -23,9 +24,11 @@ class ParsedTrace:
     """`trace` and `spans` hold only the details that filters and code graders need; samples hold them all."""
 
     __slots__ = (
+        "_cluster",
         "_details",
         "_draw",
         "_fragments",
+        "_graded",
         "_known",
         "_mapping",
         "_redactor",
@@ -50,6 +53,8 @@ class ParsedTrace:
         self._redactor = redactor
         self._spans: list[Trace] | None = None
         self._known: KnownValues | None = None
+        self._cluster: int | None = None
+        self._graded: dict[tuple[CodeGraders, str | None], CodeVerdicts] = {}
         self._draw: float | None = None
         self._whole: Trace | None = None
         self._whole_spans: dict[object, Trace] | None = None
@@ -74,7 +79,21 @@ class ParsedTrace:
         """Verdicts of one user, session or trace are correlated, and the statistics allow for it."""
         trace = self.trace
         member_of = trace.user_id or trace.session_id or (span_id and trace.trace_id)
-        return self._redactor.cluster(member_of) if member_of else None
+        if not member_of:
+            return None
+        if self._cluster is None:
+            self._cluster = self._redactor.cluster(member_of)
+        return self._cluster
+
+    def graded_by(self, code: CodeGraders, unit: Trace, span_id: str | None) -> CodeVerdicts:
+        """`unit` is the trace, or its span with that id. Labels are as the graders gave them."""
+        if (found := self._graded.get((code, span_id))) is None:
+            verdicts = [
+                self.calls[grader.version, span_id].result() if grader.runs_apart else grader.grade(unit)
+                for grader in code.graders
+            ]
+            found = self._graded[code, span_id] = code.combined(*verdicts)
+        return found
 
     def keep_draw(self, span_id: str | None) -> float:
         """Independent of the draw for judging. Monitors share it, and so tend to keep the same units."""

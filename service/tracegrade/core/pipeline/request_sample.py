@@ -1,12 +1,10 @@
 """Draws the sample of requests from which a monitor's topics are learned."""
 
-from collections.abc import Iterable
-
 from tracegrade.core.cases.similarity import request_text
 from tracegrade.core.meaning.requests import Request
 from tracegrade.core.meaning.terms import clip
 from tracegrade.core.pipeline.keeping import Pace
-from tracegrade.core.pipeline.outcome import Count, TraceOutcome
+from tracegrade.core.pipeline.outcome import GradedUnit, TraceOutcome
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace, span_unit_id
 from tracegrade.core.pipeline.sampling import draw
 from tracegrade.core.redaction.redactor import Redactor
@@ -22,7 +20,7 @@ class RequestSampler:
         self._pace = Pace(_PER_MINUTE, _BURST_MINUTES)
 
     def offer(
-        self, parsed: ParsedTrace, span_id: str | None, counts: Iterable[Count], outcome: TraceOutcome
+        self, parsed: ParsedTrace, span_id: str | None, graded: GradedUnit | None, outcome: TraceOutcome
     ) -> None:
         chance = self._pace.chance(parsed.time)
         if parsed.keep_draw(span_id) >= chance:
@@ -51,7 +49,7 @@ class RequestSampler:
                 draw=draw(f"topics/{unit_id}"),
                 passed={
                     count.attribution.grader: count.verdict.verdict == "pass"
-                    for count in counts
+                    for count in (graded.counts() if graded else ())
                     if count.verdict and count.verdict.verdict in ("pass", "fail")
                     if count.attribution.origin == "live" and count.attribution.rated
                 },

@@ -8,6 +8,7 @@ from tracegrade.core.config.model import Config
 from tracegrade.core.grading.grader import Grader, finished
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import INCOMPLETE, Assembly
+from tracegrade.core.pipeline.code_verdicts import CodeGraders
 from tracegrade.core.pipeline.lookahead import when_graded
 from tracegrade.core.pipeline.monitor import Monitor
 from tracegrade.core.pipeline.outcome import TraceOutcome
@@ -40,9 +41,11 @@ class Pipeline:
         """With `own_time_until`, a trace counts at the time that it states, up to then, not when it closes."""
         self._own_time_until = own_time_until
         self.config = config
+        policies = [Policy(name, monitor, graders) for name, monitor in config.monitors.items()]
+        shared = {tuple(policy.code): CodeGraders(policy.code) for policy in policies}
         self.monitors = [
-            Monitor(Policy(name, monitor, graders), redactor, keep_every_failure=keep_every_failure)
-            for name, monitor in config.monitors.items()
+            Monitor(policy, shared[tuple(policy.code)], redactor, keep_every_failure=keep_every_failure)
+            for policy in policies
         ]
         self.gaps: set[tuple[str, str]] = set()  # (service, reason), for the caller to take
         self.makes_calls = any(monitor.graders_apart for monitor in self.monitors)
