@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import time
 
 import psutil
@@ -11,8 +12,11 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from tests.serve.common import APOLOGIES, answer, closings, counts, kafka_section
-from tests.support.faults import Installation, run_with_faults
+from tests.support.faults.installation import Installation
+from tests.support.faults.operations import OperatedInstallation
+from tests.support.faults.run import run_with_faults
 from tests.support.kafka import create_topic, kafka_admin, produce
+from tests.support.marks import slow
 from tests.support.postgres import Postgres, psql
 from tests.support.process import run
 from tests.support.service import Service
@@ -29,6 +33,14 @@ def traffic(numbers):
 async def test_nothing_is_lost_or_counted_twice_through_every_kind_of_fault():
     report = await run_with_faults(traces=3000, faults=len(Installation.FAULTS), quiet=5, pause=1)
     assert set(report.faults) == set(Installation.FAULTS)
+    assert report.problems == []
+
+
+@slow
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may mount the disk that is filled")
+async def test_nor_through_what_operators_do():
+    report = await run_with_faults(traces=10_000, faults=len(OperatedInstallation.FAULTS), operations=True)
     assert report.problems == []
 
 
