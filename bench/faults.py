@@ -8,6 +8,7 @@
 import argparse
 import asyncio
 import logging
+import signal
 import sys
 
 from tests.support.faults.installation import SABOTAGE
@@ -30,6 +31,9 @@ if __name__ == "__main__":
     )
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.CRITICAL)
     logger.setLevel(logging.INFO)
+    signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # so that the servers stop and the disk is unmounted
     report = asyncio.run(run_with_faults(**vars(parser.parse_args())))
     print(f"faults: {dict(report.faults)}\nverdict digest: {report.digest}")
     print(f"writes refused by a full disk: {report.refused_writes}")

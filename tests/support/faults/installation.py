@@ -121,7 +121,7 @@ class Installation:
                 service.start()
 
     async def kill(self):
-        self.victim().kill()
+        await asyncio.to_thread(self.victim().kill)
         await asyncio.sleep(self.chance.uniform(0, 1))
 
     async def freeze(self):

@@ -32,20 +32,19 @@ class PostgresOnSmallDisk(Postgres):
     def prepare(self):
         self.disk = self.folder / "data"
         self.disk.mkdir()
-        run("mount", "-t", "tmpfs", "-o", "size=1g,mode=700", "tmpfs", self.disk)
+        run("mount", "-t", "tmpfs", "-o", "size=768m,mode=700", "tmpfs", self.disk)
         shutil.chown(self.disk, "nobody")
         super().prepare()
 
-    @contextlib.contextmanager
-    def full(self):
-        ballast = self.disk / "ballast"
-        try:
-            with ballast.open("wb", buffering=0) as file, contextlib.suppress(OSError):
-                while True:
-                    file.write(bytes(2**20))
-            yield
-        finally:
-            ballast.unlink()
+    def fill(self):
+        with (self.disk / "ballast").open("wb", buffering=0) as file, contextlib.suppress(OSError):
+            os.posix_fallocate(file.fileno(), 0, max(shutil.disk_usage(self.disk).free - 2**24, 1))
+            file.seek(0, os.SEEK_END)
+            while True:
+                file.write(bytes(2**20))
+
+    def make_room(self):
+        (self.disk / "ballast").unlink()
 
     def __exit__(self, *failure):
         self.kill()
@@ -131,21 +130,27 @@ class OperatedInstallation(Installation):
     async def fail_over(self):
         """For a while every connection lands on a server that only reads."""
         elsewhere = self.postgres.url.removesuffix("postgres") + "template1"
-        psql(elsewhere, "ALTER DATABASE postgres SET default_transaction_read_only = on")
-        psql(elsewhere, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'postgres'")
-        await asyncio.sleep(self.chance.uniform(2, 8))
-        psql(elsewhere, "ALTER DATABASE postgres RESET default_transaction_read_only")
+        for statement in (
+            "ALTER DATABASE postgres SET default_transaction_read_only = on",
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'postgres'",
+            f"SELECT pg_sleep({self.chance.uniform(2, 8)})",
+            "ALTER DATABASE postgres RESET default_transaction_read_only",
+        ):
+            await asyncio.to_thread(psql, elsewhere, statement)
 
     async def fill_disk(self):
         def refusals():
             return self.postgres.log.count("No space left on device")
 
-        before, deadline = refusals(), time.monotonic() + 20
-        with self.postgres.full():
-            while refusals() == before and time.monotonic() < deadline:
-                await asyncio.sleep(0.5)
-            await asyncio.sleep(self.chance.uniform(1, 4))
+        before = refusals()
+        await asyncio.to_thread(self.postgres.fill)  # a sender that stalls in mid-trace makes late spans
+        deadline = time.monotonic() + 10
+        while refusals() == before and time.monotonic() < deadline:
+            await asyncio.sleep(0.5)
+        await asyncio.sleep(self.chance.uniform(1, 4))
+        await asyncio.to_thread(self.postgres.make_room)
         self.refused_writes += refusals() - before
+        await asyncio.sleep(1)  # a server that has panicked is still on its way down
         await self._until("true")
 
     async def run_another_configuration(self):
