@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
+from tracegrade.adapters.kafka.corruption import corruption
 from tracegrade.core.config.model import Config
 from tracegrade.core.pipeline.clock import LogClock, source_name
 from tracegrade.core.traces.model import Rejection
@@ -72,6 +73,7 @@ class OwnedPartition:
         self.fetched_to = position
         if fetched or partition in self._consumer.paused():
             self.heard_at = time.monotonic()
+        fetched = self._without_corrupt(fetched)
         more = position < (self._consumer.highwater(partition) or 0)
         if self.reader:
             fetched, again_from = self.reader.admit(config, fetched, more=more)
@@ -86,6 +88,13 @@ class OwnedPartition:
             self.times = self.clock.stamp(stamps, now, trusted=trusted, more=more)
             self.records, self.undated = records[: len(self.times)], records[len(self.times) :]
         self._follow_wall_clock(now, config.assembly.quiet)
+
+    def _without_corrupt(self, fetched: Sequence[ConsumerRecord]) -> Sequence[ConsumerRecord]:
+        if not (lost := list(filter(None, map(corruption, fetched)))):
+            return fetched
+        logger.error(lost[0].reason, extra={"partition": self.name, "records": len(lost)})
+        self.rejections += lost
+        return [record for record in fetched if not corruption(record)]
 
     def _follow_wall_clock(self, now: float, quiet: float) -> None:
         """A partition that has been read to its end has no record to tell the time by."""
