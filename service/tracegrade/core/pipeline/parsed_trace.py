@@ -8,6 +8,7 @@ from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.assembly import Assembly
 from tracegrade.core.pipeline.code_verdicts import CodeGraders, CodeVerdicts
 from tracegrade.core.pipeline.effects import Sample
+from tracegrade.core.pipeline.sample_size import HOPELESS_BYTES, without_hopeless_fields
 from tracegrade.core.pipeline.sampling import draw
 from tracegrade.core.reading.reader import read_spans, read_trace
 from tracegrade.core.reading.spans.mapping import SpanMapping
@@ -29,6 +30,7 @@ class ParsedTrace:
         "_draw",
         "_fragments",
         "_graded",
+        "_is_huge",
         "_known",
         "_mapping",
         "_redactor",
@@ -58,6 +60,7 @@ class ParsedTrace:
         self._draw: float | None = None
         self._whole: Trace | None = None
         self._whole_spans: dict[object, Trace] | None = None
+        self._is_huge = assembly.size > HOPELESS_BYTES
         self.time = assembly.time
         self.trace = read_trace(self._fragments, details, mapping)
         self.samples: dict[str, Sample] = {}
@@ -108,7 +111,8 @@ class ParsedTrace:
         trace_id = self.trace.trace_id
         unit_id = span_unit_id(trace_id, span_id)
         if unit_id not in self.samples:
-            redacted = self._redactor.trace(self.whole(span_id), self.known)
+            whole = without_hopeless_fields(self.whole(span_id)) if self._is_huge else self.whole(span_id)
+            redacted = self._redactor.trace(whole, self.known)
             self.samples[unit_id] = Sample(
                 unit_id=unit_id,
                 trace_id=trace_id,
