@@ -1,7 +1,10 @@
 """Long runs and wrong clocks on a real broker, with the default assembly settings."""
 
+import asyncio
 import json
 import time
+
+import pytest
 
 from tests.serve.common import APOLOGIES, closings, counts, kafka_section
 from tests.support.kafka import create_topic, produce
@@ -59,3 +62,21 @@ async def test_a_restart_in_mid_run_keeps_the_clock_of_a_producer_that_is_hours_
         await send(model_call("run", 3, "I am sorry, I could not fix it."), span("run", 1))
         eventually(lambda: counts(service) == {"no-apology": (2, 1, 0, 0)})
     assert min(dated for dated, _ in rows_at(database_url, True)) > time.time() - 3600
+
+
+@slow
+@pytest.mark.parametrize("keyed", [False, True], ids=["unkeyed", "keyed"])
+async def test_a_first_backlog_from_a_producer_that_is_hours_behind_closes_no_run(kafka, database_url, keyed):
+    topic = await create_topic(kafka, partitions=1)
+
+    async def send(*spans):
+        stamp = round((time.time() - 3 * 3600) * 1000)
+        await produce(kafka, topic, [{"value": request(spans), "key": b"k", "timestamp_ms": stamp}])
+
+    await send(model_call("busy", 2, "Looking."), model_call("paused", 2, "Looking."), *agent_spans("whole"))
+    with Service(kafka_section(topic, keyed=keyed) + APOLOGIES, database_url, kafka) as service:
+        eventually(lambda: counts(service) == {"no-apology": (1, 0, 0, 0)})
+        await send(model_call("busy", 3, "I am sorry."), span("busy", 1))
+        await asyncio.sleep(40)  # past the wait for a sign of life
+        await send(model_call("paused", 3, "I am sorry."), span("paused", 1))
+        eventually(lambda: counts(service) == {"no-apology": (1, 2, 0, 0)})

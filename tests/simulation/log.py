@@ -47,16 +47,12 @@ class Log:
             raise UnknownTopicOrPartitionError
         self.append(topic, partition, payload, self.clock.time())
         acknowledged = asyncio.Future()
-        acknowledged.set_result(None)
+        acknowledged.set_result(self.topics[topic][partition][-1])
         return acknowledged
 
     async def describe(self, names):
         found = {name: Topic(self.ids[name], len(self.topics[name])) for name in names if name in self.topics}
         return Layout("simulated", found, set(names) - found.keys())
-
-    async def offsets_since(self, partitions, time):
-        later = ((p, [r.offset for r in self.records(p) if r.timestamp >= time * 1000]) for p in partitions)
-        return {partition: offsets[0] for partition, offsets in later if offsets}
 
     def join(self, consumer):
         self.groups[consumer.group].append(consumer)

@@ -26,6 +26,7 @@ class MemoryStore:
         self._ledger, self._ledger_without_work = {}, {}
         self._totals, self._holdings, self._in_memory = defaultdict(Counter), {}, {}
         self._topics, self._starts, self._sources, self._reported_at = {}, {}, {}, {}
+        self._refill_points = {}
         self._era, self._rekey_time = 0, -math.inf
 
     @asynccontextmanager
@@ -58,10 +59,6 @@ class MemoryStore:
                     stream
                 ].in_memory
                 self._holdings[stream] = Holdings(0, self._holdings[stream].resume_clock)
-
-    async def needed_since(self, streams, within):
-        times = (self._holdings[each].resume_clock for each in streams if each in self._checkpoints)
-        return min((time for time in times if time > 0), default=None)
 
     async def load_holdings(self, stream):
         return self._holdings.setdefault(stream, Holdings())
@@ -164,11 +161,20 @@ class MemoryStore:
             self._sources.setdefault(source, SourceProgress(self._rekey_time))
             self._reported_at.setdefault(source, -math.inf)
 
-    async def go_back(self, offsets):
-        for source, start in offsets.items():
-            if source in self._sources and start <= self._sources[source].read_to:
-                del self._sources[source]
-                self._starts.setdefault(source, start)
+    async def set_first_refill_point(self, source, point):
+        self._refill_points.setdefault(source, point)
+
+    async def move_refill_points(self, points, rekeyed_to):
+        resumes = {stream: each.resume or 0 for stream, each in self._checkpoints.items()}
+        if moved := all(resumes.get(stream, 0) >= offset for stream, offset in rekeyed_to.items()):
+            self._refill_points |= points
+        return moved
+
+    async def go_back(self, sources, within):
+        for source in self._refill_points.keys() & set(sources):
+            if source in self._sources:
+                self._sources[source] = self._refill_points[source]
+            self._starts.setdefault(source, self._refill_points[source].read_to)
 
     async def start_offset(self, source):
         return self._starts.get(source)
@@ -185,6 +191,9 @@ class MemoryStore:
 
     async def forget_topic(self, topic, sources):
         self._sources = {name: each for name, each in self._sources.items() if name not in sources}
+        self._refill_points = {
+            name: each for name, each in self._refill_points.items() if name not in sources
+        }
         for position in [each for each in self._dead_letters if each.startswith(f"{topic.name}:")]:
             self._dead_letters[f"until {next(self._numbers)} {position}"] = self._dead_letters.pop(position)
 

@@ -8,7 +8,7 @@ from tests.simulation.world import Stage
 from tests.support.marks import slow
 from tracegrade.core.pipeline import assembly
 from tracegrade.core.pipeline.clock import LogClock
-from tracegrade.features.intake import assembling, streams
+from tracegrade.features.intake import assembling, rekey, streams
 
 SCHEDULES = 400
 
@@ -63,6 +63,7 @@ async def nothing(*ignored):
         (assembly, "outlook_without_root", lambda *ignored: "ended", "rootless"),
         (assembling, "LogClock", lambda stored: LogClock(), "dated"),
         (streams, "insert_parts", nothing, "gaps"),
+        (rekey, "publish_all", nothing, "gaps"),
     ],
 )
 async def test_a_planted_bug_is_found(monkeypatch, owner, name, broken, complaint):

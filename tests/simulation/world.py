@@ -70,7 +70,6 @@ class Stage:
         monkeypatch.setattr(commit, "write_effects", counted)
         monkeypatch.setattr(group, "rest", lambda stop, seconds: asyncio.sleep(0))
         monkeypatch.setattr(topics, "describe", Log.describe)
-        monkeypatch.setattr(topics, "offsets_since", Log.offsets_since)
 
     def _in_memory(self, name):
         return lambda db, *args, **named: getattr(self.world.db, name)(*args, **named)
@@ -313,9 +312,6 @@ class World:
         self.log.create("spans", self.chance.randint(1, 3))
 
     async def recreate_rekey_topic(self):
-        """Its records are found again in the sources by their timestamps, so those must not be far behind."""
-        if min(self.skews) < -60 and not self.log.stamps_records:
-            return
         self.deleted = True
         self.log.delete(REKEY)
         self.log.create(REKEY, self.chance.randint(1, 2))

@@ -215,6 +215,25 @@ def test_after_an_outage_roots_are_waited_for():
     assert (trace.closed, len(trace.fragments)) == ("complete", 2)
 
 
+def test_a_backlog_that_is_history_closes_soon_after_its_end_is_reached():
+    a = assembler()
+    a.expect_backlog(10_000)
+    assert a.step([at(0, piece("t", 1))], 10_029) == []
+    assert [(t.closed, t.time) for t in a.step([], 11_000)] == [("rootless", 10_059)]
+
+
+def test_once_one_run_of_a_backlog_goes_on_the_others_get_their_whole_pause():
+    a = assembler()
+    a.expect_backlog(10_000)
+    assert a.step([at(0, piece("busy", 1), piece("paused", 1), piece("lost", 1))], 10_000) == []
+    closed = a.step([at(10_005, piece("busy", 0)), at(11_200, piece("paused", 0))], 20_000)
+    assert [(t.trace_id, t.closed, t.time) for t in closed] == [
+        ("busy", "complete", 10_015),
+        ("paused", "complete", 11_210),
+        ("lost", "rootless", 11_800),
+    ]
+
+
 def test_files_larger_than_the_buffer_give_whole_traces():
     a, closed = assembler(buffer="1MiB"), []
     for n in range(500):

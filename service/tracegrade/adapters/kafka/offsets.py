@@ -40,15 +40,6 @@ async def end_offsets(
         return dict(await consumer.end_offsets(list(partitions)))
 
 
-async def offsets_since(
-    broker: KafkaBroker, partitions: Collection[TopicPartition], time: float
-) -> dict[TopicPartition, int]:
-    """Each partition's first record with a timestamp from then on, if it has one."""
-    async with broker.config.builder() as consumer:
-        found = await consumer.offsets_for_times(dict.fromkeys(partitions, round(time * 1000)))
-    return {partition: first.offset for partition, first in found.items() if first}
-
-
 async def _ask_coordinator(
     broker: KafkaBroker, group: str, request: Any, errors: Callable[[Any], Iterable[int]]
 ) -> Any:

@@ -1,7 +1,7 @@
 """Writes records to tracegrade's own topics."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 from faststream.kafka import KafkaBroker
@@ -30,6 +30,15 @@ async def publish_all(broker: KafkaBroker, topic: str, records: Iterable[Record]
             waiting += [(partition, each) for each in smaller]
             lost += rejections
     return lost
+
+
+async def publish_to_each(broker: KafkaBroker, topic: str, payloads: Sequence[bytes]) -> list[int]:
+    """One small record for each partition, in order. Returns their offsets."""
+    sent = [
+        await broker.publish(payload, topic, partition=partition, no_confirm=True)
+        for partition, payload in enumerate(payloads)
+    ]
+    return [answer.offset for answer in await asyncio.gather(*sent)]
 
 
 async def refresh_partitions(broker: KafkaBroker) -> None:

@@ -70,17 +70,6 @@ async def forget_checkpoints(db: Executor, streams: Sequence[str], *, lost: bool
     )
 
 
-async def needed_since(db: Executor, streams: Sequence[str], within: float) -> float | None:
-    """The time on the log from which these streams are unfinished. None unless they ran `within` seconds ago."""
-    since: float | None = await db.fetchval(
-        """SELECT min(resume_clock) FROM checkpoints JOIN balances USING (stream)
-           WHERE stream = ANY($1::text[]) AND resume_clock > 0 AND updated_at > now() - make_interval(secs => $2)""",
-        streams,
-        within,
-    )
-    return since
-
-
 async def pipeline_clock(db: Executor) -> float | None:
     """No running consumer will close a trace before this time. None if none is running."""
     clock: float | None = await db.fetchval(

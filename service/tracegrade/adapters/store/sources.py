@@ -96,18 +96,6 @@ async def start_at(tx: Executor, sources: Sequence[str], time: float | None = No
     )
 
 
-async def go_back(tx: Executor, offsets: Mapping[str, int]) -> None:
-    """Re-key these sources again from there, and in their own time. None moves forward."""
-    await tx.execute(
-        """WITH earlier AS (
-               DELETE FROM watermarks USING unnest($1::text[], $2::int8[]) AS new (source, start)
-               WHERE watermarks.source = new.source AND start <= read_to RETURNING new.source, start)
-           INSERT INTO start_offsets SELECT * FROM earlier ON CONFLICT DO NOTHING""",
-        list(offsets),
-        list(offsets.values()),
-    )
-
-
 async def start_offset(db: Executor, source: str) -> int | None:
     offset: int | None = await db.fetchval("SELECT start FROM start_offsets WHERE source = $1", source)
     return offset
@@ -140,6 +128,7 @@ async def finished_offsets(db: Executor, sources: Sequence[str]) -> dict[str, in
 async def forget_topic(tx: Executor, topic: KnownTopic, sources: Sequence[str]) -> None:
     """Its successor uses the same offsets, so its dead letters make way too."""
     await tx.execute("DELETE FROM watermarks WHERE source = ANY($1::text[])", sources)
+    await tx.execute("DELETE FROM refill_points WHERE source = ANY($1::text[])", sources)
     await tx.execute(
         """UPDATE dead_letters SET position = format('%s (until %s) %s', $1::text, now(), position)
            WHERE starts_with(position, $1 || ':')""",

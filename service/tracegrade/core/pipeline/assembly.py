@@ -22,6 +22,7 @@ from tracegrade.core.traces.model import Encoding, Fragment
 _FRAGMENT_OVERHEAD = 350
 _OUTLINE_BYTES = 250
 _QUIET_PERIODS_IN_MEMORY = 3
+_QUIET_PERIODS_AFTER_BACKLOG = 3
 _SHARE_BEFORE_PARKING = 3 / 4
 _RECORD, _REJECTED = Encoding.RECORD, Encoding.REJECTED
 
@@ -58,7 +59,10 @@ class Assembler:
         self._waiting = Deadlines()  # all other open traces
         self._early_size = self._held_size = self._outlines_size = self._parked_size = 0
         self._resumed_at = math.inf  # when the latest outage ended, until the clock gets there
+        self._patience = 0.0  # how long roots are expected from then on
         self._roots_expected_until = -math.inf
+        self._jumped_to = -math.inf  # where the clock then landed, if nothing had come meanwhile
+        self._jump_was_false = False  # a trace from before it has gone on: its producer's clock is behind
         self._closed: list[Assembly] = []
 
     @property
@@ -90,7 +94,13 @@ class Assembler:
 
     def expect_stragglers(self, now: float) -> None:
         """After an outage senders are still retrying, so traces that lack a root wait another `idle` for it."""
-        self._resumed_at = now
+        self._resumed_at, self._patience = now, self.rules.idle
+
+    def expect_backlog(self, now: float) -> None:
+        """If it ends long before `now`, it is history or its producer's clock is behind. A short wait tells."""
+        if self._resumed_at == math.inf:
+            self._resumed_at = now - self.rules.idle  # a re-keyer may have reached its end before we began
+            self._patience = min(_QUIET_PERIODS_AFTER_BACKLOG * self.rules.quiet, self.rules.idle)
 
     def step(self, arrivals: Iterable[Arrival], clock: float) -> list[Assembly]:
         """The traces that close by `clock`, before which nothing more is expected to arrive."""
@@ -231,10 +241,11 @@ class Assembler:
         if trace.time > self.clock:  # restored or postponed, or the clock was rewound
             self._postpone(trace, trace.time)
             return
-        trace.time = self.clock
+        earlier, trace.time = trace.time, self.clock
         if trace_id in self._active:
             self._active.move_to_end(trace_id)
         else:
+            self._jump_was_false |= self._is_from_before_jump(earlier)
             self._waiting.discard(trace_id)
             self._active[trace_id] = trace
 
@@ -243,7 +254,10 @@ class Assembler:
         for trace in self._active.values():
             self._waiting.set(trace.trace_id, trace.time + self.rules.quiet)
         self._active.clear()
-        self.clock = self._roots_expected_until = -math.inf
+        self.clock = self._roots_expected_until = self._jumped_to = -math.inf
+
+    def _is_from_before_jump(self, time: float) -> bool:
+        return time + self.rules.idle < self._jumped_to
 
     def _postpone(self, trace: Assembly, time: float) -> None:
         trace.time = max(trace.time, time)
@@ -261,7 +275,8 @@ class Assembler:
         if clock >= self._resumed_at - rules.quiet:
             self._resumed_at = math.inf
             if clock - self.clock > rules.quiet:  # nothing came meanwhile
-                self._roots_expected_until = clock + rules.idle
+                self._roots_expected_until = clock + self._patience
+                self._jumped_to, self._jump_was_false = clock, False
         while True:
             quiet = _first(active).time + rules.quiet if active else math.inf
             due = min(quiet, waiting.earliest)
@@ -291,6 +306,8 @@ class Assembler:
         deadline = trace.time + (rules.idle if outlook == "ended" else rules.longest_pause)
         if deadline > too_old:
             return too_old, "too_old"
+        if outlook == "unclear" and self._jump_was_false and self._is_from_before_jump(trace.time):
+            deadline = self._jumped_to + rules.longest_pause
         return max(deadline, self._roots_expected_until), closing
 
     def _outlook(self, trace: Assembly, rooted: bool) -> Outlook:

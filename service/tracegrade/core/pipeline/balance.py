@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tracegrade.core.pipeline.assembly import Arrival
+from tracegrade.core.pipeline.fragment_batch import FragmentBatch
 
 
 class Movements(Struct):
@@ -46,3 +47,28 @@ class ReadCount:
         paid = min(again, self.owed)
         self.owed = 0 if replay_ended else self.owed - paid
         return fresh + again - paid
+
+
+class Deliveries:
+    """Audits the way from the sources to one rekey partition.
+
+    A re-keyer counts what it reads for that partition, and its heartbeats state the total. All that it read
+    between two of them must have arrived between them.
+    """
+
+    def __init__(self) -> None:
+        self._received: dict[int, int] = {}  # by sender, once one of its heartbeats has been seen
+
+    def missing_before(self, batch: FragmentBatch) -> int:
+        if batch.sent is not None:
+            received = self._received.get(batch.sender, batch.sent)
+            self._received[batch.sender] = batch.sent
+            return max(batch.sent - received, 0)  # a producer's retry brings more
+        if batch.sender in self._received:
+            fragments = sum([len(bundle.fragments) for bundle in batch.bundles])
+            self._received[batch.sender] += fragments + len(batch.rejections)
+        return 0
+
+    def excuse(self) -> None:
+        """What is missing here has been recorded as lost."""
+        self._received.clear()

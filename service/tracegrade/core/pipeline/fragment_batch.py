@@ -28,6 +28,8 @@ class FragmentBatch(msgspec.Struct, array_like=True, tag=1):
     rejections: list[Rejection] = []
     watermarks: dict[str, float] = {}  # for each source partition, the time up to which all has been sent
     partitions: dict[str, int] = {}  # how many each source topic has
+    sender: int = 0  # a re-keyer, from one rebalance to the next
+    sent: int | None = None  # in a heartbeat: the fragments and rejections that it has sent to this partition
 
     def fragments(self) -> list[Fragment]:
         return [fragment for bundle in self.bundles for fragment in bundle.fragments]
@@ -44,8 +46,9 @@ _decode = msgspec.msgpack.Decoder(FragmentBatch).decode
 class Packer:
     """Fills batches for one destination. It takes the fragments over: they lose their origin."""
 
-    def __init__(self) -> None:
-        self._batches = [FragmentBatch()]
+    def __init__(self, sender: int = 0) -> None:
+        self._sender = sender
+        self._batches = [FragmentBatch(sender=sender)]
         self._bundle: Bundle | None = None
         self._size = 0
 
@@ -70,14 +73,20 @@ class Packer:
             self._batches[-1].rejections.append(rejection)
             self._size += size
 
-    def seal(self, watermarks: Mapping[str, float] = {}, partitions: Mapping[str, int] = {}) -> list[bytes]:
+    def seal(
+        self,
+        watermarks: Mapping[str, float] = {},
+        partitions: Mapping[str, int] = {},
+        sent: int | None = None,
+    ) -> list[bytes]:
         """Watermarks go last: they promise that everything earlier has been sent."""
         self._batches[-1].watermarks, self._batches[-1].partitions = dict(watermarks), dict(partitions)
+        self._batches[-1].sent = sent
         return [_encode(batch) for batch in self._batches]
 
     def _make_room(self, size: int) -> None:
         if self._size and self._size + size > _TARGET_BYTES:
-            self._batches.append(FragmentBatch())
+            self._batches.append(FragmentBatch(sender=self._sender))
             self._bundle, self._size = None, 0
 
 

@@ -12,14 +12,17 @@ from tracegrade.core.traces.limits import gunzip
 from tracegrade.core.traces.model import Encoding, Fragment, Rejection
 
 _MOST_SOURCES = 100_000
+_MOST_SENT = 2**48
 
 _Part = tuple[float, Fragment] | Rejection
 
 
-def heartbeat(era: int, time: float) -> bytes:
+def heartbeat(era: int, time: float, sender: int = 0, sent: int | None = None) -> bytes:
     """All sources speak as one, so its size does not depend on their number. A new era is a new source."""
     name = f"era-{era}"
-    [payload] = Packer().seal({source_name(name, 0): time} if math.isfinite(time) else {}, {name: 1})
+    [payload] = Packer(sender).seal(
+        {source_name(name, 0): time} if math.isfinite(time) else {}, {name: 1}, sent
+    )
     return payload
 
 
@@ -43,7 +46,8 @@ def _is_plausible(batch: FragmentBatch, latest: float) -> bool:
             if "\0" in trace_id or len(trace_id) > MAX_ID_LENGTH:
                 return False
     in_time = all(0 <= time <= latest for time in batch.watermarks.values())
-    return in_time and sum(map(abs, batch.partitions.values())) <= _MOST_SOURCES
+    in_range = 0 <= (batch.sent or 0) < _MOST_SENT
+    return in_time and in_range and sum(map(abs, batch.partitions.values())) <= _MOST_SOURCES
 
 
 def shrink(payload: bytes, topic: str) -> tuple[list[bytes], list[Rejection]]:
@@ -56,7 +60,7 @@ def shrink(payload: bytes, topic: str) -> tuple[list[bytes], list[Rejection]]:
     parts: list[_Part] = [*timed, *batch.rejections]
     if len(parts) > 1:
         middle = len(parts) // 2
-        return _pack(parts[:middle]) + _pack(parts[middle:]), []
+        return _pack(parts[:middle], batch.sender) + _pack(parts[middle:], batch.sender), []
     if not timed or timed[0][1].encoding is Encoding.REJECTED:
         return [], []
     if not payload.startswith(GZIP_MAGIC):
@@ -67,14 +71,14 @@ def shrink(payload: bytes, topic: str) -> tuple[list[bytes], list[Rejection]]:
         f"{len(lost.data)} bytes do not fit the topic {topic}; raise its max.message.bytes",
     )
     if lost.encoding is Encoding.RECORD:
-        return _pack([rejection]), [rejection]
+        return _pack([rejection], batch.sender), [rejection]
     # The rest of its trace must not be taken for whole.
     marker = Fragment(lost.trace_id, lost.id, lost.parent_id, Encoding.REJECTED, b"", b"")
-    return _pack([(time, marker), rejection]), [rejection]
+    return _pack([(time, marker), rejection], batch.sender), [rejection]
 
 
-def _pack(parts: list[_Part]) -> list[bytes]:
-    packer = Packer()
+def _pack(parts: list[_Part], sender: int) -> list[bytes]:
+    packer = Packer(sender)
     for part in parts:
         if isinstance(part, Rejection):
             packer.reject([part])

@@ -75,9 +75,11 @@ class PartitionAssembler(GroupMember):
                 clock = watermarks.time
                 if watermarks.take_new_source():
                     progress.assembler.rewind()
+                    progress.assembler.expect_backlog(time.time())
             else:
                 if owned.clock.time == -math.inf:  # just claimed
                     owned.clock = LogClock(progress.resume_clock)
+                    progress.assembler.expect_backlog(time.time())
                 arrivals = self._keyed(owned, progress)
                 clock = self.time_of(owned)
             replay_ended = owned.offset >= progress.read_before
@@ -100,11 +102,15 @@ class PartitionAssembler(GroupMember):
 def _rekeyed(owned: OwnedPartition, progress: StreamProgress, watermarks: Watermarks) -> list[Arrival]:
     arrivals = []
     latest = time.time() + _CLOCK_SKEW
+    if owned.rejections:
+        progress.deliveries.excuse()
     for record in owned.records:
         batch = read_batch(record.value or b"", owned.position(record), latest)
-        arrivals += batch.arrivals(
-            record.offset, record.serialized_value_size, record.offset < progress.read_before
-        )
+        replayed = record.offset < progress.read_before
+        arrivals += batch.arrivals(record.offset, record.serialized_value_size, replayed)
+        missing = progress.deliveries.missing_before(batch)
+        if not replayed:
+            progress.moved.read += missing  # read from a source, and now nowhere: a gap
         owned.rejections += batch.rejections
         watermarks.observe(batch.watermarks, batch.partitions)
     return arrivals

@@ -11,7 +11,7 @@ from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.open_traces import load_states
 from tracegrade.core.config.pipeline import AssemblyConfig
 from tracegrade.core.pipeline.assembly import Assembler
-from tracegrade.core.pipeline.balance import Movements, ReadCount
+from tracegrade.core.pipeline.balance import Deliveries, Movements, ReadCount
 from tracegrade.core.pipeline.parking import reopen
 
 
@@ -22,6 +22,7 @@ class StreamProgress:
         self.read_before = checkpoint.high_water or 0
         self.resume_clock = -math.inf
         self.reads = ReadCount(0)
+        self.deliveries = Deliveries()
         self.moved = Movements()
 
     async def restore(self, db: Executor) -> None:

@@ -2,16 +2,18 @@
 
 import asyncio
 import math
+import secrets
 import time
 import zlib
-from collections import defaultdict, deque
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection
 
 from aiokafka import ConsumerRecord, TopicPartition
 from faststream.kafka import KafkaBroker
 
-from tracegrade.adapters.kafka.producer import Record, publish_all
+from tracegrade.adapters.kafka.producer import publish_all, publish_to_each
 from tracegrade.adapters.store.checkpoints import forget_checkpoints
+from tracegrade.adapters.store.refill import move_refill_points, set_first_refill_point
 from tracegrade.adapters.store.sources import RekeyClock, SourceProgress, share_progress, source_progress
 from tracegrade.adapters.telemetry import traced
 from tracegrade.core.pipeline.clock import LogClock, source_name
@@ -25,6 +27,7 @@ from tracegrade.features.loops import Blocked, Every
 from tracegrade.features.runtime import Runtime
 
 _SHARE_OF_BUFFER_AHEAD = 1 / 4
+_REFILL_POINT_SECONDS = 5
 
 
 class Rekeyer(GroupMember):
@@ -44,6 +47,7 @@ class Rekeyer(GroupMember):
         # While all is idle, only the owner of this partition sends heartbeats.
         self._timekeeping = TopicPartition(config.ingest_topic, 0)
         self._sharing = Every(0.5)
+        self._marking = Every(_REFILL_POINT_SECONDS)
         self.forget()
 
     def forget(self) -> None:
@@ -55,6 +59,12 @@ class Rekeyer(GroupMember):
         self._announced: tuple[int, float] | None = None
         self._clock: RekeyClock | None = None
         self._clock_moved_at = time.monotonic()
+        self._sender = secrets.randbits(31) + 1
+        self._sent: Counter[int] = Counter()  # by destination, for the audit
+        self._rekeyed_to: dict[str, int] | None = (
+            None  # of our latest heartbeats; None if records followed them
+        )
+        self._next_refill_points: tuple[dict[str, SourceProgress], dict[str, int]] | None = None
 
     async def claim(self, partition: TopicPartition) -> int:
         name = source_name(*partition)
@@ -62,6 +72,9 @@ class Rekeyer(GroupMember):
         await forget_checkpoints(self.runtime.db, [name])
         progress = await source_progress(self.runtime.db, name)
         self._forwarded[partition] = await self.starting_offset(partition, progress.read_to)
+        first_point = SourceProgress(progress.time, self._forwarded[partition])
+        await set_first_refill_point(self.runtime.db, name, first_point)
+        self._rekeyed_to = None
         self._stored_times[partition] = progress.time
         self._ahead[partition] = deque()
         return self._forwarded[partition]
@@ -93,6 +106,8 @@ class Rekeyer(GroupMember):
             clock = await self._share({owned: self.time_of(owned) for owned in self.owned.values()})
             if busy or self._timekeeping in self.owned:
                 await self._announce(clock)
+            if self._marking.due():
+                await self._move_refill_points(clock)
             self._keep_in_step(clock.time)
 
     async def _introduce(self, busy: list[OwnedPartition]) -> None:
@@ -107,24 +122,31 @@ class Rekeyer(GroupMember):
     async def _forward(self, busy: list[OwnedPartition]) -> None:
         # Partitions added since then stay unused: hashing over them would split the traces that are open.
         spread = self.watch.spread[self._destination]
-        packers: defaultdict[int, Packer] = defaultdict(Packer)
+        packers: defaultdict[int, Packer] = defaultdict(lambda: Packer(self._sender))
+        sent, self._rekeyed_to = self._sent, None
         for owned in busy:
             if owned.rejections:
+                sent[0] += len(owned.rejections)
                 packers[0].reject(owned.rejections)
             size = 0
             for record, arrived, until in self.dated(owned):
                 decoded = self._decode(owned, record)
                 if decoded.rejections:
+                    sent[record.offset % spread] += len(decoded.rejections)
                     packers[record.offset % spread].reject(decoded.rejections)
                 trace_id = None
                 for fragment in decoded.fragments:
                     if fragment.trace_id != trace_id:
                         trace_id = fragment.trace_id
-                        packer = packers[zlib.crc32(trace_id.encode()) % spread]
+                        number = zlib.crc32(trace_id.encode()) % spread
+                        packer = packers[number]
+                    sent[number] += 1
                     size += packer.add(arrived, fragment, until)
             if owned.records:
                 self._ahead[owned.partition].append((owned.times[-1], size))
-        await self._publish((number, each) for number, packer in packers.items() for each in packer.seal())
+        batches = ((number, each) for number, packer in packers.items() for each in packer.seal())
+        async with asyncio.timeout(KAFKA_TIMEOUT):
+            await publish_all(self.broker, self._destination, batches)
 
     def _decode(self, owned: OwnedPartition, record: ConsumerRecord) -> Decoded:
         if owned.reader:
@@ -147,15 +169,31 @@ class Rekeyer(GroupMember):
 
     async def _announce(self, clock: RekeyClock) -> None:
         if (clock.era, clock.time) != self._announced:
-            payload = heartbeat(clock.era, clock.time)
-            await self._publish(
-                (each.partition, payload) for each in self.watch.partitions(self._destination)
-            )
-            self._announced = clock.era, clock.time
+            await self._send_heartbeats(clock)
 
-    async def _publish(self, records: Iterable[Record]) -> None:
+    async def _send_heartbeats(self, clock: RekeyClock) -> dict[str, int]:
+        """Returns their offsets. All that was ever forwarded from our partitions lies before them."""
+        partitions = self.watch.partitions(self._destination)
+        payloads = [
+            heartbeat(clock.era, clock.time, self._sender, self._sent[p.partition]) for p in partitions
+        ]
         async with asyncio.timeout(KAFKA_TIMEOUT):
-            await publish_all(self.broker, self._destination, records)
+            offsets = await publish_to_each(self.broker, self._destination, payloads)
+        self._announced = clock.era, clock.time
+        self._rekeyed_to = {source_name(*p): offset for p, offset in zip(partitions, offsets, strict=True)}
+        return self._rekeyed_to
+
+    async def _move_refill_points(self, clock: RekeyClock) -> None:
+        """They are offsets and not times, since a producer's timestamps may be hours off."""
+        if self._next_refill_points:
+            await self.watch.check()  # the offsets mean nothing in a topic that was made anew
+            if not await move_refill_points(self.runtime.db, *self._next_refill_points):
+                return
+        points = {
+            owned.name: SourceProgress(self.time_of(owned), self._forwarded[partition])
+            for partition, owned in self.owned.items()
+        }
+        self._next_refill_points = points, self._rekeyed_to or await self._send_heartbeats(clock)
 
     def _keep_in_step(self, clock: float) -> None:
         """Pause sources that run far ahead of the slowest, whose spans assembly would have to hold meanwhile."""

@@ -9,12 +9,13 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faststream.kafka import KafkaBroker
 
-from tracegrade.adapters.kafka.offsets import commit_notes, end_offsets, offsets_since
+from tracegrade.adapters.kafka.offsets import commit_notes, end_offsets
 from tracegrade.adapters.kafka.topics import Layout, Topic, describe
 from tracegrade.adapters.store import sources
-from tracegrade.adapters.store.checkpoints import forget_checkpoints, needed_since
+from tracegrade.adapters.store.checkpoints import forget_checkpoints
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.dead_letters import insert_dead_letters
+from tracegrade.adapters.store.refill import go_back
 from tracegrade.adapters.store.sources import KnownTopic
 from tracegrade.core.pipeline.clock import source_name
 from tracegrade.core.traces.model import Rejection
@@ -25,7 +26,6 @@ from tracegrade.features.runtime import Runtime
 logger = logging.getLogger(__name__)
 
 _ANSWER_SECONDS = 5
-_REFILL_MARGIN = 5  # seconds: a record may bear an earlier timestamp than the time that it was given
 
 
 class TopicWatch:
@@ -93,12 +93,8 @@ class TopicWatch:
             return
         # Some finished traces are read again too, which is only safe while the ledger remembers them.
         within = self._runtime.config.retention.ledger / 2
-        since = await needed_since(tx, _source_names(rekey.name, 0, rekey.partitions), within)
-        if since is None:
-            return
         partitions = [p for topic in self.topics if topic != rekey.name for p in self.partitions(topic)]
-        offsets = await offsets_since(self._broker, partitions, since - _REFILL_MARGIN)
-        await sources.go_back(tx, {source_name(*p): offset for p, offset in offsets.items()})
+        await go_back(tx, [source_name(*p) for p in partitions], within)
 
     async def _offsets_of_a_new_group(self) -> dict[str, int]:
         """`start: latest` skips what is there at the group's first start, and nothing that comes later."""
