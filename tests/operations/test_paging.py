@@ -31,10 +31,10 @@ VARIABLES = {
 }
 
 
-def configuration(topic, judge_url, freshness="1h"):
+def configuration(topic, group, judge_url, freshness="1h"):
     return yaml.safe_dump(
         {
-            "kafka": {"topics": [topic], "group": f"{topic}-group", "partitions": 1},
+            "kafka": {"topics": [topic], "group": group, "partitions": 1},
             "assembly": {"quiet": "1s"},
             "judge": {"base_url": judge_url, "budget": {"usd_per_day": 20}},
             "graders": {
@@ -99,8 +99,9 @@ def empty_queries(prometheus):
 
 def test_a_drop_pages_its_team_once_and_resolves(kafka, database_url, model_server):
     def service(topic, *roles):
-        config, args = configuration(topic, model_server.url), [f"--role={role}" for role in roles]
-        return Service(config, database_url, kafka, args, env={"ANTHROPIC_API_KEY": "dummy"})
+        config, args = configuration(topic, group, model_server.url), [f"--role={role}" for role in roles]
+        env = {"ANTHROPIC_API_KEY": "dummy", "TRACEGRADE_INSTALLATION": "paging"}
+        return Service(config, database_url, kafka, args, env)
 
     def pages():
         return [
@@ -111,6 +112,7 @@ def test_a_drop_pages_its_team_once_and_resolves(kafka, database_url, model_serv
 
     drop = filled_topic(kafka, traffic(150, 60, rude_every=50), traffic(60, 45, rude_every=2))
     recovery = filled_topic(kafka, traffic(45, 5, rude_every=50))
+    group = f"{drop}-group"
     first, standby, second = service(drop), service(drop, "monitor"), service(recovery, "consumer")
     with ExitStack() as stack:
         alertmanager, received = stack.enter_context(shipped_alertmanager())
@@ -150,7 +152,7 @@ def test_a_drop_pages_its_team_once_and_resolves(kafka, database_url, model_serv
         eventually(lambda: shown(prometheus, "Monitors") == PASS)
 
         # The last trace is five minutes old, which stands for a long silence once that is all it may be.
-        standby.config_path.write_text(configuration(drop, model_server.url, freshness="2m"))
+        standby.config_path.write_text(configuration(drop, group, model_server.url, freshness="2m"))
         eventually(lambda: shown(prometheus, "Monitors") == UNKNOWN)
         passing = shown(prometheus, "Time passing")
         assert 0 < passing < shown(prometheus, "Time unknown")

@@ -1,5 +1,6 @@
 """A second installation is refused with the remedy, and a rolling update is not."""
 
+import asyncio
 import subprocess
 from functools import partial
 
@@ -9,9 +10,12 @@ from tests.serve.common import graded, kafka_section, reading, whole
 from tests.support.kafka import create_topic, produce, unique
 from tests.support.marks import slow
 from tests.support.postgres import fresh_database, psql
+from tests.support.process import run
 from tests.support.service import TRACEGRADE, Service
 from tests.support.waiting import eventually
+from tracegrade.adapters.store.local.binaries import postgres_binaries
 from tracegrade.core.errors import BadInput
+from tracegrade.features.installation import copies
 from tracegrade.features.installation.membership import Membership
 from tracegrade.features.installation.ownership import adopt
 from tracegrade.features.intake.kafka import KafkaTransport
@@ -71,6 +75,86 @@ async def test_replicas_may_differ_but_the_longest_retention_holds(make_runtime)
     assert (await old.may_expire(), await new.may_expire()) == (True, False)
     await old.leave()
     assert await new.may_expire()
+
+
+async def joins_beside(running, newcomer):
+    """Whether the newcomer is let in, or else why not."""
+    first = Membership(running)
+    await first.join()
+    second = Membership(newcomer)
+    joining = asyncio.create_task(second.join())
+    while not joining.done():
+        await first.renew()
+        await asyncio.sleep(0.1)
+    await first.leave()
+    await second.leave()
+    return str(joining.exception() or "admitted")
+
+
+async def test_the_same_monitors_on_other_topics_are_another_installation(on_kafka):
+    production = await on_kafka(monitors("support") + "kafka: {topics: [live]}")
+    staging = await on_kafka(monitors("support") + "kafka: {topics: [staged]}")
+    renamed = await on_kafka(monitors("helpdesk") + "kafka: {topics: [live, more]}")
+    assert "reads none of these topics, only live" in await joins_beside(production, staging)
+    assert await joins_beside(production, renamed) == "admitted"
+
+
+async def test_names_tell_an_update_of_everything_from_a_twin(make_runtime):
+    production = await make_runtime(monitors("support"), installation="production")
+    renamed = await make_runtime(monitors("helpdesk"), installation="production")
+    staging = await make_runtime(monitors("support"), installation="staging")
+    assert await joins_beside(production, renamed) == "admitted"
+    assert "belongs to 'production'" in await joins_beside(production, staging)
+    for stranger in staging, await make_runtime(monitors("support")):  # also while production is stopped
+        with pytest.raises(BadInput, match="belongs to the installation 'production'"):
+            await Membership(stranger).join()
+    await adopt(staging)
+    await Membership(staging).join()
+
+
+async def test_unknown_signatures_are_a_copy_only_while_they_change(on_kafka, db, monkeypatch):
+    runtime = await on_kafka(f"kafka: {{group: {unique('g')}}}")
+    transport = KafkaTransport(runtime)
+    await transport.connect()
+    original, copy = (copies.Signer(runtime, transport.broker) for _ in range(2))
+
+    async def unknown(*ignored):
+        return False
+
+    try:
+        await original.sign()
+        monkeypatch.setattr(copies, "is_own_signature", unknown)
+        refusal = asyncio.create_task(copy.sign())
+        while not refusal.done():
+            await original.sign()
+        assert "a copy of this one" in str(refusal.exception())
+        monkeypatch.setattr(copies, "_PATIENCE_SECONDS", 0.3)
+        await copy.sign()  # the original has stopped, so this is a restored backup
+    finally:
+        await transport.close()
+
+
+@slow
+async def test_a_copy_of_the_database_is_refused_until_the_original_stops(
+    kafka, database_url, postgres_url, tmp_path
+):
+    topic, dump = await create_topic(kafka), tmp_path / "dump"
+    config = kafka_section(topic) + "assembly: {quiet: 1s}\n" + monitors("support")
+    with Service(config, database_url, kafka) as original, fresh_database(postgres_url) as copied:
+        await produce(kafka, topic, whole("before", 20))
+        graded(original, 20, 0)
+        run(postgres_binaries() / "pg_dump", "--file", dump, database_url)
+        run(postgres_binaries() / "psql", "--no-psqlrc", "--file", dump, copied)
+        with (
+            pytest.raises(RuntimeError, match=r"(?s)exited 2.*a copy of this one"),
+            Service(config, copied, kafka),
+        ):
+            pass
+        await produce(kafka, topic, whole("after", 20))
+        graded(original, 40, 0)
+        original.stop()
+        with Service(config, copied, kafka) as restored:
+            graded(restored, 40, 0)
 
 
 def test_without_kafka_a_stranger_is_refused_while_the_first_runs(database_url, cli):

@@ -66,6 +66,7 @@ spec:
         {{- if $serves }}
         - {name: TRACEGRADE_CONFIG, value: /etc/tracegrade/tracegrade.yaml}
         {{- end }}
+        - {name: TRACEGRADE_INSTALLATION, value: {{ printf "%s/%s" .root.Release.Namespace .root.Release.Name | quote }}}
         {{- with $values.kafka.bootstrapServers }}
         - {name: TRACEGRADE_KAFKA_BOOTSTRAP_SERVERS, value: {{ quote . }}}
         {{- end }}

@@ -11,6 +11,7 @@ from tracegrade.core.errors import BadInput
 class Settings(BaseModel):
     home: Path
     database_url: SecretStr | None = None
+    installation: str | None = None  # a name, so that no other installation is taken for an update of this
     private_database: bool = True  # off in containers, where a private cluster would vanish with the pod
     kafka_bootstrap_servers: str | None = None
     kafka_password: SecretStr | None = None

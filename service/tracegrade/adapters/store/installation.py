@@ -20,6 +20,7 @@ class Outline(Struct):
     source_topics: list[str]  # none without Kafka
     retention: dict[str, float]
     digest: str
+    name: str | None = None
 
 
 class Process(Struct):
@@ -32,6 +33,32 @@ class Process(Struct):
 async def installation_id(db: Executor) -> str:
     """A UUID, made with the schema and never changed. It is no secret."""
     return str(await db.fetchval("SELECT id FROM installation"))
+
+
+async def settle_name(db: Executor, name: str | None) -> str | None:
+    """The first name stands. Returns it."""
+    await db.execute("UPDATE installation SET name = $1 WHERE name IS NULL AND $1::text IS NOT NULL", name)
+    settled: str | None = await db.fetchval("SELECT name FROM installation")
+    return settled
+
+
+async def rename_installation(db: Executor, name: str | None) -> bool:
+    """Returns whether its name was another."""
+    query = "UPDATE installation SET name = $1 WHERE name IS DISTINCT FROM $1 RETURNING true"
+    return bool(await db.fetchval(query, name))
+
+
+async def new_signature(db: Executor) -> str:
+    signature = await db.fetchval(
+        """WITH old AS (DELETE FROM group_signatures WHERE made_at < now() - interval '10 minutes')
+           INSERT INTO group_signatures DEFAULT VALUES RETURNING signature"""
+    )
+    return str(signature)
+
+
+async def is_own_signature(db: Executor, signature: str) -> bool:
+    query = "SELECT EXISTS (SELECT FROM group_signatures WHERE signature::text = $1)"
+    return bool(await db.fetchval(query, signature))
 
 
 async def kafka_place(db: Executor) -> KafkaPlace | None:

@@ -62,8 +62,8 @@ def migrate(config: ConfigOption = None) -> None:
 
 @app.command()
 def adopt(config: ConfigOption = None) -> None:
-    """Make the configured Kafka cluster, group and topics this database's. Stop `serve` first."""
+    """Make the configured name, Kafka cluster, group and topics this database's. Stop `serve` first."""
     from tracegrade.features.installation import ownership
 
     with_runtime(config, ownership.adopt)
-    print("This database now owns the configured group and topics.")
+    print("This database now owns the configured name, group and topics.")

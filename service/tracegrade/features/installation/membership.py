@@ -15,6 +15,7 @@ from tracegrade.adapters.store.installation import (
     kafka_place,
     remove_process,
     report_process,
+    settle_name,
 )
 from tracegrade.core.errors import BadInput
 from tracegrade.features.runtime import Runtime
@@ -40,15 +41,26 @@ class Membership:
         first_seen: dict[str, float] = {}
         # A process that was just killed still looks alive, so wait for it to speak again or to lapse.
         while strangers := await self._strangers():
-            for other in strangers:
+            for other, difference in strangers:
                 if other.seen_at > first_seen.setdefault(other.id, other.seen_at):
                     await self.leave()
                     raise BadInput(
-                        f"another installation runs on this database: the process {other.id} has none of "
-                        f"these monitors, only {', '.join(other.outline.monitors)}. {OWN_DATABASE} If this "
-                        "is an update of that one, let it reload the new file or stop it first."
+                        f"another installation runs on this database: the process {other.id} {difference}. "
+                        f"{OWN_DATABASE} If this is an update of that one, stop it first, or give both the same "
+                        "TRACEGRADE_INSTALLATION."
                     )
             await asyncio.sleep(0.5)
+        await self._require_own_name()
+
+    async def _require_own_name(self) -> None:
+        name = self._runtime.settings.installation
+        if (settled := await settle_name(self._runtime.db, name)) != name:
+            await self.leave()
+            raise BadInput(
+                f"this database belongs to the installation {settled!r}, but TRACEGRADE_INSTALLATION is "
+                f"{repr(name) if name else 'not set'}. {OWN_DATABASE} If that one has been renamed, stop it and "
+                "run `tracegrade adopt`."
+            )
 
     async def renew(self) -> None:
         with contextlib.suppress(*OUTAGES):  # the loops that need the database report it
@@ -69,9 +81,10 @@ class Membership:
             for kind, seconds in own.retention.items()
         )
 
-    async def _strangers(self) -> list[Process]:
+    async def _strangers(self) -> list[tuple[Process, str]]:
         own = await self._report()
-        return [other for other in self._others if other.earlier and _unrelated(own, other.outline)]
+        earlier = (other for other in self._others if other.earlier)
+        return [(other, found) for other in earlier if (found := _difference(own, other.outline))]
 
     async def _report(self) -> Outline:
         own = _outline(self._runtime)
@@ -97,13 +110,18 @@ def _outline(runtime: Runtime) -> Outline:
     versions = sorted((name, grader.version) for name, grader in runtime.graders.items())
     digest = hashlib.sha256(repr((shared, graded, versions, config.kafka.source_topics)).encode()).hexdigest()
     topics = config.kafka.source_topics if runtime.settings.kafka_bootstrap_servers else []
-    return Outline(sorted(config.monitors), topics, config.retention.model_dump(), digest)
-
-
-def _unrelated(one: Outline, other: Outline) -> bool:
-    """An update keeps at least a monitor or a source topic."""
-    if not one.monitors or not other.monitors:
-        return False
-    return set(one.monitors).isdisjoint(other.monitors) and set(one.source_topics).isdisjoint(
-        other.source_topics
+    return Outline(
+        sorted(config.monitors), topics, config.retention.model_dump(), digest, runtime.settings.installation
     )
+
+
+def _difference(own: Outline, other: Outline) -> str | None:
+    """What shows that it is another installation's. Without names, that is what few updates would change."""
+    if own.name and other.name:
+        return None if own.name == other.name else f"belongs to {other.name!r}"
+    if own.source_topics and other.source_topics:
+        if set(own.source_topics).isdisjoint(other.source_topics):
+            return f"reads none of these topics, only {', '.join(other.source_topics)}"
+    elif own.monitors and other.monitors and set(own.monitors).isdisjoint(other.monitors):
+        return f"has none of these monitors, only {', '.join(other.monitors)}"
+    return None

@@ -1,6 +1,6 @@
 """Keeps a second installation off this one's Kafka group and topics.
 
-Each name has a group `<name>.owner`, which nobody joins. Its one commit holds the owner's id.
+Each name has a group `<name>.owner`, which nobody joins. Its commits begin with the owner's id.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from tracegrade.adapters.store.installation import (
     KafkaPlace,
     installation_id,
     kafka_place,
+    rename_installation,
     settle_in_kafka,
 )
 from tracegrade.adapters.store.sources import has_read_kafka, spread_over
@@ -71,7 +72,7 @@ async def check_ownership(db: Executor, broker: KafkaBroker, config: KafkaConfig
     marked = False
     for mark in _marks(config):
         try:
-            owners = set((await commit_notes(broker, mark.group)).values())
+            owners = {note.partition(" ")[0] for note in (await commit_notes(broker, mark.group)).values()}
         except _FORBIDDEN:
             continue
         # Version 0.1.0 leaves no mark, but only it can have used the group if this database never has.
@@ -87,9 +88,12 @@ async def check_ownership(db: Executor, broker: KafkaBroker, config: KafkaConfig
 
 
 async def adopt(runtime: Runtime) -> None:
-    """Makes the configured cluster, group and topics this database's, whoever had them, and as they are now."""
+    """Makes the configured name, cluster, group and topics this database's, whoever had them, and as they are now."""
     config, db = runtime.config.kafka, runtime.db
+    renamed = await rename_installation(db, runtime.settings.installation)
     if not runtime.settings.kafka_bootstrap_servers:
+        if renamed:
+            return
         raise BadInput("set TRACEGRADE_KAFKA_BOOTSTRAP_SERVERS: without Kafka there is nothing to adopt")
     broker = kafka_broker(config, runtime.settings)
     try:

@@ -12,6 +12,7 @@ from tracegrade.adapters.kafka.producer import publish_all, refresh_partitions
 from tracegrade.adapters.store.database import OUTAGES
 from tracegrade.core.errors import Unavailable
 from tracegrade.core.traces.model import Rejection
+from tracegrade.features.installation.copies import SIGNING_SECONDS, Signer
 from tracegrade.features.installation.ownership import take_ownership
 from tracegrade.features.intake import metrics
 from tracegrade.features.intake.assembling import PartitionAssembler
@@ -33,12 +34,14 @@ class KafkaTransport:
         self._runtime = runtime
         self._config = runtime.config.kafka
         self.broker: KafkaBroker = kafka_broker(self._config, runtime.settings)
+        self._signer = Signer(runtime, self.broker)
         self.ready = False
 
     async def connect(self) -> None:
         try:
             await self.broker.start()
             await take_ownership(self._runtime, self.broker)
+            await self._signer.refuse_copy()
             await date_empty_sources(self._runtime, self.broker)
         except BaseException:
             await self.broker.stop()
@@ -75,6 +78,7 @@ class KafkaTransport:
     async def _look_at_topics(self) -> TopicWatch:
         # This makes our own topics again, if they were deleted.
         await take_ownership(self._runtime, self.broker)
+        await self._signer.sign()
         watch = TopicWatch(self._runtime, self.broker)
         await watch.begin()
         if own := set(watch.missing) - set(self._config.source_topics):
@@ -91,12 +95,14 @@ class KafkaTransport:
     async def _keep_watch(self, watch: TopicWatch, members: list[GroupMember], stop: asyncio.Event) -> None:
         """An outage of Kafka or PostgreSQL is reported, but it leaves the consumers in their groups."""
         pulses = self._runtime.pulses
-        renewal = Every(_OWNERSHIP_SECONDS)
+        renewal, signing = Every(_OWNERSHIP_SECONDS), Every(SIGNING_SECONDS)
         renewal.due()
         while not stop.is_set():
             pulses.beat("consumer")
             try:
                 await watch.check()
+                if signing.due():
+                    await self._signer.sign()
                 if renewal.due():
                     await take_ownership(self._runtime, self.broker)
             except Interrupted:
