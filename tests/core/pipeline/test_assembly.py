@@ -234,6 +234,16 @@ def test_once_one_run_of_a_backlog_goes_on_the_others_get_their_whole_pause():
     ]
 
 
+def test_a_change_of_owner_lengthens_no_wait():
+    first = assembler()
+    first.step([at(0, piece("paused", 1), piece("lost", 1))], 1000)
+    second = assembler()
+    second.restore(reopen(first.park(first.due_for_parking())))
+    second.expect_stragglers(1000)
+    closed = second.step([at(1000, piece("new", 0)), at(1005, piece("paused", 0))], 5000)
+    assert (closed[-1].trace_id, closed[-1].time) == ("lost", 1800)
+
+
 def test_files_larger_than_the_buffer_give_whole_traces():
     a, closed = assembler(buffer="1MiB"), []
     for n in range(500):

@@ -276,6 +276,7 @@ class Assembler:
             self._resumed_at = math.inf
             if clock - self.clock > rules.quiet:  # nothing came meanwhile
                 self._roots_expected_until = clock + self._patience
+            if rules.idle < clock - self.clock < math.inf:  # a new owner's first step is no jump
                 self._jumped_to, self._jump_was_false = clock, False
         while True:
             quiet = _first(active).time + rules.quiet if active else math.inf
