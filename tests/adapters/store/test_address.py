@@ -30,6 +30,7 @@ async def test_parameters_of_libpq_and_of_providers(database_url):
         "keepalives=0&tcp_user_timeout=0&connect_timeout=0",
         "gssencmode=disable&channel_binding=prefer&sslsni=1&client_encoding=latin1",
         "pgbouncer=true&connection_limit=1&supa=base-pooler.x&schema=public",
+        "pool_timeout=0&pool_max_conns=4&pool_min_conns=1&pool_max_conn_lifetime=1h",
         "hostaddr=127.0.0.1&target_session_attrs=read-write",
     ]:
         assert await answer(f"{database_url}?{query}", "SELECT 'é字'") == "é字", query

@@ -77,3 +77,14 @@ def test_a_count_far_below_the_prompt_shows_a_cut(usage, evidence, cut):
 def test_a_long_rubric_may_be_cached_unreported_but_not_cut():
     assert not cut_prompt(Usage(300), ENGLISH * 400, ENGLISH * 20)
     assert cut_prompt(Usage(2051), ENGLISH * 400, ENGLISH * 20)
+
+
+def test_a_verdict_in_words_must_agree_with_the_object():
+    assert read_reply(f"{PASS}\n**Final verdict:** fail").verdict == "error"
+    assert read_reply(f"{PASS}\nVerdict: PASS").verdict == "pass"
+
+
+def test_half_a_context_shows_a_cut_in_a_script_with_few_pieces():
+    thai = "ร้านเปิดเก้าโมงเช้าค่ะ กรุณานำบัตรมาด้วย " * 240
+    assert "OLLAMA_CONTEXT_LENGTH" in cut_prompt(Usage(2051, 40), "Be right.", thai)
+    assert cut_prompt(Usage(2500, 40), "Be right.", thai) is None

@@ -96,3 +96,22 @@ def test_a_failed_call_that_may_have_been_the_answering_one():
     decided = then_failed(chat(asked, answer), chat(asked, None), root=step("CHAIN", asked, answer))
     assert (decided.output, no_error.grade(decided).verdict) == (answer, "pass")
     assert no_error.grade(then_failed(chat(asked, "faq"), chat(asked, None))).verdict == "fail"
+
+
+def test_ordinary_runs_of_several_calls_stay_known():
+    asked, answer = "Kann ich Ibuprofen nehmen?", "Ja, das ist meist sicher."
+    routed = told(answer, system="Du berätst zu medizin. Antworte sicher.", user=asked)
+    query = "ibuprofen einnahme erwachsene dosis pro tag nebenwirkungen magen schwangerschaft alkohol"
+    thought = "Thought: I must look it up.\nAction: search\nAction Input: ibuprofen"
+    for calls in (
+        [chat(asked, "medizin"), routed],
+        [chat(asked, query), chat(f"{query}\n{asked}", answer)],
+        [chat(asked, thought), chat(f"{asked}\n{thought}\nObservation: ja", answer)],
+    ):
+        trace = run(*calls)
+        assert (trace.output, "output" in trace.gaps) == (answer, False)
+
+
+def test_the_end_of_a_reply_that_was_continued_is_no_ruling_on_it():
+    begun = "Der Laden öffnet, wie immer, um neun"
+    assert "output" in run(chat("Wann?", begun), told("Uhr.", user="Wann?", assistant=begun)).gaps

@@ -6,6 +6,7 @@ import pytest
 
 from tests.core.reading.spans import chat, read, span
 from tests.core.reading.test_judgement import TOOL, run
+from tests.core.reading.test_logs import only
 from tests.support.graders import grader
 from tracegrade.core.traces import gaps
 
@@ -80,6 +81,9 @@ def test_forbidden_does_not_pass_a_request_written_as_text(written):
         ["delete_account"],
         "unknown",
     )
+    turns = zip(("human", "gpt", "tool", "gpt"), (Q, written, "ok", A), strict=True)
+    logged = only({"conversations": [{"from": role, "value": text} for role, text in turns]})
+    assert forbidden.grade(logged).verdict == "unknown"
     assert forbidden.grade(run(chat("How do I call a tool?", written))).verdict == "pass"
 
 

@@ -25,8 +25,8 @@ _WITHOUT_EFFECT = {
     *("client_encoding", "fallback_application_name", "gssdelegation", "load_balance_hosts"),
     *("sslcompression", "sslsni"),
     # For other drivers' pools and statement caches: Prisma, Supabase, pgx and JDBC.
-    *("pgbouncer", "supa", "connection_limit", "pool_timeout", "socket_timeout", "statement_cache_size"),
-    *("pool_max_conns", "prepareThreshold", "uselibpqcompat"),
+    *("pgbouncer", "supa", "connection_limit", "socket_timeout", "statement_cache_size"),
+    *("prepareThreshold", "uselibpqcompat"),
 }
 # What cannot be enforced, each with the values that demand nothing.
 _UNENFORCEABLE = {
@@ -73,7 +73,7 @@ class DatabaseAddress:
             given["search_path"] = schema
         if "," in hosts or "," in given.get("host", ""):
             given.setdefault("target_session_attrs", "read-write")
-        passed_on = urlencode({key: value for key, value in given.items() if key not in _WITHOUT_EFFECT})
+        passed_on = urlencode({key: value for key, value in given.items() if _has_effect(key)})
         login = login.replace("@", "%40") + at
         self._urls = [f"postgresql://{login}{host}/{database}?{passed_on}" for host in hosts.split(",")]
 
@@ -102,6 +102,10 @@ class DatabaseAddress:
                 if value and hasattr(socket, name):
                     tcp.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         return connection
+
+
+def _has_effect(key: str) -> bool:
+    return key not in _WITHOUT_EFFECT and not key.startswith("pool_")
 
 
 def _with_addresses(hosts: str, addresses: str, port: str) -> str:

@@ -22,6 +22,7 @@ _PIECE = re.compile(
 _SMALLEST_CONTEXT = 256  # a lower count is a placeholder, or what was left after a cache hit
 _MARGIN, _MARGIN_AT_A_LIMIT = 0.65, 0.9
 _LOWEST_CHARS_A_PIECE = 4  # some gateways do not count, but report a quarter of the length
+_BYTES_A_TOKEN_IF_HALVED = 7  # for each token that was read; a whole prompt usually has about 4
 
 
 def cut_prompt(usage: Usage, prefix: str, rest: str) -> str | None:
@@ -30,6 +31,8 @@ def cut_prompt(usage: Usage, prefix: str, rest: str) -> str | None:
     if read < _SMALLEST_CONTEXT:
         return None
     if _is_a_limit(read) and read < _MARGIN_AT_A_LIMIT * _pieces(prefix + rest):
+        return _explanation(read, prefix + rest)
+    if _is_half_a_context(read) and len((prefix + rest).encode()) > _BYTES_A_TOKEN_IF_HALVED * read:
         return _explanation(read, prefix + rest)
     # Some gateways leave cached tokens out of the total, and nothing in a reply says which do.
     at_most = read + usage.cache_read_tokens + usage.cache_write_tokens
@@ -41,6 +44,11 @@ def cut_prompt(usage: Usage, prefix: str, rest: str) -> str | None:
 def _is_a_limit(tokens: int) -> bool:
     """Contexts are multiples of 1,024. Ollama keeps all of one, or half of it and a few tokens."""
     return (tokens + 1) % 512 <= 5
+
+
+def _is_half_a_context(tokens: int) -> bool:
+    """A few tokens over a power of two. That is so rare by chance that a rough measure of length will do."""
+    return tokens > 2048 and 1 <= tokens - 2 ** (tokens.bit_length() - 1) <= 4
 
 
 def _pieces(text: str) -> int:

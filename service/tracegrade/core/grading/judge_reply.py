@@ -17,6 +17,7 @@ _LANDMARK = re.compile(
     re.IGNORECASE,
 )
 _STATED_VERDICT = re.compile(r"""(?<!\\)"verdict"\s*:\s*"([^"]*)""")
+_VERDICT_LINE = re.compile(r"(?im)^[ *#]{0,9}(?:final )?verdict[ *]{0,9}:[ *]{0,9}(pass|fail|unknown)\b")
 _MID_SENTENCE = re.compile(r"""\w(?<!```json)(?<!```JSON) *["'`]?\Z""")  # there, an object is a quotation
 _MOST_BROKEN_OBJECTS = 100  # each may be scanned to the end of the text
 _read_object = json.JSONDecoder().raw_decode  # msgspec cannot say where an object ends
@@ -31,7 +32,8 @@ class _Answer(msgspec.Struct):
 def read_reply(text: str, evidence: str = "", choices: Sequence[str] = ()) -> JudgeCall:
     """Reasoning and sentences may surround the verdict. Outside the reasoning, all verdicts must agree."""
     said, objects = _outside_reasoning(text)
-    if len({verdict.strip().lower() for verdict in _STATED_VERDICT.findall(said)}) > 1:
+    stated = _STATED_VERDICT.findall(said) + ([] if choices else _VERDICT_LINE.findall(said))
+    if len({verdict.strip().lower() for verdict in stated}) > 1:
         return _unreadable("holds verdicts that conflict")
     # A graded answer can hold a verdict on itself, and a judge that writes prose may quote it.
     own = [each for each in objects if each == said.strip() or each not in evidence]

@@ -17,12 +17,20 @@ from tracegrade.core.reading.spans.checks import (
     rules_in_a_sentence,
 )
 from tracegrade.core.reading.spans.exchange import returned_by
-from tracegrade.core.reading.spans.prose import asks, is_prose, lists_questions, may_be_prose, word_count
+from tracegrade.core.reading.spans.prose import (
+    asks,
+    has_clauses,
+    is_prose,
+    listed_questions,
+    may_be_prose,
+    word_count,
+)
 from tracegrade.core.reading.spans.returned import named_answer, texts_in
 from tracegrade.core.traces.embedded_json import as_text, maybe_json
-from tracegrade.core.traces.gaps import AMBIGUOUS, FAILED_AFTER_A_REPLY, ONLY_CHECKED
+from tracegrade.core.traces.gaps import AMBIGUOUS, FAILED_AFTER_A_REPLY, ONLY_CHECKED, ends_abruptly
 from tracegrade.core.traces.messages import is_question, parse_turns
 from tracegrade.core.traces.turns import Turn
+from tracegrade.core.traces.written_requests import writes_a_request
 
 # A model call under one of these works for it, and does not answer the user.
 _HELPER_KINDS = frozenset({"tool", "retriever", "reranker", "guardrail", "evaluator"})
@@ -164,7 +172,8 @@ def _step(call: ModelCall, spans: dict[bytes, DialectSpan]) -> _Step:
         arguments = requests[-1].arguments
         return _Step(call, reader, named_answer(arguments) or as_text(arguments), goes_on=False)
     said = "".join(turn.text or "" for turn in turns if turn.role == "assistant")
-    return _Step(call, reader, said.rpartition("Final Answer:")[2].strip(), goes_on=bool(requests))
+    goes_on = bool(requests) or ("Final Answer:" not in said and writes_a_request(said))
+    return _Step(call, reader, said.rpartition("Final Answer:")[2].strip(), goes_on)
 
 
 def _reply(call: ModelCall) -> list[Turn]:
@@ -196,7 +205,7 @@ def _is_a_check(steps: list[_Step]) -> bool:
         return False
     for earlier in steps[:-1]:
         is_answer = may_be_prose(earlier.said)
-        if is_answer and not last.failed and _ends_on(last.prompt(), earlier):
+        if is_answer and not last.failed and _is_shown_finished(earlier, last):
             return True
         could_rule = is_ruling(last.said) or (is_answer and (last.failed or is_verdict(last.said)))
         if could_rule and _is_checked_by(earlier, last):
@@ -204,9 +213,12 @@ def _is_a_check(steps: list[_Step]) -> bool:
     return False
 
 
-def _ends_on(prompt: list[Turn], earlier: _Step) -> bool:
-    """Whether a prompt is a finished exchange, with nothing left to answer."""
-    return bool(prompt) and prompt[-1].role == "assistant" and _quotes(prompt[-1].text or "", earlier.said)
+def _is_shown_finished(earlier: _Step, last: _Step) -> bool:
+    """Whether the last prompt ends on the earlier reply, with nothing left to answer or to complete."""
+    ending = [(turn.role, (turn.text or "").strip()) for turn in last.prompt()[-1:]]
+    return ending == [("assistant", earlier.said)] and (
+        is_verdict(last.said) or not ends_abruptly(earlier.said)
+    )
 
 
 def _is_under_a_check(steps: list[_Step], spans: dict[bytes, DialectSpan]) -> bool:
@@ -246,11 +258,12 @@ def _are_rivals(earlier: _Step, last: _Step) -> bool:
     if not may_be_prose(earlier.said):
         # A router's or a rewriter's, unless it is a structured answer that is checked.
         return earlier.said.startswith(("{", "[")) and is_verdict(last.said) and _is_checked_by(earlier, last)
-    if lists_questions(last.said):  # suggestions of what to ask next
-        return True
     prompt = last.prompt()
+    # A list of questions may be suggestions of what to ask next.
     if _continues(earlier, last, prompt):
-        return False
+        return listed_questions(last.said) > 2
+    if listed_questions(last.said) > 1:
+        return True
     if not (may_be_prose(last.said) or asks(last.said)):
         return True
     is_shorter = word_count(last.said) < word_count(earlier.said)
@@ -261,7 +274,8 @@ def _are_rivals(earlier: _Step, last: _Step) -> bool:
         if turn.role == "system" or is_question(turn)
     )
     if not is_prose(earlier.said):  # perhaps only a query, which the answer would be shown too
-        return is_shown and is_shorter and not asks(earlier.said)
+        is_a_query = asks(earlier.said) or (is_prose(last.said) and not has_clauses(earlier.said))
+        return is_shown and is_shorter and not is_a_query
     if last.call.spans[0].start < earlier.call.spans[0].end - _overlap_allowed(earlier.call):
         return True
     asked = last.question()
@@ -273,11 +287,12 @@ def _may_be_a_ruling(earlier: _Step, last: _Step) -> bool:
     if not rules_in_a_sentence(last.said) or asks_for_a_check(earlier.question()) or is_verdict(earlier.said):
         return False
     prompt = last.prompt()
-    told = [turn.text or "" for turn in prompt]
-    if _continues(earlier, last, prompt) or not (
-        may_be_prose(earlier.said) or any(_quotes(text, earlier.said) for text in told)
-    ):
+    if _continues(earlier, last, prompt):
         return False
+    told = [turn.text or "" for turn in prompt]
+    if not may_be_prose(earlier.said):  # a router's label may well stand in the instructions
+        asked = last.question()
+        told = [asked] if _quotes(asked, earlier.said) else []
     return any(asks_for_a_check(text.replace(earlier.said, "")) for text in told)
 
 

@@ -32,13 +32,18 @@ def may_be_prose(text: str) -> bool:
     """Also true of a chat message with no full stop, which a long search query resembles."""
     if is_prose(text):
         return True
-    return not _CODE.match(text) and word_count(text) >= (5 if _CLAUSE_END.search(text) else 10)
+    return not _CODE.match(text) and word_count(text) >= (5 if has_clauses(text) else 10)
+
+
+def has_clauses(text: str) -> bool:
+    return _CLAUSE_END.search(text) is not None
 
 
 def asks(text: str) -> bool:
     return text.rstrip().endswith(_QUESTION_MARKS)
 
 
-def lists_questions(text: str) -> bool:
+def listed_questions(text: str) -> int:
+    """How many lines there are, if each is a question."""
     lines = [line for line in text.splitlines() if line.strip()]
-    return len(lines) > 1 and all(map(asks, lines))
+    return len(lines) if all(map(asks, lines)) else 0

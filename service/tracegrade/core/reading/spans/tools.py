@@ -1,6 +1,5 @@
 """The tool calls of a run, from tool spans and from the messages of its model calls."""
 
-import re
 from collections import defaultdict, deque
 from typing import Any
 
@@ -19,20 +18,14 @@ from tracegrade.core.traces.gaps import (
     LEFT_OUT,
     NOT_RECORDED,
     TRUNCATED,
-    WRITTEN_REQUEST,
 )
 from tracegrade.core.traces.messages import attach_results, is_question
 from tracegrade.core.traces.model import ToolCall, Trace
 from tracegrade.core.traces.tool_results import tool_result
 from tracegrade.core.traces.turns import ToolRequest, Turn
+from tracegrade.core.traces.written_requests import note_written_requests
 
 _NAME_KEYS = ("gen_ai.tool.name", "tool.name", "tool_name", "spring.ai.tool.definition.name")
-# How models without a tool API ask for one: ReAct, then the markup of Qwen, Mistral and Llama.
-_WRITTEN_REQUEST = re.compile(
-    r"^Action: *([\w.-][\w. -]{0,80})\nAction Input:|<function=([\w.-]{1,80})>"
-    r'|(?:<tool_call>|\[TOOL_CALLS\]|\A)\s{0,9}\[?\{\s{0,9}"name": ?"([\w.-]{1,80})",\s{0,9}"(?:arguments|parameters)"',
-    re.MULTILINE,
-)
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -86,16 +79,8 @@ def fill_tool_calls(
     timeline.sort(key=lambda entry: entry[0])
     trace.tool_calls = [call for _, call in timeline]
     if not timeline and len(calls) > 1:
-        _note_written_requests(trace, calls[:-1], transcripts)
-
-
-def _note_written_requests(trace: Trace, calls: list[ModelCall], transcripts: Transcripts) -> None:
-    """Nothing shows whether the application understood such a request, or what came of it."""
-    for call in calls:
-        for turn in transcripts.read(call, "reply")[0]:
-            for request in _WRITTEN_REQUEST.finditer(turn.text or ""):
-                trace.tool_calls.append(ToolCall(next(filter(None, request.groups())).strip()))
-                trace.gaps["tool_calls"] = WRITTEN_REQUEST
+        replies = (turn for call in calls[:-1] for turn in transcripts.read(call, "reply")[0])
+        note_written_requests(trace, (turn.text or "" for turn in replies))
 
 
 def _note_failures(requested: list[tuple[int, ToolRequest]], spans: list[DialectSpan]) -> None:
