@@ -1,8 +1,9 @@
 """CPU, memory and latency of one `serve` process with every role, on real Kafka and a durable PostgreSQL.
 
-    python -m bench.pipeline [--traces 60000] [--rate 2500] [SCENARIO ...]
+    python -m bench.pipeline [--traces 20000] [--rounds 5] [--rate 2500] [--quiet 10] [SCENARIO ...]
 
-Traffic is sent at a steady rate, so polling and the monitor's chores are part of the cost.
+Traffic is sent at a steady rate, so polling and the monitor's chores are part of the cost. One process takes
+all of a scenario's rounds. The first costs most, since a new process keeps more samples.
 """
 
 import argparse
@@ -16,10 +17,9 @@ from dataclasses import dataclass, replace
 import aiohttp
 import psutil
 from aiokafka import AIOKafkaProducer
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from bench import workload
-from bench.measuring import cpu_seconds, model_server
+from bench.measuring import JUDGE_KEY, cpu_seconds, model_server
 from tests.support.kafka import Kafka, create_topic, kafka_admin, unique
 from tests.support.ledger import fill_ledger
 from tests.support.postgres import Postgres, fresh_database
@@ -35,7 +35,7 @@ GRADERS = {
     "no-apology": {"type": "regex", "pattern": "(?i)sorry", "negate": True},
 }
 JUDGE = {"helpful": {"type": "judge", "rubric": "The answer deals with the question."}}
-QUIET = 10
+IDLE_SECONDS = 10
 WARM_UP = 1000
 BATCH = 100
 
@@ -43,9 +43,11 @@ BATCH = 100
 @dataclass(frozen=True)
 class Scenario:
     path: str  # keyed, unkeyed, http (to the inbox) or http-kafka
-    traffic: str = "workload"  # or recorded, or large
+    traffic: str = "workload"  # or recorded, or mostly-web
+    spans: int = workload.SPANS_PER_TRACE
     judged: bool = False
     monitors: int = 1
+    other_monitors: int = 0  # of services that send nothing
     stored_rows: int = 0
     slowdown: int = 1  # divides the rate and the number of traces
 
@@ -58,8 +60,11 @@ SCENARIOS = {
     "http-kafka": Scenario("http-kafka"),
     "recorded": replace(KEYED, traffic="recorded", slowdown=2),
     "judged": replace(KEYED, judged=True, slowdown=8),
-    "large": replace(KEYED, traffic="large", slowdown=10),
-    "10-monitors": replace(KEYED, monitors=10, slowdown=2),
+    "large": replace(KEYED, spans=50, slowdown=10),
+    "200-spans": replace(KEYED, spans=200, slowdown=40),
+    "mostly-web": replace(KEYED, traffic="mostly-web"),
+    "10-monitors": replace(KEYED, monitors=10),
+    "1-of-10": replace(KEYED, other_monitors=9),
     "500k-rows": replace(KEYED, stored_rows=500_000),
     "5m-rows": replace(KEYED, stored_rows=5_000_000),
 }
@@ -91,24 +96,23 @@ def requests_of(scenario, indexes):
         cases = [case for case in recorded_cases() if case.expected["meta"]["has_root"]]
         renamed = ((workload.trace_id(n), cases[n % len(cases)]) for n in indexes)
         return [([name], payload) for name, case in renamed for payload in case.requests_as(name)]
-    size = 1 if scenario.path == "keyed" else BATCH
-    groups = [indexes[start : start + size] for start in range(0, len(indexes), size)]
-    shaped = tenfold if scenario.traffic == "large" else bytes
-    return [([*map(workload.trace_id, group)], shaped(workload.build_request(group))) for group in groups]
+    if scenario.path == "keyed":
+        return [([workload.trace_id(index)], one_trace(scenario, index)) for index in indexes]
+    groups = [indexes[start : start + BATCH] for start in range(0, len(indexes), BATCH)]
+    return [([*map(workload.trace_id, group)], workload.build_request(group)) for group in groups]
 
 
-def tenfold(payload):
-    """The same trace with ten times the spans."""
-    request = ExportTraceServiceRequest.FromString(payload)
-    spans = request.resource_spans[0].scope_spans[0].spans
-    children = list(spans[:-1])
-    for number in range(9 * workload.SPANS_PER_TRACE):
-        copy = spans.add()
-        copy.CopyFrom(children[number % len(children)])
-        copy.span_id = (number + 1).to_bytes(8)
-        copy.start_time_unix_nano -= 10**9 * (number + 1)
-        copy.end_time_unix_nano -= 10**9 * (number + 1)
-    return request.SerializeToString()
+def is_graded(scenario, index):
+    return scenario.traffic != "mostly-web" or workload.has_llm_work(index)
+
+
+def one_trace(scenario, index):
+    if not is_graded(scenario, index):
+        return workload.build_web_trace(index)
+    payload = workload.build_trace(index)
+    return (
+        workload.lengthened(payload, scenario.spans) if scenario.spans > workload.SPANS_PER_TRACE else payload
+    )
 
 
 @asynccontextmanager
@@ -142,60 +146,91 @@ async def send_steadily(send, requests, rate):
 
 
 async def until_stored(db, service, traces):
-    while service.metric("tracegrade_traces_total") < traces or await db.fetchval(
-        "SELECT count(*) FROM jobs"
-    ):
+    jobs = "SELECT count(*) FROM jobs"
+    while (service.metric("tracegrade_traces_total") or 0) < traces or await db.fetchval(jobs):
         await asyncio.sleep(1)
 
 
-async def measure(scenario, kafka, postgres, traces, rate):
-    traces, rate = traces // scenario.slowdown, rate / scenario.slowdown
-    warm_up = requests_of(scenario, range(WARM_UP))
-    requests = requests_of(scenario, range(WARM_UP, WARM_UP + traces))
-    topic, group = await create_topic(kafka.address), unique("bench")
+def configuration(scenario, topic, group, quiet):
     graders = GRADERS | (JUDGE if scenario.judged else {})
+    monitors = {f"m{n}": {"graders": list(graders)} for n in range(scenario.monitors)}
+    for number in range(scenario.other_monitors):
+        monitors[f"other{number}"] = {"graders": list(graders), "where": {"service": f"other-{number}"}}
+    return {
+        "kafka": {"topics": [topic], "keyed": scenario.path == "keyed", "group": group},
+        "assembly": {"quiet": f"{quiet}s"},
+        "graders": graders,
+        "monitors": monitors,
+    }
+
+
+class Running:
+    """A scenario's service, which takes one round of traffic after another."""
+
+    def __init__(self, scenario, service, postgres, db, send, quiet):
+        self.scenario, self.service, self.postgres = scenario, service, postgres
+        self.db, self.send, self.quiet = db, send, quiet
+        self.sent = 0
+
+    def cpu(self):
+        return cpu_seconds(self.service), cpu_seconds(self.postgres)
+
+    async def round(self, traces, rate):
+        scenario, service = self.scenario, self.service
+        traces, rate = max(traces // scenario.slowdown, 40), rate / scenario.slowdown
+        indexes = range(self.sent, self.sent + traces)
+        # In a thread, so that the producer's connections stay attended.
+        requests = await asyncio.to_thread(requests_of, scenario, indexes)
+        self.sent += traces
+        before, started = self.cpu(), time.time()
+        sent = await send_steadily(self.send, requests, rate)
+        seconds = time.time() - started
+        memory = psutil.Process(service.process.pid).memory_info().rss
+        buffered = service.metric("tracegrade_buffer_bytes")
+        await asyncio.sleep(self.quiet + 0.5)
+        await until_stored(self.db, service, self.sent)
+        spent = [(now - then) / traces * 1e6 for now, then in zip(self.cpu(), before, strict=True)]
+        stored = await (judged_at if scenario.judged else entered_at)(self.db, list(sent))
+        p95 = statistics.quantiles([at.timestamp() - sent[trace] for trace, at in stored], n=20)[-1]
+        return Figures(*spent, traces / seconds, p95, memory / 1e6, buffered / 1e6)
+
+    async def idle(self):
+        """The shares of a core that the service and PostgreSQL use with no traffic."""
+        before = self.cpu()
+        await asyncio.sleep(IDLE_SECONDS)
+        return [(now - then) / IDLE_SECONDS for now, then in zip(self.cpu(), before, strict=True)]
+
+    def check_counts(self):
+        graded = sum(is_graded(self.scenario, index) for index in range(self.sent))
+        for series in json.loads(self.service.get("/api/status")[1])["series"]:
+            expected = 0 if series["monitor"].startswith("other") else graded
+            assert series["passed"] + series["failed"] == expected, series
+
+
+@asynccontextmanager
+async def running(scenario, kafka, postgres, arguments):
+    topic, group = await create_topic(kafka.address), unique("bench")
+    config = configuration(scenario, topic, group, arguments.quiet)
     with ExitStack() as stack:
         url = stack.enter_context(fresh_database(postgres.url))
-        config = {
-            "kafka": {"topics": [topic], "keyed": scenario.path == "keyed", "group": group},
-            "graders": graders,
-            "monitors": {f"m{n}": {"graders": list(graders)} for n in range(scenario.monitors)},
-        }
         if scenario.judged:
             config["judge"] = {
                 "base_url": stack.enter_context(model_server(0)),
                 "budget": {"usd_per_day": 10**6},
             }
         address = None if scenario.path == "http" else kafka.address
-        service = stack.enter_context(
-            Service(json.dumps(config), url, address, env={"ANTHROPIC_API_KEY": "dummy"})
-        )
+        service = stack.enter_context(Service(json.dumps(config), url, address, env=JUDGE_KEY))
         db = await Database.connect(url)
+        stack.callback(db.close)
         await fill_ledger(db, scenario.stored_rows, DatedRow(0, LedgerRow("complete", 1, [])), periods=7)
         await db.execute("CHECKPOINT")
         async with sender(scenario, service, kafka, topic) as send:
-            await send_steadily(send, warm_up, rate)
-            await asyncio.sleep(QUIET)
-            await until_stored(db, service, WARM_UP)
-            before, started = (cpu_seconds(service), cpu_seconds(postgres)), time.time()
-            sent = await send_steadily(send, requests, rate)
-            seconds = time.time() - started
-        memory = psutil.Process(service.process.pid).memory_info().rss
-        buffered = service.metric("tracegrade_buffer_bytes")
-        await asyncio.sleep(QUIET + 0.5)
-        await until_stored(db, service, WARM_UP + traces)
-        spent = cpu_seconds(service) - before[0], cpu_seconds(postgres) - before[1]
-
-        stored = await (judged_at if scenario.judged else entered_at)(db, list(sent))
-        db.close()
-        for series in json.loads(service.get("/api/status")[1])["series"]:
-            assert series["passed"] + series["failed"] == WARM_UP + traces, series
+            run = Running(scenario, service, postgres, db, send, arguments.quiet)
+            await run.round(WARM_UP, arguments.rate)
+            yield run
+        run.check_counts()
     async with kafka_admin(kafka.address) as admin:
         await admin.delete_topics([topic, f"{group}.rekey", f"{group}.ingest"])
-    p95 = statistics.quantiles([at.timestamp() - sent[trace] for trace, at in stored], n=20)[-1]
-    return Figures(
-        *(each / traces * 1e6 for each in spent), traces / seconds, p95, memory / 1e6, buffered / 1e6
-    )
 
 
 async def judged_at(db, trace_ids):
@@ -216,25 +251,35 @@ async def entered_at(db, trace_ids):
     )
 
 
-def options(description):
+def options(description, parts=SCENARIOS):
+    def part(name):
+        if name not in parts:
+            raise argparse.ArgumentTypeError(f"there is no `{name}`")
+        return name
+
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; by default all")
-    parser.add_argument("--traces", type=int, default=60_000)
+    parser.add_argument("parts", nargs="*", type=part, default=[*parts], help=f"of {', '.join(parts)}")
+    parser.add_argument("--traces", type=int, default=20_000, help="in a round")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--rate", type=int, default=2500, help="traces a second")
+    parser.add_argument("--quiet", type=int, default=10, help="`assembly.quiet`, in seconds")
     return parser
 
 
-def run_scenarios(arguments, postgres):
-    figures = {}
-    with Kafka(heap="1g") as kafka:
-        for name in arguments.scenarios or SCENARIOS:
-            figures[name] = asyncio.run(
-                measure(SCENARIOS[name], kafka, postgres, arguments.traces, arguments.rate)
-            )
-            print(f"{name:12} {figures[name]}", flush=True)
-    return figures
+async def run_scenario(name, kafka, postgres, arguments, after_each_round=None):
+    """Each round's figures. The service only idles while `after_each_round` runs."""
+    rounds = []
+    async with running(SCENARIOS[name], kafka, postgres, arguments) as run:
+        for _ in range(arguments.rounds):
+            rounds.append(await run.round(arguments.traces, arguments.rate))
+            print(f"{name:12} {rounds[-1]}", flush=True)
+            if after_each_round:
+                await asyncio.to_thread(after_each_round)
+    return rounds
 
 
 if __name__ == "__main__":
-    with durable_postgres() as server:
-        run_scenarios(options(__doc__).parse_args(), server)
+    given = options(__doc__).parse_args()
+    with durable_postgres() as server, Kafka(heap="1g") as broker:
+        for chosen in given.parts:
+            asyncio.run(run_scenario(chosen, broker, server, given))

@@ -1,17 +1,19 @@
 """tracegrade and its peers in one run, against the speed targets. It prints a Markdown table.
 
-    python -m bench.speed [--traces 40000] [--rate 2000] [--no-mlflow] [SCENARIO ...]
+    python -m bench.speed [--traces 20000] [--rounds 5] [--rate 2500] [--quiet 10] [--no-mlflow] [PART ...]
 
-Run it on a quiet machine. Rows whose scenario or peer was left out are left out too.
+Run it on a quiet machine. Rounds of `keyed` alternate with pydantic-evals', and rounds of `judged` with
+MLflow's. A figure is the median of the rounds, with their range. Rows whose part was left out are left out too.
 """
 
+import asyncio
 import json
 import os
 import platform
-import statistics
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
@@ -20,8 +22,10 @@ from bench.judging import worker_alone
 from bench.measuring import timed_command
 from bench.peers.environments import MLFLOW, PYDANTIC_EVALS
 from bench.peers.mlflow_server import measure_mlflow
-from bench.pipeline import QUIET, SCENARIOS, durable_postgres, options, run_scenarios
+from bench.pipeline import KEYED, SCENARIOS, durable_postgres, options, run_scenario, running
+from tests.support.kafka import Kafka
 
+PARTS = [*SCENARIOS, "idle", "judge-worker", "start-up"]
 MODEL_LATENCY = 2
 STARTS = 9
 NOTES = """\
@@ -55,113 +59,158 @@ def start_up_rows():
         for words, limit in (("--help", 0.3), ("inspect trace.pb", 0.6)):
             # The first run compiles the bytecode.
             costs = [timed_command(*words.split(), folder=folder)[0] for _ in range(1 + STARTS)][1:]
-            seconds, cpu = [cost.seconds for cost in costs], statistics.median(cost.cpu for cost in costs)
-            median = statistics.median(seconds)
-            measured = f"median {median:.2f} s, best {min(seconds):.2f} s, CPU {cpu:.2f} s"
-            yield Row(f"Start-up: `{words}`", measured, target=f"{limit} s", met=median <= limit)
+            seconds = [cost.seconds for cost in costs]
+            measured = f"{spread(seconds, '.2f')} s, CPU {median(cost.cpu for cost in costs):.2f} s"
+            yield Row(f"Start-up: `{words}`", measured, target=f"{limit} s", met=median(seconds) <= limit)
 
 
-def cpu(figures):
-    return f"{figures.service_us:.0f} µs, and {figures.postgres_us:.0f} µs in PostgreSQL"
+def spread(values, form=",.0f"):
+    """The median, with the range if there are several."""
+    middle = format(median(values), form)
+    return f"{middle} ({min(values):{form}} to {max(values):{form}})" if len(values) > 1 else middle
 
 
-def total(figures):
-    return figures.service_us + figures.postgres_us
+def service(rounds):
+    return [figures.service_us for figures in rounds]
+
+
+def total(rounds):
+    return [figures.service_us + figures.postgres_us for figures in rounds]
+
+
+def cpu(rounds):
+    postgres = spread([figures.postgres_us for figures in rounds])
+    return f"{spread(service(rounds))} µs, and {postgres} µs in PostgreSQL"
+
+
+def ratios(costs, bases):
+    """Round by round."""
+    return [cost / base for cost, base in zip(costs, bases, strict=True)]
 
 
 def pydantic_rows(keyed, peer):
     for settings in ("default", "tuned"):
-        cost = peer[f"{settings}_us"]
+        costs = [each[f"{settings}_us"] for each in peer]
+        shares = ratios(service(keyed), costs)
         against = (
-            f"{PYDANTIC_EVALS} online, {settings}: {cost:.0f} µs; ours is {keyed.service_us / cost:.2f}x"
+            f"{PYDANTIC_EVALS} online, {settings}: {spread(costs)} µs; ours is {spread(shares, '.2f')} of it"
         )
-        yield Row(
-            "Keyed Kafka, three code graders", cpu(keyed), against, "0.5x", keyed.service_us <= cost / 2
-        )
+        target = ("0.33", median(shares) <= 0.33) if settings == "tuned" else ()
+        yield Row("Keyed Kafka, three code graders", cpu(keyed), against, *target)
 
 
 def mlflow_rows(ours, peer):
-    for name, path, cost, times in (
-        ("http", "OTLP/HTTP, against ingest alone", peer.workload_us, None),
-        ("recorded", "Recorded mix, against ingest alone", peer.recorded_us, None),
-        ("judged", "Every trace judged, against ingest and judge", peer.workload_us + peer.judge_us, 20),
+    judged = [each.workload_us + each.judge_us for each in peer]
+    for name, path, costs, goal in (
+        ("http", "OTLP/HTTP, against ingest alone", [each.workload_us for each in peer], None),
+        ("recorded", "Recorded mix, against ingest alone", [each.recorded_us for each in peer], None),
+        ("judged", "Every trace judged, against ingest and judge", judged, 30),
     ):
         if name in ours:
-            ratio = cost / total(ours[name])
-            target = (f"1/{times}", ratio >= times) if times else ()
-            yield Row(path, cpu(ours[name]), f"{MLFLOW}: {cost:,.0f} µs; ours is 1/{ratio:.1f}", *target)
+            best = min(costs) / median(total(ours[name]))
+            against = f"{MLFLOW}: {spread(costs)} µs; ours is 1/{best:.1f} of its best"
+            yield Row(path, cpu(ours[name]), against, *((f"1/{goal}", best >= goal) if goal else ()))
 
 
 def relative_rows(ours):
-    def service(figures):
-        return figures.service_us
-
     for path, name, base, cost, limit in (
         ("Unkeyed Kafka", "unkeyed", "keyed", service, 1.6),
         ("OTLP/HTTP", "http", "keyed", service, 1.6),
         ("OTLP/HTTP through Kafka", "http-kafka", "keyed", service, 1.6),
-        ("Growth: ten times the stored rows", "5m-rows", "500k-rows", total, 1.3),
-        ("Growth: ten times the spans", "large", "keyed", total, 10),
-        ("Growth: ten times the monitors", "10-monitors", "keyed", total, 10),
+        ("Recorded mix", "recorded", "keyed", service, None),
+        ("Every trace judged", "judged", "keyed", total, None),
+        ("95% of traces without LLM work", "mostly-web", "keyed", total, None),
+        ("Ten times the stored rows", "5m-rows", "500k-rows", total, 1.15),
+        ("Ten times the spans", "large", "keyed", total, 10),
+        ("Agent traces of 200 spans", "200-spans", "keyed", total, 40),
+        ("Ten monitors, all matching", "10-monitors", "keyed", service, 1.6),
+        ("Ten monitors, one matching", "1-of-10", "keyed", service, 1.15),
     ):
         if name in ours and base in ours:
-            ratio = cost(ours[name]) / cost(ours[base])
-            against = f"{ratio:.2f}x the {cost.__name__} CPU of `{base}`"
-            yield Row(path, cpu(ours[name]), against, f"{limit}x", ratio <= limit)
+            times = ratios(cost(ours[name]), cost(ours[base]))
+            against = f"{spread(times, '.2f')} times the {cost.__name__} CPU of `{base}`"
+            yield Row(
+                path, cpu(ours[name]), against, *((f"{limit}x", median(times) <= limit) if limit else ())
+            )
 
 
-def latency_rows(ours):
+def latency_rows(ours, quiet):
     for name in ("keyed", "unkeyed", "http", "http-kafka", "judged"):
-        if figures := ours.get(name):
-            load = total(figures) * figures.rate / 1e6
-            measured = f"p95 {figures.p95_seconds:.2f} s at {figures.rate:.0f}/s, using {load:.0%} of a core"
-            path, met = f"Last span to stored verdict: `{name}`", figures.p95_seconds <= QUIET + 1
-            yield Row(path, measured, target=f"the quiet {QUIET} s + 1 s", met=met)
+        if rounds := ours.get(name):
+            rate, p95 = median(each.rate for each in rounds), [each.p95_seconds for each in rounds]
+            load = median(total(rounds)) * rate / 1e6
+            measured = f"p95 {spread(p95, '.2f')} s at {rate:.0f}/s, using {load:.0%} of a core"
+            path, met = f"Last span to stored verdict: `{name}`", median(p95) <= quiet + 1
+            yield Row(path, measured, target=f"the quiet {quiet} s + 1 s", met=met)
 
 
-def memory_row(ours, worker, mlflow):
-    """The process that is furthest above what it buffers."""
-    held = {name: (figures.memory_mb, figures.buffer_mb) for name, figures in ours.items()}
-    held["judge worker"] = (worker.memory_mb, 0)
-    name, (memory, buffer) = max(held.items(), key=lambda each: each[1][0] - each[1][1])
-    against = f"{MLFLOW}: {mlflow.memory_mb:,.0f} MB in all" if mlflow else ""
-    measured = f"{memory:.0f} MB with {buffer:.0f} MB buffered"
-    return Row(
-        f"Memory, at worst: `{name}`", measured, against, "200 MB + the buffer", memory <= 200 + buffer
-    )
+def memory_row(ours, mlflow):
+    """The round in which a process was furthest above what it buffered."""
+    held = [(name, figures) for name, rounds in ours.items() for figures in rounds]
+    name, worst = max(held, key=lambda each: each[1].memory_mb - each[1].buffer_mb)
+    against = f"{MLFLOW}: {min(each.memory_mb for each in mlflow):,.0f} MB in all" if mlflow else ""
+    measured = f"{worst.memory_mb:.0f} MB with {worst.buffer_mb:.0f} MB buffered"
+    met = worst.memory_mb <= 200 + worst.buffer_mb
+    return Row(f"Memory, at worst: `{name}`", measured, against, "200 MB + the buffer", met)
+
+
+def worker_rows(postgres, traces):
+    worker = worker_alone(postgres, traces, MODEL_LATENCY)
+    path = f"One judge process, {MODEL_LATENCY} s model latency"
+    yield Row(path, f"{worker.rate:.0f} verdicts/s", target="500/s", met=worker.rate >= 500)
+    yield Row("Its memory", f"{worker.memory_mb:.0f} MB", target="200 MB", met=worker.memory_mb <= 200)
+
+
+async def idle_row(kafka, postgres, arguments):
+    async with running(KEYED, kafka, postgres, arguments) as run:
+        ours, stored = await run.idle()
+    return Row("Idle, with every role, on Kafka", f"{ours:.1%} of a core, and {stored:.1%} in PostgreSQL")
+
+
+def scenario_rows(kafka, postgres, arguments):
+    pydantic, mlflow = [], []
+
+    def pydantic_round():
+        pydantic.append(pydantic_online(arguments.traces // 8))
+        print(PYDANTIC_EVALS, pydantic[-1])
+
+    def mlflow_round():
+        with durable_postgres() as its_own:
+            mlflow.append(measure_mlflow(its_own, arguments.traces // 10))
+        print(MLFLOW, mlflow[-1])
+
+    peers = {"keyed": pydantic_round, "judged": mlflow_round if arguments.mlflow else None}
+    ours = {
+        name: asyncio.run(run_scenario(name, kafka, postgres, arguments, peers.get(name)))
+        for name in arguments.parts
+        if name in SCENARIOS
+    }
+    if pydantic:
+        yield from pydantic_rows(ours["keyed"], pydantic)
+    if mlflow:
+        yield from mlflow_rows(ours, mlflow)
+    yield from relative_rows(ours)
+    yield from latency_rows(ours, arguments.quiet)
+    if ours:
+        yield memory_row(ours, mlflow)
 
 
 def measure(arguments):
-    start_up = list(start_up_rows())
-    pydantic = pydantic_online(arguments.traces // 4)
-    print(PYDANTIC_EVALS, pydantic)
-    mlflow = None
-    if arguments.mlflow:
-        with durable_postgres() as postgres:
-            mlflow = measure_mlflow(postgres, arguments.traces // 20)
-        print(MLFLOW, mlflow)
+    rows = list(start_up_rows()) if "start-up" in arguments.parts else []
     with durable_postgres() as postgres:
-        worker = worker_alone(postgres, arguments.traces // 2, MODEL_LATENCY)
-        print("judge worker", worker)
-        ours = run_scenarios(arguments, postgres)
-    throughput = f"One judge process, {MODEL_LATENCY} s model latency"
-    return [
-        *(pydantic_rows(ours["keyed"], pydantic) if "keyed" in ours else ()),
-        *(mlflow_rows(ours, mlflow) if mlflow else ()),
-        *relative_rows(ours),
-        Row(throughput, f"{worker.rate:.0f} verdicts/s", target="500/s", met=worker.rate >= 500),
-        *latency_rows(ours),
-        memory_row(ours, worker, mlflow),
-        *start_up,
-    ]
+        if "judge-worker" in arguments.parts:
+            rows += worker_rows(postgres, arguments.traces // 2)
+        with Kafka(heap="1g") as kafka:
+            rows += scenario_rows(kafka, postgres, arguments)
+            if "idle" in arguments.parts:
+                rows.append(asyncio.run(idle_row(kafka, postgres, arguments)))
+    return rows
 
 
 def main():
-    parser = options(__doc__)
-    parser.add_argument("--no-mlflow", dest="mlflow", action="store_false", help="saves about four minutes")
+    parser = options(__doc__, PARTS)
+    parser.add_argument("--no-mlflow", dest="mlflow", action="store_false", help="saves minutes a round")
     arguments = parser.parse_args()
-    if unknown := set(arguments.scenarios) - set(SCENARIOS):
-        parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
     with redirect_stdout(sys.stderr):  # progress
         rows = measure(arguments)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")

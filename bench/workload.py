@@ -76,6 +76,40 @@ def build_trace(index: int, seed: int = 0, start: float | None = None) -> bytes:
     return build_request([index], seed, start)
 
 
+def has_llm_work(index: int) -> bool:
+    """In traffic that is mostly a web shop's own."""
+    return index % 20 == 0
+
+
+def build_web_trace(index: int) -> bytes:
+    """A request that holds one trace of 5 spans without LLM work: an HTTP request and its queries."""
+    request = ExportTraceServiceRequest.FromString(build_trace(index))
+    scope = request.resource_spans[0].scope_spans[0]
+    scope.scope.name = "opentelemetry.instrumentation.workload"
+    query = {"db.system.name": "postgresql", "db.query.text": "SELECT * FROM orders WHERE id = $1"}
+    served = {"http.request.method": "GET", "http.route": "/orders/{id}", "url.path": f"/orders/{index}"}
+    for span in scope.spans:
+        span.name, attributes = ("SELECT", query) if span.parent_span_id else ("GET /orders/{id}", served)
+        del span.attributes[:]
+        for key, value in (attributes | {"server.address": "shop.example"}).items():
+            span.attributes.add(key=key).value.string_value = value
+    return request.SerializeToString()
+
+
+def lengthened(payload: bytes, spans: int) -> bytes:
+    """The same trace with earlier steps like its own, up to that many spans."""
+    request = ExportTraceServiceRequest.FromString(payload)
+    present = request.resource_spans[0].scope_spans[0].spans
+    children = list(present[:-1])
+    for number in range(spans - SPANS_PER_TRACE):
+        copy = present.add()
+        copy.CopyFrom(children[number % len(children)])
+        copy.span_id = (number + 1).to_bytes(8)
+        copy.start_time_unix_nano -= 10**9 * (number + 1)
+        copy.end_time_unix_nano -= 10**9 * (number + 1)
+    return request.SerializeToString()
+
+
 def _prose(seed: str, length: int) -> str:
     words = random.Random(seed).choices(_VOCABULARY, k=length // 7)
     return " ".join(words).capitalize() + "."

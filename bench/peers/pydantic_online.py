@@ -8,7 +8,6 @@ import asyncio
 import gc
 import json
 import re
-import statistics
 import sys
 import time
 from collections import Counter
@@ -18,7 +17,7 @@ from pydantic_evals.evaluators import Evaluator
 from pydantic_evals.online import OnlineEvalConfig, OnlineEvaluator, wait_for_evaluations
 
 APOLOGY = re.compile("(?i)sorry")
-ROUNDS = 3
+WARM_UP = 200
 
 
 @dataclass
@@ -69,13 +68,13 @@ async def measure(pairs, concurrency, events):
 
 
 async def main(pairs):
-    async def median_of(concurrency, events):
-        return statistics.median_low([await measure(pairs, concurrency, events) for _ in range(ROUNDS)])
-
-    default = await median_of(concurrency=10, events=True)
+    await measure(pairs[:WARM_UP], concurrency=10, events=True)
+    default = await measure(pairs, concurrency=10, events=True)
     gc.freeze()  # as tracegrade does
     gc.set_threshold(20_000, 20, 50)
-    cost, failed = min([default, *[await median_of(concurrency, events=False) for concurrency in (10, 100)]])
+    cost, failed = min(
+        [default, *[await measure(pairs, concurrency, events=False) for concurrency in (10, 100)]]
+    )
     print(json.dumps({"default_us": default[0], "tuned_us": cost, "failed": failed}))
 
 
