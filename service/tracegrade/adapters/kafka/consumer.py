@@ -37,10 +37,10 @@ async def group_consumer(
         heartbeat_interval_ms=min(1000, session_ms // 3),
         rebalance_timeout_ms=30_000,
         # Waiting for a fuller fetch makes batches, which cost far less for each trace.
-        fetch_min_bytes=2**20,
+        fetch_min_bytes=3 * 2**20,
         fetch_max_wait_ms=POLL_MS,
         fetch_max_bytes=8 * 2**20,
-        max_partition_fetch_bytes=2 * 2**20,
+        max_partition_fetch_bytes=3 * 2**20,
         persistent=False,
     )
     try:

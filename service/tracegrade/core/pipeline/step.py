@@ -20,8 +20,8 @@ from tracegrade.core.redaction.redactor import Redactor
 logger = logging.getLogger(__name__)
 
 # A jump of the clock can close a whole buffer at once. Batches keep transactions and pauses short.
-_BATCH_TRACES = 1000
-_BATCH_BYTES = 16 * 2**20
+BATCH_TRACES = 1000
+BATCH_BYTES = 16 * 2**20
 _BATCH_SECONDS = 1.0
 _MAX_GAPS = 100
 _UNREADABLE = Verdict("error", None, "the trace could not be read")
@@ -81,7 +81,7 @@ class Pipeline:
         for assembly in closed:
             batch.append(self._evaluate(assembly))
             size += assembly.size
-            if len(batch) >= _BATCH_TRACES or size >= _BATCH_BYTES:
+            if len(batch) >= BATCH_TRACES or size >= BATCH_BYTES:
                 yield batch
                 batch, size = [], 0
         if batch:
@@ -97,7 +97,7 @@ class Pipeline:
             if begun:
                 batch.append(self._evaluate(*begun))
                 size += begun[0].size
-            if len(batch) >= _BATCH_TRACES or size >= _BATCH_BYTES or monotonic() >= due:
+            if len(batch) >= BATCH_TRACES or size >= BATCH_BYTES or monotonic() >= due:
                 yield batch
                 batch, size, due = [], 0, monotonic() + _BATCH_SECONDS
         if batch:

@@ -20,7 +20,7 @@ from tracegrade.core.pipeline.outcome import TraceOutcome
 from tracegrade.core.pipeline.step import Pipeline
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
-from tracegrade.features.intake.beside import Meanwhile, graded_beside_loop
+from tracegrade.features.intake.beside import Meanwhile, begun_on_loop, graded_beside_loop
 from tracegrade.features.intake.commit import Written, write_outcomes
 from tracegrade.features.judging.budget import backlog_allowances, budget_factors
 from tracegrade.features.loops import Every
@@ -74,7 +74,7 @@ class Recorder:
         if not closed:
             return ()
         if not pipeline.makes_calls:
-            return pipeline.evaluate(closed)
+            return await begun_on_loop(pipeline, closed)
         # What is read again after a rebalance must not cost its calls again.
         return pipeline.evaluate(
             closed, await graded_traces(self._runtime.db, [each.trace_id for each in closed])
