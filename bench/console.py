@@ -62,12 +62,15 @@ def config(judge_url: str) -> str:
     return f'{text}judge: {{base_url: "{judge_url}"}}\n'
 
 
-async def fill_traces(db: Database, graders: dict[str, Grader], ledger_rows: int, verdicts: int) -> None:
-    """A day of ledger, and 29 days of samples. One verdict in ten fails."""
+async def fill_day_of_ledger(db: Database, graders: dict[str, Grader], ledger_rows: int) -> None:
     marks = [LedgerVerdict(name, graders[name].version, "pass", 1) for name in ("polite", "answered")]
     row = LedgerRow("complete", 5, [LedgerEntry("app0", "policy", "graded", 0.05, marks)])
     named = [hashlib.md5(str(n).encode()).hexdigest() for n in range(1, 100)]
     await fill_ledger(db, ledger_rows, DatedRow(time.time(), row), trace_ids=named, periods=8)
+
+
+async def fill_samples(db: asyncpg.Connection, graders: dict[str, Grader], verdicts: int) -> None:
+    """29 days of them. One verdict in ten fails."""
     contents = [
         Trace(
             trace_id="ID",
@@ -142,7 +145,8 @@ async def fill(url: str, text: str, scale: float) -> None:
         (path := Path(folder, "tracegrade.yaml")).write_text(text)
         async with open_runtime(path, Settings(database_url=url, home=folder)) as runtime:
             db = await asyncpg.connect(url)  # the service's own connections time a long statement out
-            await fill_traces(db, runtime.graders, int(LEDGER_ROWS * scale), int(VERDICTS * scale))
+            await fill_day_of_ledger(runtime.db, runtime.graders, int(LEDGER_ROWS * scale))
+            await fill_samples(db, runtime.graders, int(VERDICTS * scale))
             await fill_buckets(runtime)
             await db.execute("VACUUM ANALYZE")
             await fill_work(runtime)
