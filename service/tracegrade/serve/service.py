@@ -26,7 +26,6 @@ from tracegrade.features.loops import rest
 from tracegrade.features.runtime import Runtime
 from tracegrade.serve.events import deliver_events
 from tracegrade.serve.grpc_port import open_grpc
-from tracegrade.serve.leader import lead
 from tracegrade.serve.reload import Reloader
 from tracegrade.serve.supervision import repeat
 from tracegrade.web.app import build_app
@@ -101,6 +100,8 @@ async def serve(
         work.append(repeat(runtime.pulses, "judge", partial(run_worker, runtime, stop), 1, stop))
         work.append(repeat(runtime.pulses, "judge outages", OutageReporter(runtime).report, 1, stop))
     if "monitor" in roles:
+        from tracegrade.serve.leader import lead  # with NumPy, which other roles do without
+
         work += [lead(runtime, membership, condition, stop), deliver_events(runtime, stop)]
 
     with exporting_spans():
