@@ -8,9 +8,6 @@ from tracegrade.core.meaning.novelty import Surge
 from tracegrade.core.meaning.requests import Request
 from tracegrade.core.meaning.vectors import Matrix, Space, unit_rows
 
-NEW_TOPIC = "new_topic"  # the kind of its incident
-TOPICS = "(topics)"  # stands in for the incident's grader, and can be the name of none
-
 OPEN_SECONDS = 86400
 REMEMBERED_SECONDS = 14 * 86400  # by then the topic is well inside the reference
 

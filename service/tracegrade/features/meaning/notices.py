@@ -13,14 +13,8 @@ from tracegrade.adapters.store.database import Executor, timestamp
 from tracegrade.adapters.store.incidents import Incident, find_incidents, save_incidents
 from tracegrade.core.actor import Actor
 from tracegrade.core.meaning.groups import EXAMPLES, Grouping
-from tracegrade.core.meaning.notices import (
-    NEW_TOPIC,
-    OPEN_SECONDS,
-    REMEMBERED_SECONDS,
-    TOPICS,
-    Notice,
-    add_surges,
-)
+from tracegrade.core.meaning.names import NEW_TOPIC, TOPICS
+from tracegrade.core.meaning.notices import OPEN_SECONDS, REMEMBERED_SECONDS, Notice, add_surges
 from tracegrade.core.meaning.novelty import REFERENCES, WARM_UP, find_surges
 from tracegrade.core.meaning.requests import Request
 from tracegrade.features.meaning.tables import COMMAND_PATIENCE, turn, word_table

@@ -13,7 +13,7 @@ from tracegrade.adapters.store.topics import sample_requests
 from tracegrade.adapters.store.weighted_units import UnitSelection, WeightedUnit, weighted_units
 from tracegrade.core.errors import BadInput
 from tracegrade.core.meaning.groups import Group, Grouping
-from tracegrade.core.meaning.notices import TOPICS
+from tracegrade.core.meaning.names import TOPICS
 from tracegrade.core.meaning.requests import Request
 from tracegrade.core.meaning.trend import Direction, trend
 from tracegrade.core.meaning.vectors import vectors_name

@@ -26,7 +26,7 @@ from tracegrade.adapters.store.watches import (
 from tracegrade.core.actor import Actor
 from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.errors import BadInput, NotFound
-from tracegrade.core.meaning.notices import TOPICS
+from tracegrade.core.meaning.names import TOPICS
 from tracegrade.core.pipeline.effects import FEEDBACK, Deltas
 from tracegrade.core.stats.tally import Tally
 from tracegrade.features.calibration.judge_drift import accept_judge

@@ -18,7 +18,7 @@ from tracegrade.adapters.store.judge_checks import latest_checks
 from tracegrade.adapters.store.review import series_with_draws
 from tracegrade.core.config.model import Config
 from tracegrade.core.config.monitor import MonitorConfig
-from tracegrade.core.meaning.notices import NEW_TOPIC
+from tracegrade.core.meaning.names import NEW_TOPIC
 from tracegrade.core.pipeline.effects import FEEDBACK
 from tracegrade.core.stats.tally import OUTCOMES, Tally
 from tracegrade.core.window import EPOCH

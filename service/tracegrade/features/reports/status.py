@@ -5,7 +5,7 @@ from msgspec import Struct
 from tracegrade.adapters.store.balances import load_balances
 from tracegrade.adapters.store.incidents import Incident, find_incidents
 from tracegrade.adapters.store.intake_health import DeadLetters, Gap, dead_letter_summary, recent_gaps
-from tracegrade.core.meaning.notices import TOPICS
+from tracegrade.core.meaning.names import TOPICS
 from tracegrade.core.pipeline.balance import Balance
 from tracegrade.core.window import Window
 from tracegrade.features.lanes.states import Lane, evaluate_lanes

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 from msgspec import structs
 
 from tracegrade.core.formats import counted
-from tracegrade.core.meaning.notices import NEW_TOPIC
+from tracegrade.core.meaning.names import NEW_TOPIC
 from tracegrade.features.datasets.library import dataset_choices
 from tracegrade.features.meaning.notices import describe_notices
 from tracegrade.features.monitoring.watch import accept_baseline
