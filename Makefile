@@ -11,7 +11,9 @@ PYTEST_ARGS ?= --numprocesses 3 --dist loadfile --durations 10
 demo: $(VENV)/.installed
 	$(BIN)/tracegrade demo
 
+# Tests start many processes. Where Python may not write bytecode, each would compile the package again.
 test: tools lint
+	$(BIN)/python -m compileall -q service
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 # Every dependency at the lowest version that pyproject.toml allows, in an environment of its own.

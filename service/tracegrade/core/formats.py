@@ -1,5 +1,6 @@
 """How rates, times and money read, in the terminal and the console alike."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 
@@ -43,3 +44,8 @@ def verdict_word(verdict: str, value: float | None, label: str | None) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def sparkline(steps: Sequence[float]) -> str:
+    highest = max(steps, default=0) or 1
+    return "".join("▁▂▃▄▅▆▇█"[round(7 * step / highest)] for step in steps)

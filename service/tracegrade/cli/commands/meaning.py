@@ -65,7 +65,7 @@ def failures(
 
 
 def _print_groups(groups: Sequence["FailureGroup"], title: str) -> None:
-    from tracegrade.core.meaning.trend import sparkline
+    from tracegrade.core.formats import sparkline
 
     rows = (
         (
@@ -92,7 +92,7 @@ def topics(
 ) -> None:
     """Show what a monitor's users ask about, with each topic's share and pass rate."""
     from tracegrade.cli.topics import print_new_topics
-    from tracegrade.core.meaning.trend import sparkline
+    from tracegrade.core.formats import sparkline
     from tracegrade.core.window import parse_moment
     from tracegrade.features.meaning.tables import COMMAND_PATIENCE
     from tracegrade.features.meaning.topics import topics as learn_topics

@@ -29,8 +29,3 @@ def trend(
     elif beyond_chance and max(first, second) >= _LEAST_RATIO * min(first, second):
         direction = "rising" if second > first else "falling"
     return steps.round(1).tolist(), direction
-
-
-def sparkline(steps: Sequence[float]) -> str:
-    highest = max(steps, default=0) or 1
-    return "".join("▁▂▃▄▅▆▇█"[round(7 * step / highest)] for step in steps)

@@ -11,7 +11,7 @@ from fastapi import Form, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import escape
 
-from tracegrade.core.meaning.trend import sparkline
+from tracegrade.core.formats import sparkline
 from tracegrade.features.monitoring.kinds import KINDS
 from tracegrade.web.console import filters
 from tracegrade.web.identity import NOBODY
