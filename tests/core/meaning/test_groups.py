@@ -38,6 +38,16 @@ def test_a_subject_that_nearly_all_share_stays_one_group(with_background):
     assert len(refunds) < 180
 
 
+def test_a_few_templates_stay_apart_though_they_share_a_word_or_some_letters():
+    templates = [
+        *("Where is my order {}?", "The lamp in order {} arrived broken.", "I was charged twice for {}."),
+        *("Can I change the delivery address of {}?", "My discount code did not apply to {}."),
+        *("How do I send back the boots from {}?", "Please refund order {}, and write to me."),
+    ]
+    texts = [templates[n % 7].format(f"A-{n}") for n in range(700)]
+    assert members(texts) == [list(range(first, 700, 7)) for first in range(7)]
+
+
 def test_past_the_clustered_wordings_the_rest_join_their_groups():
     rng = random.Random(3)
     texts = [f"{ask(USUAL[n % 4], rng)} {''.join(rng.sample('bcdfghjklm', 4))}" for n in range(2400)]

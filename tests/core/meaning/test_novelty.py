@@ -9,7 +9,7 @@ from tracegrade.core.meaning.novelty import find_surges
 from tracegrade.core.meaning.requests import Request
 
 
-def noticed(subject_at, user_at, length=2400):
+def noticed(subject_at, user_at, length=2400, ask=ask):
     """For each notice: the place at which it fired, and its members' usual subject."""
     rng, requests = random.Random(5), []
     for n in range(length):
@@ -62,6 +62,17 @@ def test_one_user_is_never_a_topic_however_long_they_go_on():
 
 def test_nor_is_a_burst_that_names_nobody():
     assert not noticed(lambda n, rng: 1500 < n <= 1540 and "recipes", nobody)
+
+
+def test_nor_is_an_hour_of_one_person_who_names_nobody():
+    assert not noticed(lambda n, rng: 2500 < n <= 2850 and n % 3 == 0 and "recipes", nobody, 3200)
+
+
+def test_nor_is_a_script_that_asks_the_same_all_day():
+    def polling(subject, rng):
+        return f"health check {rng.random()}" if subject == "script" else ask(subject, rng)
+
+    assert not noticed(lambda n, rng: n > 1200 and n % 5 == 0 and "script", nobody, ask=polling)
 
 
 def test_nor_is_a_known_subject_that_doubles():

@@ -16,12 +16,13 @@ EXAMPLES = 5
 NO_TEXT = "(no text)"
 
 _CLUSTERED = 2000  # wordings; any further ones join the nearest group
-_NEIGHBOURS = 12
+_NEIGHBOURS, _TEXTS_FOR_A_NEIGHBOUR = 8, 13  # among few texts, most neighbours are of other subjects
 _LEAST_CLOSENESS = 0.15  # of a neighbour, and of a text to the middle of a group that it joins
 # The mean cosine distance at which groups stay apart, by a text's usual closeness to its fifth neighbour.
 # Neighbours draw a subject together less if they have little in common, or are near copies from a template.
-_CUTS = {0.19: 0.86, 0.36: 0.62, 0.5: 0.54, 0.65: 0.58, 0.82: 0.86}
-_FEW_TEXTS, _CUT_OF_FEW = 50, 0.62
+_CUTS = {0.19: 0.88, 0.36: 0.65, 0.5: 0.57, 0.65: 0.61, 0.82: 0.88}
+_FEW_TEXTS = 50
+_CUTS_OF_FEW = {0.0: 0.68, 0.1: 0.5}  # by the closeness that unrelated texts keep, with no mean to take away
 _DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares; the second, of many wordings with no other traffic to compare
 _LEAST_DOMINANT = 12  # wordings
 _LEAST_GROUP = 3  # wordings, for a group to draw others in
@@ -176,25 +177,29 @@ def _joined(labels: NDArray[np.intp], marked: list[bool]) -> NDArray[np.intp]:
 
 def _cut(vectors: Matrix) -> float:
     if len(vectors) < _FEW_TEXTS:
-        return _CUT_OF_FEW
+        unrelated = np.quantile(vectors @ vectors.T, 0.25)
+        return float(np.interp(unrelated, list(_CUTS_OF_FEW), list(_CUTS_OF_FEW.values())))
     closeness = vectors[:: 1 + len(vectors) // 200] @ vectors.T
     to_fifth_neighbour = float(np.median(np.partition(closeness, -6)[:, -6]))
     return float(np.interp(to_fifth_neighbour, list(_CUTS), list(_CUTS.values())))
 
 
 def _towards_neighbours(vectors: Matrix) -> Matrix:
+    """Two steps along the links between nearest neighbours. A link that both ends share counts double."""
     from scipy.sparse import csr_array
 
-    smooth, count = np.empty_like(vectors), min(_NEIGHBOURS, len(vectors))
-    for start in range(0, len(vectors), _CHUNK):
-        closeness = vectors[start : start + _CHUNK] @ vectors.T
-        nearest = np.argpartition(closeness, -count)[:, -count:]
-        weights = np.take_along_axis(closeness, nearest, axis=1)
-        weights[weights < _LEAST_CLOSENESS] = 0
-        starts = np.arange(len(nearest) + 1) * count
-        pull = csr_array((weights.ravel(), nearest.ravel(), starts), closeness.shape)
-        smooth[start : start + _CHUNK] = pull @ vectors
-    return unit_rows(smooth)
+    size = len(vectors)
+    count = min(_NEIGHBOURS, 1 + size // _TEXTS_FOR_A_NEIGHBOUR)  # itself included
+    nearest, weights = np.empty((size, count), np.intp), np.empty((size, count), np.float32)
+    for start in range(0, size, _CHUNK):
+        part = slice(start, start + _CHUNK)
+        closeness = vectors[part] @ vectors.T
+        nearest[part] = np.argpartition(closeness, -count)[:, -count:]
+        weights[part] = np.take_along_axis(closeness, nearest[part], axis=1)
+    weights[weights < _LEAST_CLOSENESS] = 0
+    links = csr_array((weights.ravel(), nearest.ravel(), np.arange(size + 1) * count), (size, size))
+    pull = links + links.T
+    return unit_rows(pull @ unit_rows(pull @ vectors))
 
 
 def _middles(vectors: Matrix, labels: NDArray[np.intp]) -> Matrix:

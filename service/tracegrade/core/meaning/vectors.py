@@ -7,6 +7,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ NGRAMS = "hashed n-grams"
 _WIDTH = 768
 _NGRAM_WEIGHT = 0.7  # beside a word's vector from the table
 _FILLER_WEIGHT = 0.35
+_USUAL_RANK = 3000  # of a word that says something, in a vocabulary that begins with the most frequent
 _COMMON = 0.7  # a term in this share of the texts counts half
 _COMMON_ELSEWHERE = 0.15  # in other alphabets, whose filler words are less well known
 _EVERYWHERE = 0.9  # a term in this share of the texts is part of a template
@@ -48,6 +50,17 @@ class WordTable(NamedTuple):
             word = word[end:]
         return found
 
+    def usual(self) -> tuple[Matrix, float]:
+        """What all its vectors share, and their median length."""
+        some = self.vectors[:: 1 + len(self.vectors) // 500].astype(np.float32)
+        shared = some.sum(axis=0) / max(len(some), _SURE_TEXTS)
+        return shared, max(float(np.median(np.linalg.norm(some, axis=1))), 1e-6)
+
+    def rarity(self, row: int) -> float:
+        """From about 0.6 for the most frequent word to 1.2."""
+        rank = max(0, row - self.rows.get("the", 0)) + 100
+        return min(1.2, log(rank) / log(_USUAL_RANK))
+
 
 def vectors_name(table: WordTable | None) -> str:
     return f"{table.name} and {NGRAMS}" if table else NGRAMS
@@ -67,6 +80,7 @@ class Space:
         self._table = table
         self._buckets = max(_WIDTH // 2, _WIDTH - table.vectors.shape[1]) if table else _WIDTH
         self._width = self._buckets + (table.vectors.shape[1] if table else 0)
+        self._shared, self._usual_length = table.usual() if table else (0.0, 1.0)
         self._term_vectors: dict[str, Matrix] = {}
         distinct = list(dict.fromkeys(map(clip, usual)))
         self.boilerplate = Boilerplate(distinct)
@@ -167,8 +181,12 @@ class Space:
         vector /= len(grams) ** 0.5
         if self._table and term.isascii() and (pieces := self._table.pieces(term)):
             meaning = self._table.vectors[pieces].sum(axis=0, dtype=np.float32)
+            relative_length = float(np.linalg.norm(meaning)) / len(pieces) ** 0.5 / self._usual_length
             vector *= _NGRAM_WEIGHT
+            meaning -= len(pieces) * self._shared
             vector[self._buckets :] = meaning / max(float(np.linalg.norm(meaning)), 1e-6)
+            # A word that says little is frequent, and a model gives it a short vector.
+            vector *= relative_length**0.7 * self._table.rarity(pieces[0]) ** 0.6
         common = _COMMON if term.isascii() else _COMMON_ELSEWHERE
         vector *= common / (common + self.share(term))
         if term in FILLER:
