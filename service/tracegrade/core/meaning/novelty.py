@@ -126,7 +126,7 @@ class _Reference:
 
     def _is_a_crowd(self, recent: Sequence[Request], inside: NDArray[np.bool_]) -> bool:
         """Without ids, whether those inside a ball vary more and last longer than one person's would."""
-        members = [recent[place] for place in np.flatnonzero(inside)]
+        members = [recent[place] for place in np.flatnonzero(inside).tolist()]
         members = members[len(members) // 5 :]  # the earliest may be strays
         lasted, watched = members[-1].time - members[0].time, recent[-1].time - recent[0].time
         if lasted < min(_LONGEST_SITTING, watched / 3):

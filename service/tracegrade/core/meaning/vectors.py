@@ -80,7 +80,7 @@ class Space:
         self._table = table
         self._buckets = max(_WIDTH // 2, _WIDTH - table.vectors.shape[1]) if table else _WIDTH
         self._width = self._buckets + (table.vectors.shape[1] if table else 0)
-        self._shared, self._usual_length = table.usual() if table else (0.0, 1.0)
+        self._shared, self._usual_length = table.usual() if table else (np.zeros(0, np.float32), 1.0)
         self._term_vectors: dict[str, Matrix] = {}
         distinct = list(dict.fromkeys(map(clip, usual)))
         self.boilerplate = Boilerplate(distinct)
