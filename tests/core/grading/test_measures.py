@@ -6,8 +6,10 @@ from tests.support.graders import grader, rebuilt, trace
 from tracegrade.adapters.llm.wire import completions_request
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.judge_reply import read_reply
+from tracegrade.core.grading.labels import labelled
 from tracegrade.core.pipeline.segments import LabelGuard
 from tracegrade.core.redaction.redactor import RedactionRules, Redactor
+from tracegrade.core.stats.measures import MAX_LABELS, Measures
 from tracegrade.core.traces.model import ToolCall
 
 OUTCOME = (
@@ -122,3 +124,30 @@ def test_a_judge_is_offered_its_choices_and_they_shape_its_version_and_cache_key
 def test_choices_that_cannot_work_are_refused(keys, message):
     with pytest.raises(BadInput, match=message):
         grader(f"{{type: judge, rubric: Which, {keys}}}")
+
+
+def test_a_label_that_a_function_returns_fails_in_any_case():
+    assert [labelled(label, ["refused"]).verdict for label in ("Refused", "solved")] == ["fail", "pass"]
+
+
+def test_a_common_label_is_not_hidden_by_rare_ones_that_came_first():
+    kind, guard = (
+        grader("{type: category, of: attributes.kind}"),
+        LabelGuard(Redactor(RedactionRules(), b"k")),
+    )
+    labels, window = [f"rare{n}" for n in range(300)] + ["late"] * 700, Measures()
+    for start in range(0, 1000, 100):
+        minute = Measures()
+        for label in labels[start : start + 100]:
+            unit = trace(attributes={"kind": label})
+            minute.add(None, guard.safe(kind, kind.grade(unit), unit).label, 1.0)
+        window.merge(minute)
+    assert window.shares()["late"] == pytest.approx(0.7, abs=0.005)
+    assert (len(window.labels), sum(window.labels.values())) == (MAX_LABELS, 1000)
+
+
+def test_the_quantiles_of_counts_are_whole():
+    steps = Measures()
+    for count in [0, 2, 3, 3, 7] * 20 + [9]:
+        steps.add(count, None, 1.0)
+    assert (steps.values().p50, steps.values().p95) == (3, 7)

@@ -35,6 +35,6 @@ def check_choices(choices: Sequence[str], failing: Sequence[str]) -> None:
 
 
 def labelled(label: str, failing: Collection[str], explanation: str = "") -> Verdict:
-    if label in failing:
+    if failing and label.casefold() in map(str.casefold, failing):
         return Verdict("fail", 0.0, explanation, label=label)
     return Verdict("pass", 1.0 if failing else None, explanation, label=label)

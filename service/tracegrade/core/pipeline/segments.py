@@ -1,6 +1,7 @@
 """A unit's dimensions and a verdict's label. These become metric labels, so they are few, short and redacted."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import structs
@@ -31,6 +32,7 @@ _KIND_OF_THING = re.compile(
 )
 _SHORTEST_QUOTED = 3  # characters; `de` is a locale, whatever the user wrote
 _DAY = 86400
+_COMMON, _MOST_WAITING = 5, 500  # a label seen this often, among so many others, finds room late
 
 
 def stand_ins(value: str) -> list[str]:
@@ -67,7 +69,7 @@ class LabelGuard:
         if verdict.label is None or verdict.label in grader.stated_labels:
             return verdict
         if grader.version not in self._namers:
-            self._namers[grader.version] = _Namer(self._redactor, is_free_text=True)
+            self._namers[grader.version] = _LabelNamer(self._redactor)
         name = self._namers[grader.version].name(verdict.label, trace, parsed.time if parsed else 0, parsed)
         return verdict if name == verdict.label else structs.replace(verdict, label=name)
 
@@ -105,7 +107,7 @@ class _Namer:
                 self._day, self._names = time // _DAY, {}
             if self._is_free_text and (len(text) > 4 * _MAX_LENGTH or _PROSE.search(text)):
                 return CONTENT  # not remembered, so that it takes no value's room
-            if len(self._names) >= MAX_VALUES:
+            if not self._has_room(text):
                 return OTHER
             personal = text in (trace.user_id, trace.session_id)
             if not personal and self._is_quoted(text, trace, parsed):
@@ -117,6 +119,9 @@ class _Namer:
                 name = CONTENT
             self._names[text] = name[:_MAX_LENGTH].replace("\x00", "\ufffd")
         return self._names[text]
+
+    def _has_room(self, text: str) -> bool:
+        return len(self._names) < MAX_VALUES
 
     def _is_quoted(self, text: str, trace: Trace, parsed: ParsedTrace | None) -> bool:
         """Whether the user or a tool said it, or the answer begins with it."""
@@ -140,3 +145,19 @@ class _Namer:
             return True
         known = parsed.known if parsed else self._redactor.known_in(trace)
         return self._redactor.text(name, known) != name
+
+
+class _LabelNamer(_Namer):
+    """Keeps room for common labels, which one-off values would otherwise shut out for the day."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        super().__init__(redactor, is_free_text=True)
+        self._waiting = Counter[str]()
+
+    def _has_room(self, text: str) -> bool:
+        if super()._has_room(text):
+            return True
+        if len(self._waiting) >= _MOST_WAITING:
+            self._waiting.clear()
+        self._waiting[text] += 1
+        return self._waiting[text] >= _COMMON and len(self._names) < 2 * MAX_VALUES

@@ -35,6 +35,7 @@ class Distribution(Struct, array_like=True, gc=False):
     lowest: float = _LARGEST
     highest: float = -_LARGEST
     bins: dict[int, float] = {}  # weights; the keys sort as the values do
+    whole: bool = True  # every value is a whole number, as a count is
 
     def add(self, value: float, weight: float) -> None:
         value = max(-_LARGEST, min(value, _LARGEST))
@@ -44,6 +45,8 @@ class Distribution(Struct, array_like=True, gc=False):
         self.total += weight * value
         self.squares += weight * value * value
         self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
+        if value % 1:
+            self.whole = False
         size = abs(value)
         key = 0 if size < _SMALLEST else int(copysign(1 + log(size / _SMALLEST) // _LOG_RATIO, value))
         self.bins[key] = self.bins.get(key, 0.0) + weight
@@ -55,6 +58,7 @@ class Distribution(Struct, array_like=True, gc=False):
         self.total += other.total
         self.squares += other.squares
         self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+        self.whole &= other.whole
         bins = self.bins
         for key, weight in other.bins.items():
             bins[key] = bins.get(key, 0.0) + weight
@@ -68,7 +72,8 @@ class Distribution(Struct, array_like=True, gc=False):
         for key in sorted(self.bins):
             below += self.bins[key]
             if below >= share * self.weight:
-                return max(self.lowest, min(bin_middle(key), self.highest))
+                middle = round(bin_middle(key), 0) if self.whole else bin_middle(key)
+                return max(self.lowest, min(middle, self.highest))
         return self.highest
 
 
@@ -132,9 +137,15 @@ class Measures(Struct, array_like=True, gc=False):
         return {label: weight / total for label, weight in ranked}
 
     def _add_label(self, label: str, weight: float) -> None:
-        if label not in self.labels and len(self.labels) >= MAX_LABELS:
-            label = OTHER_LABEL
-        self.labels[label] = self.labels.get(label, 0.0) + weight
+        labels = self.labels
+        if label not in labels and label != OTHER_LABEL and len(labels) >= MAX_LABELS:
+            # The lightest makes room, or rare labels that came first would hide a common one.
+            lightest = min((each for each in labels if each != OTHER_LABEL), key=labels.__getitem__)
+            if labels[lightest] <= weight:
+                labels[OTHER_LABEL] = labels.get(OTHER_LABEL, 0.0) + labels.pop(lightest)
+            else:
+                label = OTHER_LABEL
+        labels[label] = labels.get(label, 0.0) + weight
 
 
 def describe(values: Values | None, shares: dict[str, float] | None, most: int = 5) -> str:
