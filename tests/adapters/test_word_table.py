@@ -63,3 +63,21 @@ def test_a_hub_that_does_not_answer_holds_nothing_up(tmp_path, monkeypatch):
     assert word_table(settings) is None
     write_model(tmp_path / "vectors" / MODEL)
     assert word_table(settings).name == MODEL
+
+
+def test_a_hub_that_cannot_be_reached_is_tried_once(tmp_path, monkeypatch):
+    tries = []
+
+    class Unreachable(BaseHTTPRequestHandler):
+        def handle(self):
+            tries.append(self.rfile.readline())  # and hangs up
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Unreachable) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        assert word_table(read_settings(vectors="hub", home=tmp_path), patience=120) is None
+        hub.shutdown()
+    assert sum(b"tokenizer.json" in line for line in tries) == 1

@@ -4,6 +4,7 @@ Run as a program, this downloads the default model and keeps only its table.
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -24,7 +25,7 @@ _REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 _WEIGHTS, _TOKENIZER = "model.safetensors", "tokenizer.json"
 _TENSORS = ("embeddings", "embedding.weight", "embeddings.word_embeddings.weight")
 _RETRY_SECONDS = 3600
-_DOWNLOAD_SECONDS = 900
+_ANSWER_SECONDS, _DOWNLOAD_SECONDS = 5, 900
 
 
 def read_table(folder: Path) -> WordTable:
@@ -53,7 +54,8 @@ def start_download(folder: Path) -> threading.Thread | None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tried.open("wb") as log:
             command = [sys.executable, "-m", __name__, str(folder)]
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            env = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
     except OSError:  # such as a read-only home; n-grams need no file
         return None
     waiter = threading.Thread(target=process.wait, daemon=True)
@@ -62,9 +64,12 @@ def start_download(folder: Path) -> threading.Thread | None:
 
 
 def _download(folder: Path) -> None:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
     from safetensors.numpy import save_file
 
+    # One short try first: a download retries for long, and would hold up a command where there is no route.
+    address = hf_hub_url(_REPOSITORY, _TOKENIZER, revision=_REVISION)
+    get_hf_file_metadata(address, token=False, timeout=_ANSWER_SECONDS)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         whole, kept = Path(scratch, "whole"), Path(scratch, "kept")
         for name in _TOKENIZER, _WEIGHTS:
