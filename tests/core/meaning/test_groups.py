@@ -38,14 +38,17 @@ def test_a_subject_that_nearly_all_share_stays_one_group(with_background):
     assert len(refunds) < 180
 
 
-def test_a_few_templates_stay_apart_though_they_share_a_word_or_some_letters():
+@pytest.mark.parametrize("others", [0, 100])
+def test_a_few_templates_stay_apart_though_they_share_a_word_or_some_letters(others):
     templates = [
         *("Where is my order {}?", "The lamp in order {} arrived broken.", "I was charged twice for {}."),
         *("Can I change the delivery address of {}?", "My discount code did not apply to {}."),
         *("How do I send back the boots from {}?", "Please refund order {}, and write to me."),
     ]
     texts = [templates[n % 7].format(f"A-{n}") for n in range(700)]
-    assert members(texts) == [list(range(first, 700, 7)) for first in range(7)]
+    rng = random.Random(5)
+    texts += [ask(rng.choice(["recipes", "planets"]), rng) for _ in range(others)]
+    assert members(texts)[:7] == [list(range(first, 700, 7)) for first in range(7)]
 
 
 def test_past_the_clustered_wordings_the_rest_join_their_groups():
@@ -88,4 +91,5 @@ def test_a_trend_needs_more_than_chance():
     even, late = list(range(100)), [*range(0, 50, 5), *range(50, 100)]
     assert trend(even, [1] * 100, 0, 99)[1] == "steady"
     assert trend(late, [1] * 60, 0, 99)[1] == "rising"
+    assert trend(late, [1] * 60, 0, 99, early_share=1 / 6)[1] == "steady"  # all traffic grew as much
     assert trend([99, 98], [50, 50], 0, 99) == ([0] * 11 + [100], "unknown")

@@ -101,11 +101,14 @@ def _topics(
         if place >= 0 and unit.weight:
             verdicts[place][unit.grader].append((unit.verdict == "pass", unit.weight))
     total = sum(request.weight for request in requests)
-    found = [_topic(*pair, requests, total) for pair in zip(grouping.groups, verdicts, strict=True)]
+    # A topic's direction is that of its share, or every topic would rise each morning.
+    middle = (requests[0].time + requests[-1].time) / 2 if requests else 0.0
+    early = sum(request.weight / total for request in requests if request.time < middle)
+    found = [_topic(*pair, requests, total, early) for pair in zip(grouping.groups, verdicts, strict=True)]
     return sorted(found, key=lambda topic: -topic.share)
 
 
-def _topic(group: Group, verdicts: Verdicts, requests: list[Request], total: float) -> Topic:
+def _topic(group: Group, verdicts: Verdicts, requests: list[Request], total: float, early: float) -> Topic:
     members = [requests[index] for index in group.members]
     for member in members:
         for grader, passed in member.passed.items():
@@ -115,7 +118,9 @@ def _topic(group: Group, verdicts: Verdicts, requests: list[Request], total: flo
         for grader, own in sorted(verdicts.items())
     }
     weights = [member.weight for member in members]
-    steps, direction = trend([one.time for one in members], weights, requests[0].time, requests[-1].time)
+    steps, direction = trend(
+        [one.time for one in members], weights, requests[0].time, requests[-1].time, early
+    )
     return Topic(
         name=group.name,
         share=sum(weights) / total,
