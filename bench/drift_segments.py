@@ -1,6 +1,6 @@
 """Alerts and causes on the "all four" stream with 40 tenants and two more fields.
 
-    python -m bench.drift_segments {steady,changes,promotions} [--runs N] [--sliceline]
+    python -m bench.drift_segments {steady,changes,promotions,cold} [--runs N] [--seed N] [--sliceline]
 
 Each run starts cold, and changes branch off it from its second week on. Totals are printed after each run.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.drift import YEAR, delay, fork, pages, summary, times
-from bench.drift_streams import FIELDS, TENANTS, Change, Verdicts, cell_of, generate
+from bench.drift_streams import ALL_FOUR, FIELDS, TENANTS, Change, Verdicts, cell_of, generate
 from bench.peers.environments import SLICELINE
 from tracegrade.core.stats.causes.search import find_cause
 from tracegrade.core.stats.causes.units import Unit
@@ -155,16 +155,41 @@ def promotions(trials: int) -> None:
             print(f"promoted after {hours} hours, by {', '.join(fields) or 'no field'}: {summary(found)}")
 
 
+def cold(trials: int) -> None:
+    """False alarms in the first three days, and a canary that goes from a tenth to half in its ninth hour."""
+    alarmed = sum(
+        pages(DriftDetector(), generate(ALL_FOUR, 3 * DAY, (SEED, 3, trial))) > 0 for trial in range(trials)
+    )
+    print(f"{alarmed} of {trials} cold starts with a daily swing alarmed", flush=True)
+    start, delays = 8 * 60, defaultdict(list)
+    share = lambda minute: np.where(minute < start, 0.1, 0.5)  # noqa: E731
+    change = Change(factor=constant(6), canary=share, part=(("version", "v2"),))
+    for trial in range(trials // 4):
+        verdicts = generate(replace(ALL_FOUR, mix=False), start + DAY, (SEED, 4, trial), change)
+        for fields in (), ("version",):
+            stream, detector = replace(verdicts, fields=fields), DriftDetector()
+            pages(detector, stream.between(0, start))
+            found = 0 if detector.incidents else delay(detector, stream.between(start, start + DAY), start)
+            delays[fields].append(found)
+    for fields, found in delays.items():
+        print(f"half the traffic, by {', '.join(fields) or 'no field'}: {summary(found)}")
+
+
 def main() -> None:
+    global SEED
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["steady", "changes", "promotions"])
+    parser.add_argument("part", choices=["steady", "changes", "promotions", "cold"])
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--sliceline", action="store_true", help="installs it in an environment of its own")
+    parser.add_argument("--seed", type=int, default=SEED)
     options = parser.parse_args()
+    SEED = options.seed
     if options.part == "steady":
         steady(options.runs)
     elif options.part == "changes":
         planted(options.runs, options.sliceline)
+    elif options.part == "cold":
+        cold(options.runs)
     else:
         promotions(options.runs)
 

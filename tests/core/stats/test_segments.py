@@ -63,10 +63,58 @@ def test_a_promotion_in_stages_fires_as_it_does_with_no_field(running, stage):
         assert events == ["drift fired"]
 
 
-def test_a_moderate_change_of_mix_on_the_first_day_fires_if_it_does_not_come_back():
+def minutes_to_fire(traffic, shares, rate=0.3):
+    """`shares` are the canary's, one for each step."""
+    for step, share in enumerate(shares):
+        if traffic.run(STEP, canary(share, rate)):
+            return step * STEP
+    return np.inf
+
+
+@pytest.mark.parametrize("running", [3 * HOUR, 8 * HOUR, 26 * HOUR])
+@pytest.mark.parametrize(
+    "rollout",
+    [[0.5], [0.35], [0.25] * 12 + [0.5], np.linspace(0.1, 0.5, 12).tolist()],
+    ids=["half", "a third", "stages", "ramp"],
+)
+def test_a_moderate_rollout_in_the_first_hours_fires_about_when_it_would_with_no_field(running, rollout):
+    delays = []
+    for fields in (), ("version",):
+        traffic = Traffic(fields=fields)
+        assert traffic.run(running, canary(0.1, 0.3)) == []
+        delays.append(minutes_to_fire(traffic, rollout + rollout[-1:] * 50))
+    # Three level hours might yet be the trough of a wave.
+    assert delays[1] <= delays[0] + (2 * HOUR if running == 3 * HOUR else HOUR)
+    assert delays[1] < np.inf or (running, rollout) == (3 * HOUR, [0.35])  # missed with no field too
+
+
+@pytest.mark.parametrize("share", [0.6, 1.0])
+@pytest.mark.parametrize("running", [4 * HOUR, 2 * DAY])
+@pytest.mark.parametrize("pause", [10 * HOUR, 27 * HOUR, 44 * HOUR])
+def test_a_version_that_is_rolled_out_again_and_again_fires_each_time(share, running, pause):
     traffic = Traffic()
-    assert traffic.run(8 * HOUR, canary(0.1, 0.3)) + traffic.run(12 * HOUR, canary(0.5, 0.3)) == []
-    assert traffic.run(DAY, canary(0.5, 0.3)) == ["drift fired"]
+    traffic.run(running, canary(0.1, 0.3))
+    for _ in range(4):
+        assert traffic.run(4 * HOUR, canary(share, 0.3)) == ["drift fired"]
+        assert traffic.run(pause, canary(0.1, 0.3)) == ["drift resolved"]
+
+
+def test_a_swing_that_keeps_time_is_excused_only_at_that_time():
+    traffic = Traffic()
+    traffic.run(2 * DAY, canary(0.1))
+    days = [traffic.run(4 * HOUR, canary(1.0)) + traffic.run(20 * HOUR, canary(0.1)) for _ in range(3)]
+    assert ["drift fired" in events for events in days] == [True, True, False]
+    assert traffic.run(8 * HOUR, canary(1.0)) == ["drift fired"]
+    assert traffic.run(4 * DAY, canary(1.0)) == []
+
+
+def test_a_mix_that_used_to_come_back_fires_when_it_stays():
+    traffic = Traffic()
+    traffic.run(2 * DAY, canary(0.1))
+    for _ in range(7):  # so often that it is usual at any time
+        events = traffic.run(3 * HOUR, canary(0.7)) + traffic.run(14 * HOUR, canary(0.1))
+    assert events == []
+    assert traffic.run(14 * HOUR, canary(0.7)) == ["drift fired"]
 
 
 def test_promoting_a_version_that_breaks_the_judge_fires():

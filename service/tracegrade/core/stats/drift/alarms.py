@@ -82,6 +82,7 @@ class BaselineAlarm(Alarm):
         baseline = self.baseline
         if not minute.size:
             return
+        baseline.trace_mix(minute)
         if baseline.learned is None:
             if self.incident:
                 self._relearn_during(self.incident, minute)
@@ -174,7 +175,8 @@ class BaselineAlarm(Alarm):
     def _learn_mix(self, minute: WindowCounts) -> bool:
         """While no field swings `watch` is the unmixed one, so the evidence gathered changes hands."""
         was = self.baseline.mix_field
-        if not self.baseline.learn_mix(minute):
+        alarmed = bool(self.unmixed.episode or (self.watch.episode and was is None))
+        if not self.baseline.learn_mix(minute, alarmed=alarmed):
             return False
         if not self.unmixed.episode:
             if self.baseline.mix_field is None:

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from tracegrade.core.stats.drift.noise import Dispersion, Wander
 from tracegrade.core.stats.drift.swings import DAY, Mix, Swings, is_takeover
+from tracegrade.core.stats.drift.trail import Trail
 from tracegrade.core.stats.drift.window_counts import WindowCounts, join, log_ratio, logit
 
 __all__ = ["DAY", "WARM_UP", "Baseline"]
@@ -49,6 +50,7 @@ class Baseline(Struct):
     wander: Wander = field(default_factory=Wander)
     segment_wander: Wander = field(default_factory=Wander)  # of a segment, apart from the whole's
     swings: dict[str, Swings] = {}
+    trails: dict[str, Trail] = {}  # of the fields that are too young to have shown a swing
     hour: WindowCounts | None = None  # the mix that is being measured
     mix_field: str | None = None  # the field whose mix swings most, if any does
 
@@ -77,13 +79,25 @@ class Baseline(Struct):
         )
 
     def may_be_first_swing(self, window: WindowCounts) -> bool:
-        """Until a day has been seen, a moderate change of mix is given time to come back."""
-        if self.mix_field is None or self.learned is None:
+        """Until a day has been seen, a mix that moves as if with the day is given time to come back."""
+        if self.mix_field not in self.trails or self.mix_field not in window.fields or self.learned is None:
             return False
-        swings = self.swings.get(self.mix_field)
-        if swings and not swings.young:
+        before, after = self.learned.sizes(self.mix_field), window.sizes(self.mix_field)
+        if is_takeover(before, after):
             return False
-        return not is_takeover(self.learned.sizes(self.mix_field), window.sizes(self.mix_field))
+        gains = {
+            value: size / window.size - before.get(value, 0.0) / self.learned.size
+            for value, size in after.items()
+        }
+        value = max(gains, key=gains.__getitem__)
+        return self.trails[self.mix_field].follows_the_day(value, gains[value])
+
+    def trace_mix(self, minute: WindowCounts) -> None:
+        """Call it for every minute, before that is tested."""
+        young = (name for name in minute.fields if name not in self.swings or self.swings[name].young)
+        self.trails = {name: self.trails.get(name) or Trail() for name in young}
+        for name, trail in self.trails.items():
+            trail.add(minute, name)
 
     def segments(self, stretch: WindowCounts, name: str, *, own_rates: bool = True) -> dict[str, _Counts]:
         """For each of a field's values. One that was never seen is expected to match the whole."""
@@ -121,7 +135,7 @@ class Baseline(Struct):
             return False
         return window.size * self.learned.weight >= _NEWCOMER_GROWTH * size * window.weight
 
-    def learn_mix(self, minute: WindowCounts) -> bool:
+    def learn_mix(self, minute: WindowCounts, *, alarmed: bool) -> bool:
         """Whether expectations moved. It goes on during incidents, since a new swing may be their cause."""
         if not minute.fields and not self.swings:
             return False
@@ -135,7 +149,8 @@ class Baseline(Struct):
         self.swings = {name: swings for name, swings in self.swings.items() if name in hour.fields}
         for name in hour.fields:
             mix = Mix(hour.end, hour.sizes(name))
-            self.swings.setdefault(name, Swings(mix)).learn(mix, self._relative_rates(history, name))
+            rates = self._relative_rates(history, name)
+            self.swings.setdefault(name, Swings(mix)).learn(mix, rates, alarmed=alarmed)
         widest = max(self.swings, key=lambda name: self.swings[name].reach, default=None)
         swinging = widest is not None and (
             self.swings[widest].young or self.swings[widest].reach >= _LEAST_SWING
