@@ -60,6 +60,33 @@ def test_one_users_burst_condemns_nothing_and_a_few_users_clear_nothing():
     assert few.decision == "undecided" and "separate users or sessions" in few.reason
 
 
+@pytest.mark.parametrize(
+    ("rate", "side", "heavy_fails", "decision"),
+    [
+        (0.3, 0, 0, "worse"),
+        (0.3, 1, 0, "worse"),
+        (0.05, 0, 0, "not_worse"),
+        (0.05, 1, 0, "not_worse"),
+        (0.05, 1, 1, "undecided"),
+        (0.15, 0, 1, "worse"),
+    ],
+)
+def test_a_heavy_user_neither_decides_nor_keeps_the_others_from_it(rate, side, heavy_fails, decision):
+    heavy = Units.of([(number % 300, side, 1, 10**6, heavy_fails, heavy_fails) for number in range(9000)])
+    others = verdicts(8, (0.05, rate), sessions=6000, length=2)
+    units = Units(*map(np.concatenate, zip(others, heavy, strict=True)))
+    assert others.without_heavy_users() is None
+    evidence = Evidence.of_units(units)._replace(tempered=Evidence.of_units(units.without_heavy_users()))
+    assert decide("g", evidence, RATES).decision == decision
+
+
+def test_a_sample_too_thin_to_show_who_sent_the_verdicts_decides_nothing():
+    evidence = Evidence.of_units(verdicts(9, (0.05, 0), minutes=2))._replace(thinly_clustered=True)
+    assert decide("g", evidence, RATES).decision == "not_worse"
+    evidence.pairs.drawn[1] = 1
+    assert decide("g", evidence, RATES).decision == "undecided"
+
+
 def test_a_side_with_no_failures_yet_is_not_cleared_too_soon():
     cleared = decide("g", Evidence.of_units(verdicts(6, (0, 0))), RATES)
     assert cleared.decision == "not_worse" and 0.97**cleared.decided_after < 0.05

@@ -15,6 +15,33 @@ _SIDE_NAMES = "the stable side", "the candidate"
 
 
 def decide(grader: str, evidence: Evidence, test: Test) -> GraderDecision:
+    """More verdicts from one user settle nothing, so a heavy one would keep the question open for ever.
+
+    Then the other users decide. They cannot clear a candidate that fails the heavy one.
+    """
+    whole = _decide(grader, evidence, test)
+    if whole.decision != "undecided" or whole.difference is None or evidence.tempered is None:
+        return whole
+    tempered, looks = _decide(grader, evidence.tempered, test), look(evidence, test)
+    if tempered.decision != "worse" and _missing_reason(looks):
+        return whole
+    against = min(whole.difference, _worsening(tempered.candidate, whole.candidate, test)) + looks.hidden[-1]
+    if tempered.decision == "not_worse" and against >= test.margin / 2:
+        whole.verdicts_needed = None
+        whole.reason = "within the margin for most users, but not for a few who send much of the traffic"
+        return whole
+    tempered.reason += ", counting only a fair share of the heaviest users' verdicts"
+    return tempered
+
+
+def _worsening(before: Side, after: Side, test: Test) -> float:
+    if before.value is None or after.value is None:
+        return math.inf
+    scale = max(abs(before.value), 1e-12) if test.numbers else 1.0
+    return (after.value - before.value) / scale * (-1 if test.higher_is_better else 1)
+
+
+def _decide(grader: str, evidence: Evidence, test: Test) -> GraderDecision:
     """By all the evidence. Since the limits hold at all times, earlier answers need not be remembered."""
     result = GraderDecision(
         grader=grader,

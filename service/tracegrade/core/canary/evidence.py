@@ -16,6 +16,10 @@ NO_CLUSTER = -1
 # A stratum ends once each side has this many units in it, or after this many minutes.
 _STRATUM_UNITS, _STRATUM_MINUTES = 20, 30
 
+# A user is heavy with this share of a side and this many verdicts. Then none counts for more than the others.
+_HEAVY_SHARE, _HEAVY_VERDICTS = 0.03, 60
+_FAIR_SHARE, _FAIR_VERDICTS = 0.003, 10
+
 
 class Units(NamedTuple):
     """Parallel arrays, with an entry for each verdict."""
@@ -34,6 +38,24 @@ class Units(NamedTuple):
 
     def where(self, keep: Array) -> "Units":
         return Units(*(column[keep] for column in self))
+
+    def without_heavy_users(self) -> "Units | None":
+        """Each user's verdicts up to a fair share of its side's so far. None if nobody is heavy."""
+        units = self.where(np.argsort(self.minute, kind="stable"))
+        known = units.cluster != NO_CLUSTER
+        _, user, counts = np.unique(units.cluster * 2 + units.side, return_inverse=True, return_counts=True)
+        share = np.bincount(user, units.weight)[user] / np.bincount(units.side, units.weight)[units.side]
+        if not (known & (share >= _HEAVY_SHARE) & (counts[user] >= _HEAVY_VERDICTS)).any():
+            return None
+        keep, totals, kept = ~known, [0.0, 0.0], [0.0] * len(counts)
+        columns = user.tolist(), units.side.tolist(), units.weight.tolist()
+        usual = float(np.median(units.weight))
+        for index, (who, side, weight) in enumerate(zip(*columns, strict=True)):
+            if keep[index] or kept[who] < max(_FAIR_VERDICTS * usual, _FAIR_SHARE * totals[side]):
+                keep[index] = True
+                kept[who] += weight
+                totals[side] += weight
+        return units.where(keep)
 
 
 class Sums(NamedTuple):
@@ -71,6 +93,8 @@ class Evidence(NamedTuple):
     pairs: Pairs
     balance: Array  # by side and step: multiplies weights, so that both sides have the same mix of times
     least_effect: float = 1.0  # a design effect known from elsewhere
+    thinly_clustered: bool = False  # there are users or sessions, and `pairs` has seen only a sample
+    tempered: "Evidence | None" = None  # if there are heavy users, the same with their say limited
 
     @classmethod
     def of_units(cls, units: Units) -> "Evidence":
@@ -105,6 +129,7 @@ class Evidence(NamedTuple):
             sums=Sums(*(column[:, :steps] for column in self.sums)),
             pairs=Pairs(*(column[:, :steps] for column in self.pairs)),
             balance=self.balance[:, :steps],
+            tempered=self.tempered and self.tempered.until(minute),
         )
 
 

@@ -83,6 +83,8 @@ def look(evidence: Evidence, test: Test) -> Looks:
     size = _ratio(weight**2, balanced(steps.ww, 2))  # in equal, independent verdicts, before clustering
     companions = _ratio(2 * pairs.ww, plain.ww)  # a verdict's fellows in its cluster
     independent = size / (1 + companions)
+    if evidence.thinly_clustered:  # n verdicts with no two from one user speak for about n²/4 users, no more
+        independent = np.minimum(independent, pairs.drawn**2 / 4)
     own, correlation = _spread(plain, pairs, test.numbers)
     effect = np.maximum(1 + correlation * companions, evidence.least_effect)
     per_verdict = effect / np.maximum(size, 1e-9)

@@ -35,6 +35,7 @@ class _Gathered:
         self.totals: dict[int, Tally] = {}  # by minute, whatever the side
         self.clusters: dict[int, bytes] = {}
         self.profiled = 0
+        self.clustered = False  # whether any profile has a user or session
 
 
 class Comparison:
@@ -78,6 +79,7 @@ class Comparison:
                 continue
             gathered = self._gathered[each.grader]
             gathered.profiled += 1
+            gathered.clustered |= each.cluster is not None
             if (value := each.attributes.get(self.question.field)) is None:
                 continue
             self._profiled[value] += 1
@@ -123,6 +125,11 @@ class Comparison:
             evidence = Evidence.of_units(sample)
         if not len(evidence.minutes):
             return evidence
+        during = sample.where(
+            (evidence.minutes[0] <= sample.minute) & (sample.minute <= evidence.minutes[-1])
+        )
+        if (fair := during.without_heavy_users()) is not None:
+            evidence = evidence._replace(tempered=Evidence.of_units(fair))
         minutes = [minute for minute in gathered.totals if minute >= evidence.minutes[0] // HOUR * HOUR]
         total = Tally.total(gathered.totals[minute] for minute in minutes)
         if not self._is_counted:
@@ -133,7 +140,7 @@ class Comparison:
         elif evidence.pairs.drawn.sum() < _WHOLE_SAMPLE * evidence.sums.decided.sum():
             # A thin sample holds few pairs from one session. The series' own summary has seen them all.
             effect = design_effect(total, b"".join(gathered.clusters[minute] for minute in minutes))
-            return evidence._replace(least_effect=effect)
+            return evidence._replace(least_effect=effect, thinly_clustered=gathered.clustered)
         return evidence
 
     def _absence(self) -> str | None:
