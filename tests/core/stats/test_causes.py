@@ -85,6 +85,14 @@ def test_a_new_value_is_reported_and_blamed_only_if_it_is_worse(share):
     assert (harmless.cause, harmless.new_values) == ({"locale": "de"}, [("version", "2")])
 
 
+def test_a_value_from_a_young_series_first_minutes_is_not_new():
+    def unit(number):
+        ending = "tools" if number % 4 == 0 and number >= 40 else "stop"
+        return Unit({"ending": ending}, float(number % 19 == 0), time=3.0 * number)
+
+    assert find_cause([*map(unit, range(1800))], [*map(unit, range(1800, 2400))]).new_values == []
+
+
 def test_oversampled_failures_count_by_their_weight(before):
     after = period(1, 3000, DAY, lambda a: 2 * usual(a))
     boosted = [

@@ -169,7 +169,9 @@ def _new_values(table: Table) -> list[tuple[str, str]]:
     for name, codes in table.codes.items():
         first = np.full(len(table.values[name]) + 1, np.inf)
         np.minimum.at(first, codes, table.time)
-        for code in np.flatnonzero(np.abs(first[1:] - start) <= near) + 1:
+        # A value is recorded only once a few users have shown it, so an old one may first show a little late.
+        late_enough = first[1:] >= (table.time.min() + start) / 2
+        for code in np.flatnonzero((np.abs(first[1:] - start) <= near) & late_enough) + 1:
             rows = (codes == code) & table.after
             if not table.time.any() and code in codes[~table.after]:
                 continue  # with no times, only a value that was absent before is new
