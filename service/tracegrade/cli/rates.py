@@ -109,7 +109,7 @@ def _cause(alert: "Incident") -> Iterator[str]:
     if alert.cause:
         yield from (f"{field}={value}" for field, value in alert.cause.items())
     elif alert.kind not in ("judge_drift", "new_topic"):
-        yield alert.segment or "none stands out"
+        yield alert.segment or ("being searched for" if alert.cause_pending else "none stands out")
     if detail := alert.cause_detail:
         yield _from_to(detail.rate_before, detail.rate_after, alert)
         yield f"{detail.share_of_excess:.0%} of the excess"

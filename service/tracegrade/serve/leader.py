@@ -18,9 +18,10 @@ from tracegrade.features.intake.retention import tend_ledger
 from tracegrade.features.intake.sessions import close_sessions
 from tracegrade.features.judging.batches import collect_batches
 from tracegrade.features.meaning.notices import watch_topics
+from tracegrade.features.monitoring import watch as watching
 from tracegrade.features.monitoring.feedback import attach_feedback
 from tracegrade.features.monitoring.retention import expire_monitoring
-from tracegrade.features.monitoring.watch import end_orphaned_incidents, watch
+from tracegrade.features.monitoring.watch import end_orphaned_incidents, find_causes
 from tracegrade.features.privacy.erasure import expire_content
 from tracegrade.features.runs.background import run_due
 from tracegrade.features.runtime import Runtime
@@ -29,9 +30,17 @@ from tracegrade.web.probes import Condition
 
 Chore = Callable[[Runtime], Awaitable[object]]
 
+_SEARCH_SECONDS = 1  # for causes, in one turn of the detectors
+
+
+async def watch(runtime: Runtime) -> None:
+    await watching.watch(runtime, _SEARCH_SECONDS)
+
+
 # Seconds between runs. Each chore is safe to run twice at once, as a frozen former leader might.
 _CHORES: dict[Chore, float] = {
     watch: 3,
+    find_causes: 3,
     end_orphaned_incidents: 10,
     watch_topics: 5,
     harvest: 2,

@@ -16,7 +16,7 @@ from tracegrade.features.monitoring import watch as watching
 from tracegrade.features.monitoring.feedback import accept_feedback
 from tracegrade.features.monitoring.rates import load_series
 from tracegrade.features.monitoring.retention import expire_monitoring
-from tracegrade.features.monitoring.watch import accept_baseline, end_orphaned_incidents, watch
+from tracegrade.features.monitoring.watch import accept_baseline, end_orphaned_incidents, find_causes, watch
 from tracegrade.features.reports.incident import incident_report
 
 OPERATOR = Actor("operator")
@@ -89,6 +89,23 @@ async def test_a_small_segment_of_a_further_field_is_named_from_the_counts_alone
     assert (incident.cause, incident.segment) == ({"service": "small"}, "small")
     report = await incident_report(runtime, incident.id)
     assert report.part_history.points[-1].pass_rate == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("recovers", [False, True])
+async def test_an_alert_does_not_wait_for_a_search_that_there_is_no_time_for(runtime, recovers):
+    good, bad = ((("model", name),) for name in ("good", "bad"))
+    await post(runtime, minutes(0, 300), GOOD, dimensions=good)
+    await post(runtime, minutes(0, 200), GOOD, dimensions=bad)
+    await post(runtime, minutes(200, 40), BAD, dimensions=bad)
+    await post(runtime, minutes(240, 60), GOOD if recovers else BAD, dimensions=bad)
+    await watch(runtime, search_seconds=0)
+    [incident] = await find_incidents(runtime.db)
+    assert (incident.cause, incident.cause_pending, bool(incident.resolved_at)) == (None, True, recovers)
+    await find_causes(runtime)
+    await post(runtime, minutes(300, 1), GOOD, dimensions=good)
+    await watch(runtime, search_seconds=0)
+    [incident] = await find_incidents(runtime.db)
+    assert (incident.cause, incident.cause_pending) == ({"model": "bad"}, False)
 
 
 async def test_a_large_sample_of_profiles_is_read_in_part_and_weighted(runtime, tmp_path):

@@ -49,6 +49,7 @@ class Incident(msgspec.Struct, kw_only=True):
     rate_now: float | None = None  # since the rate last changed; this is what accepting adopts
     cause: dict[str, str] | None = None  # null if no part of the traffic stands out
     cause_detail: CauseDetail | None = None
+    cause_pending: bool = False  # a search is waiting its turn, so a null `cause` says nothing yet
     new_values: list[NewValue] = []  # first seen near the start
     in_backlog: bool = False  # it pages only if it is still open when the backlog has been read
     shift: Shift | None = None
@@ -102,6 +103,15 @@ async def find_incidents(
         offset,
     )
     return [_from_row(row) for row in rows]
+
+
+async def next_pending_cause(db: Executor) -> Incident | None:
+    """Open incidents first, and of those the ones that have no cause yet."""
+    row = await db.fetchrow(
+        """SELECT * FROM incidents WHERE cause_pending
+           ORDER BY resolved_at IS NOT NULL, cause::text <> 'null', fired_at, id LIMIT 1"""
+    )
+    return _from_row(row) if row else None
 
 
 async def require_incident(db: Executor, id: str) -> Incident:

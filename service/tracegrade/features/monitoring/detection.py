@@ -113,20 +113,28 @@ class SeriesWatch(Struct):
         self.may_seed &= self.detector.warming_up
         return self._apply(events, (self.cursor + 1) * 60, "recovered")
 
+    def needs_search(self, incident: Incident) -> bool:
+        """A cause is looked for when an incident opens, as it ages, and once it has ended."""
+        span = self.spans.get(incident.id)
+        if span is None or span.searched == span.end:
+            return False
+        return bool(incident.resolved_at) or span.has_outgrown_search()
+
     async def explain(self, incidents: Iterable[Incident], evidence: SeriesEvidence) -> None:
-        """Looks for a cause when an incident opens, as it ages, and once it has ended."""
         for incident in incidents:
-            span = self.spans.get(incident.id)
-            if span is None or span.searched == span.end or incident.grader_version != evidence.version:
+            if incident.grader_version != evidence.version:
                 continue
-            if not incident.resolved_at and not span.has_outgrown_search():
+            incident.cause_pending = False
+            if not self.needs_search(incident):
                 continue
+            span = self.spans[incident.id]
             others = (other for other in self.spans.values() if other.kind == span.kind)
             troubled = [(other.start, other.end) for other in others if other is not span]
             await explain_incident(incident, span.end, evidence, self.fields, troubled)
             span.searched = span.end
+        ended = [id for id, span in self.spans.items() if span.searched == span.end]
         firing = {incident.id for incident in self.open.values()}
-        for id in [id for id in self.spans if id not in firing][:-_REMEMBERED]:
+        for id in [id for id in ended if id not in firing][:-_REMEMBERED]:
             del self.spans[id]
 
     def accept_baseline(self, now: float, kind: str | None = None) -> list[Incident]:

@@ -1,6 +1,7 @@
 """Feeds finished minutes to the detectors, and keeps their state and incidents."""
 
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -13,7 +14,13 @@ from tracegrade.adapters.store.buckets import SeriesKey
 from tracegrade.adapters.store.checkpoints import pipeline_clock
 from tracegrade.adapters.store.database import Database, Executor, timestamp
 from tracegrade.adapters.store.deltas import newest_delta, unfolded_through
-from tracegrade.adapters.store.incidents import Incident, find_incidents, save_incidents
+from tracegrade.adapters.store.incidents import (
+    Incident,
+    find_incidents,
+    next_pending_cause,
+    require_incident,
+    save_incidents,
+)
 from tracegrade.adapters.store.jobs import unfinished_since
 from tracegrade.adapters.store.watches import (
     earlier_verdicts,
@@ -51,11 +58,19 @@ _BACKLOG_SECONDS = 600  # a detector this far behind is reading history
 _BACKLOG_PATIENCE = (
     900  # a backlog that has not shrunk for this long is the present, as far as anyone will know
 )
+_PENDING_SECONDS = 20  # of searching in one call of `find_causes`
 
 
-async def watch(runtime: Runtime) -> None:
-    """Folds the deltas, and runs each configured series' detector up to its first unfinished minute."""
-    db, config = runtime.db, runtime.config
+class _SearchTime(msgspec.Struct):
+    left: float  # seconds
+
+
+async def watch(runtime: Runtime, search_seconds: float = math.inf) -> None:
+    """Folds the deltas, and runs each configured series' detector up to its first unfinished minute.
+
+    After `search_seconds` of looking for causes, the rest are left to `find_causes`, so that no alert waits.
+    """
+    db, config, searching = runtime.db, runtime.config, _SearchTime(search_seconds)
     configured = live_series(config, runtime.graders)
     # In this order: whatever the clock has passed is by then a job or a delta, and a finished job a delta.
     clock, now = await pipeline_clock(db), time.time()
@@ -77,19 +92,35 @@ async def watch(runtime: Runtime) -> None:
         for series, end in ends.items():
             before = end if unfolded is None else min(end, unfolded)
             if waiting.get(series[:2], before) < before:
-                await _catch_up(db, series, before, config.monitors[series.monitor])
+                await _catch_up(db, series, before, config.monitors[series.monitor], searching)
     held = {(one.monitor, one.grader) for one in await find_incidents(db, open_only=True) if one.in_backlog}
     for series, end in ends.items():
         if series[:2] in held:
             await _release(db, series, config.monitors[series.monitor], now, behind=now - end * 60)
 
 
-async def _catch_up(db: Database, series: SeriesKey, before: int, settings: MonitorConfig) -> None:
+async def find_causes(runtime: Runtime) -> None:
+    """Runs the searches that `watch` had no time for."""
+    deadline = time.monotonic() + _PENDING_SECONDS
+    while time.monotonic() < deadline and (waiting := await next_pending_cause(runtime.db)):
+        settings = runtime.config.monitors.get(waiting.monitor)
+        series = SeriesKey(waiting.monitor, waiting.grader, waiting.grader_version)
+        fields = settings.dimension_fields if settings else ()
+        async with runtime.db.transaction() as tx, _locked(tx, *series[:2], fields) as state:
+            firing = {incident.id: incident for incident in state.open.values()}
+            incident = firing.get(waiting.id) or await require_incident(tx, waiting.id)
+            await state.explain([incident], StoredEvidence(tx, series))
+            await save_incidents(tx, [incident])
+
+
+async def _catch_up(
+    db: Database, series: SeriesKey, before: int, settings: MonitorConfig, searching: _SearchTime
+) -> None:
     more = True
     while more:
         async with db.transaction() as tx, _locked(tx, *series[:2], settings.dimension_fields) as state:
             deltas = await take_unwatched(tx, series.monitor, series.grader, before, _BATCH)
-            await _advance(tx, state, deltas, series.grader_version, settings.objective)
+            await _advance(tx, state, deltas, series.grader_version, settings.objective, searching)
         more = bool(deltas) and max(key.minute for key in deltas) < before - 1
 
 
@@ -120,7 +151,12 @@ async def _locked(
 
 
 async def _advance(
-    tx: Executor, state: SeriesWatch, deltas: Deltas, configured: str, objective: float | None
+    tx: Executor,
+    state: SeriesWatch,
+    deltas: Deltas,
+    configured: str,
+    objective: float | None,
+    searching: _SearchTime,
 ) -> None:
     changed = {incident.id: incident for incident in state.open.values()}
     if deltas and state.version and state.may_seed:  # a regrade may have come since the version went live
@@ -149,9 +185,13 @@ async def _advance(
                 _log(incident)
     if not any(incident.in_backlog for incident in state.open.values()):
         state.backlog = None
-    for version in {incident.grader_version for incident in changed.values()}:
-        series = SeriesKey(state.monitor, state.grader, version)
-        await state.explain(changed.values(), StoredEvidence(tx, series, late_since))
+    for incident in [incident for incident in changed.values() if state.needs_search(incident)]:
+        if searching.left <= 0:
+            incident.cause_pending = True
+            continue
+        series, began = SeriesKey(state.monitor, state.grader, incident.grader_version), time.monotonic()
+        await state.explain([incident], StoredEvidence(tx, series, late_since))
+        searching.left -= time.monotonic() - began
     await save_incidents(tx, changed.values())
 
 
