@@ -14,9 +14,11 @@ import statistics
 import sys
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
 
 import asyncpg
+import psutil
 
 from bench.measuring import JUDGE_KEY, cpu_seconds
 from bench.status import CONFIG, fill_buckets
@@ -132,6 +134,20 @@ def measure(service: Service, postgres: Postgres) -> bool:
     return met
 
 
+def export_memory(service: Service) -> None:
+    """Of a quarter of the verdicts and then all of them, which should take no more."""
+    process = psutil.Process(service.process.pid)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    print(f"serve holds {process.memory_info().rss / 2**20:.0f} MiB before any export", flush=True)
+    for form in "jsonl", "csv", "parquet":
+        for query in "monitor=app0", "monitor=":
+            size = peak = 0
+            with opener.open(f"{service.url}/api/verdicts/export?format={form}&{query}") as file:
+                while piece := file.read(2**16):
+                    size, peak = size + len(piece), max(peak, process.memory_info().rss)
+            print(f"exporting {size / 2**20:.0f} MiB of {form}: at most {peak / 2**20:.0f} MiB", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--verdicts", type=int, default=1_000_000)
@@ -140,6 +156,7 @@ def main() -> None:
         asyncio.run(prepare(postgres, verdicts, Path(folder)))
         with Service(CONFIG, postgres.url, args=["--role", "api"], env=JUDGE_KEY) as service:
             met = measure(service, postgres)
+            export_memory(service)
     sys.exit(not met)
 
 
