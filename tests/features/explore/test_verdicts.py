@@ -139,13 +139,18 @@ async def test_a_value_that_is_counted_under_another_name_is_still_found(make_ru
     assert await found("c128") == ({"t128"}, None)  # past the hundred values that are counted by name
 
 
-async def test_asking_for_what_is_redacted_says_so(runtime, tmp_path):
-    email = "ana@example.com"
-    await load(runtime, tmp_path, [record(99, input=f"I am {email}", attributes={"tenant": email})])
-    for filters in {"search": email}, {"where": [f"attributes.tenant={email}"]}:
-        page = await ask(runtime, **filters)
-        assert (page.kept, page.seen, page.redacted) == (0, None, True)
-    assert not (await ask(runtime, where=[f"user_id={email}"])).redacted
+async def test_what_is_redacted_is_found_by_its_substitute(runtime, tmp_path):
+    emails = {98: "ben@example.com", 99: "ana@example.com"}
+    await load(
+        runtime,
+        tmp_path,
+        (record(n, input=f"I am {e}.", attributes={"tenant": e}) for n, e in emails.items()),
+    )
+    page = await ask(runtime, where=[f"attributes.tenant={emails[99]}"])
+    assert ({row.trace_id for row in page.rows}, page.seen) == ({"t99"}, 1)
+    assert emails[99] not in page.rows[0].input
+    assert (await ask(runtime, search=f"am {emails[99]}")).rows == page.rows
+    assert (await ask(runtime, search=f"parcel {emails[99]}")).rows == []
 
 
 async def test_the_first_traces_are_listed_though_no_judge_sampled_them(

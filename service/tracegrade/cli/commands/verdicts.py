@@ -7,7 +7,7 @@ import typer
 
 from tracegrade.cli.shell import ByOption, ConfigOption, JsonOption, print_json, print_table, with_runtime
 from tracegrade.core.errors import BadInput
-from tracegrade.core.explore.wording import REDACTED, seen_and_kept
+from tracegrade.core.explore.wording import seen_and_kept
 from tracegrade.core.formats import counted, moment
 
 if TYPE_CHECKING:
@@ -117,8 +117,6 @@ def _print_page(page: "VerdictPage") -> None:
         print_table(["time", "trace", "series", "verdict", "result", "input"], rows)
         print()
     print(seen_and_kept(page.seen_between, page.kept, page.kept_is_exact))
-    if page.redacted:
-        print(REDACTED)
     for unit in page.without_verdict:
         print(f"Kept without a verdict: {unit.unit_id}. `tracegrade explain` says why.")
     if page.next:

@@ -1,10 +1,5 @@
 """How a query's counts read, in the terminal and the console alike."""
 
-REDACTED = (
-    "Nothing matches, but part of what you ask for is redacted before a trace is kept. "
-    "To find a person's traces, give their `user_id` or `session_id`."
-)
-
 
 def seen_and_kept(seen: tuple[int, int] | None, kept: int, kept_is_exact: bool) -> str:
     if seen is None:

@@ -82,21 +82,18 @@ async def resolve(runtime: Runtime, query: VerdictQuery) -> VerdictFilter:
     )
 
 
-def is_redacted(runtime: Runtime, query: VerdictQuery) -> bool:
-    """Whether it asks for text that is never stored as it stands, such as an email address."""
-    pairs = (condition.partition("=") for condition in query.where)
-    texts = [query.search or "", *(value for field, _, value in pairs if field.strip() not in ID_FIELDS)]
-    return any(runtime.redactor.text(text) != text for text in texts)
-
-
 def _search(runtime: Runtime, search: str | None) -> list[list[Term]]:
-    """All of its words, or else the whole of it as a user's or session's id."""
+    """All of its words, as typed or as redaction stores them. Or else the whole as a user's or session's id."""
     if not (text := " ".join(search_words(search))):
         return []
     if not (terms := search_terms(text)):
         raise BadInput("a search needs a letter or a digit: punctuation is not searched")
     as_id = [Term(field_term(field, runtime.redactor.pseudonym(text))) for field in ID_FIELDS]
-    return [[term, *as_id] for term in terms]
+    stored = search_terms(runtime.redactor.text(text))
+    # Such as an email address: either all the terms that were typed, or all those of its substitute.
+    substitutes = [[term] for term in stored if term not in terms] or [[]]
+    groups = [[term, *other] for term in terms for other in ([[]] if term in stored else substitutes)]
+    return [group + as_id for group in groups]
 
 
 def _start_of_rate(now: float, window: float) -> float:
@@ -118,8 +115,9 @@ def _conditions(runtime: Runtime, where: list[str]) -> dict[str, list[str]]:
         field, value = field.strip(), condition[len(field) + 1 :]
         if field not in known and not field.startswith("attributes."):
             raise BadInput(f"`where` has no field {field!r}; it takes {', '.join(known)} and attributes.NAME")
-        # An id is stored as its pseudonym wherever it stood.
+        # An id is stored as its pseudonym wherever it stood, and an email address as its substitute.
         spellings = [value, value.strip(), runtime.redactor.pseudonym(value.strip())]
+        spellings.append(runtime.redactor.text(value.strip()))
         if value.strip().lower() in ("true", "false"):
             spellings += [value.strip().lower(), value.strip().title()]
         conditions[field] = list(dict.fromkeys([*conditions.get(field, ()), *spellings]))

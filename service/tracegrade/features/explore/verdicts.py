@@ -19,7 +19,7 @@ from tracegrade.core.traces.model import Trace
 from tracegrade.features.explore.by_topic import TopicSieve, only_monitor_with_topics
 from tracegrade.features.explore.indexing import index_units
 from tracegrade.features.explore.matches import Matches
-from tracegrade.features.explore.query import VerdictQuery, is_redacted, resolve
+from tracegrade.features.explore.query import VerdictQuery, resolve
 from tracegrade.features.explore.seen import count_seen
 from tracegrade.features.runtime import Runtime
 
@@ -69,7 +69,6 @@ class VerdictPage(Struct, kw_only=True):
     kept: int
     kept_is_exact: bool  # or else at least that many
     unindexed: int  # units that this search could not look at yet
-    redacted: bool  # nothing matched, and what was asked for is redacted before it is stored
     # The newest that wait for a judge or were not sampled. Only where one page holds all that a time range has.
     without_verdict: list[UnitRow]
     since: datetime | None
@@ -90,8 +89,6 @@ async def list_verdicts(
         (found, rest), (kept, exact), seen = await asyncio.gather(
             matches.page(limit, after), matches.count(most_read), count_seen(runtime, wanted)
         )
-    if redacted := not kept and is_redacted(runtime, query):
-        seen = None
     is_everything = not (after or rest or query.filters().keys() - {"since", "until"})
     return VerdictPage(
         rows=[row async for rows in with_content(runtime, found, EXCERPT) for row in rows],
@@ -101,7 +98,6 @@ async def list_verdicts(
         kept=kept,
         kept_is_exact=exact,
         unindexed=unindexed,
-        redacted=redacted,
         without_verdict=await _without_verdict(runtime, wanted.since, wanted.until) if is_everything else [],
         since=wanted.since,
         until=wanted.until,

@@ -8,7 +8,7 @@ from msgspec import structs
 from pydantic import Field
 
 from tracegrade.core.errors import BadInput
-from tracegrade.core.explore.wording import REDACTED, seen_and_kept
+from tracegrade.core.explore.wording import seen_and_kept
 from tracegrade.core.formats import counted
 from tracegrade.features.datasets.library import dataset_choices
 from tracegrade.features.explore.export import ExportFormat
@@ -66,7 +66,6 @@ async def traces(request: Request, runtime: RuntimeDep, asked: Annotated[Listing
         asked=asked,
         filters=asked.filters(),
         counts=seen_and_kept(found.seen_between, found.kept, found.kept_is_exact),
-        REDACTED=REDACTED,
         config=runtime.config,
         datasets=await dataset_choices(runtime.db, runtime.config, asked.monitor),
     )
@@ -82,7 +81,9 @@ async def export(runtime: RuntimeDep, chosen: Annotated[Selection, Query()]) -> 
 @needs(Right.LABEL)
 async def label(runtime: RuntimeDep, actor: ActorDep, chosen: Annotated[Selection, Form()]) -> Response:
     done = await label_selection(runtime, await chosen.verdicts(runtime), chosen.label_as, actor)
-    rest = f" {done.rejected} are of no configured grader, or no longer kept." if done.rejected else ""
+    rest = (
+        f" {done.rejected} are no longer kept, or of a grader that takes no label." if done.rejected else ""
+    )
     notice = f"Labelled {counted(done.labelled, 'verdict')} as {chosen.label_as}.{rest}"
     return go(link("/traces", **chosen.filters()), notice)
 
