@@ -102,6 +102,7 @@ def test_labelling_by_keyboard_hides_the_verdict_until_afterwards(page, world):
     page.get_by_label("Samples").fill("4")
     press(page, "Draw samples")
     expect(page.locator("h1")).to_contain_text("4 waiting")
+    expect(page.get_by_role("button", name="Draw samples")).to_be_visible()
     skipped, first, second, _ = (item["unit_id"] for item in world.api("/api/review/grounded"))
     page.goto(f"/review/grounded?{urlencode({'labelled': skipped})}")  # the address alone reveals nothing
     assert not re.search("judge said|Every claim|ignores them", page.content())
@@ -252,10 +253,10 @@ def fresh(database_url, tmp_path):
 
 def test_a_new_installation_awaits_its_first_trace_and_is_closed_to_other_sites(visitor, fresh):
     for path in (
-        "/monitors/all",
+        "/monitors/all-traffic",
         "/incidents",
         "/review",
-        "/rubrics/hi",
+        "/rubrics/no-apology",
         "/datasets",
         "/runs",
         "/gate?version=1",

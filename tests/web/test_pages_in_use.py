@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.support.waiting import eventually
 from tests.web.test_pages import HOSTILE_TRACE, PAGES, cases, press
 from tests.web.world import ADMIN, HOSTILE, ask
+from tracegrade.web.console.filters import prose
 
 LONG_ID = "case-with-a-long-id-that-differs-only-at-its-end-{}"
 
@@ -129,6 +130,33 @@ def test_a_refresh_leaves_the_focus_on_cancel(page, world):
     expect(page.get_by_role("button", name="Cancel run")).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.locator(".badge")).to_contain_text("cancelled")
+
+
+def test_two_peoples_notes_are_shown_and_their_difference_is_settled(page, world):
+    unit_id = world.api("/api/verdicts?grader=no-apology&verdict=pass")["rows"][0]["unit_id"]
+    sample = {"unit_id": unit_id, "grader": "no-apology"}
+    world.api("/api/labels", sample | {"label": "fail", "by": "Ana", "note": HOSTILE})
+    page.goto(f"/traces?id={unit_id}")
+    verdict = page.locator(".verdict", has_text="no-apology")
+    for note in "It names the day.", "":  # labelling again keeps the note
+        verdict.get_by_label("Note on").fill(note)
+        with page.expect_navigation():
+            verdict.get_by_role("button", name="Label pass").click()
+    expect(verdict.locator(".label .text")).to_have_text(["It names the day.", HOSTILE])
+    page.goto("/calibration/no-apology")
+    page.get_by_label("People differ").fill("The day is right.")
+    press(page, "Settle as pass")
+    expect(page.get_by_role("status")).to_have_text("Settled as pass.")
+    expect(page.get_by_label("People differ")).to_have_count(0)
+    labels = world.api(f"/api/labels?grader=no-apology&unit_id={unit_id}")
+    assert [label["note"] for label in labels] == ["The day is right.", "It names the day.", HOSTILE]
+
+
+def test_a_closing_code_is_put_in_words():
+    assert (
+        prose("the trace is incomplete: too_old")
+        == "the trace is incomplete: cut off for being open too long"
+    )
 
 
 def test_at_390_px_nothing_is_cut_off_and_a_verdict_comes_first(page):

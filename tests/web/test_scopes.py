@@ -36,8 +36,9 @@ judge: {{base_url: "{model_server.url}"}}
 graders:
   good: {{type: judge, rubric: The answer is right.}}
   polite: {{type: contains, text: rude, negate: true}}
+  size: {{type: measure, of: output, measure: length}}
 monitors:
-  support: {{graders: [polite], feedback: true}}
+  support: {{graders: [polite, size], feedback: true}}
   steps: {{scope: span, {keys}}}
   chats: {{scope: session, {keys}}}
 """
@@ -66,7 +67,10 @@ monitors:
         assert any("Traces with no verdict" in text for text in pages.values())
         assert "WRONG step" in pages["/incidents/j"]
         assert "/ feedback" in pages["/"]
-        assert service.get("/traces/one")[1].count(">Say it back<") == 2  # an echo is still an answer
+        one = service.get("/traces/one")[1]
+        assert one.count(">Say it back<") == 2  # an echo is still an answer
+        assert re.search(r"<b>size</b>\s+11\s", one)  # a measurement neither passes nor takes a label
+        assert "Note on polite" in one and "Note on size" not in one
 
 
 async def test_a_shadow_report_can_keep_to_the_latest_verdicts(

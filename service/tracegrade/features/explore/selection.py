@@ -20,12 +20,12 @@ class SavedSelection(Struct):
 async def label_selection(
     runtime: Runtime, matches: Matches, label: str, actor: Actor, note: str = ""
 ) -> LabelImport:
-    """Each unit gets the label for the grader of its verdict. Feedback and removed graders take none."""
+    """Each unit gets the label for the grader of its verdict. Only configured ones that pass or fail take one."""
     pairs = dict.fromkeys((one.unit_id, one.grader) for one in await _selected(matches))
     labels = [
         (unit_id, checked_label(runtime, unit_id, label, grader, actor.name, note))
         for unit_id, grader in pairs
-        if grader in runtime.graders
+        if grader in runtime.graders and runtime.graders[grader].rated
     ]
     done = await add_labels(runtime.db, labels, actor, lambda _: None)
     return LabelImport(done.labelled, len(pairs) - done.labelled)
