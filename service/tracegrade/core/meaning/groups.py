@@ -22,7 +22,8 @@ _LEAST_CLOSENESS = 0.15  # of a neighbour, and of a text to the middle of a grou
 # Neighbours draw a subject together less if they have little in common, or are near copies from a template.
 _CUTS = {0.19: 0.88, 0.36: 0.65, 0.5: 0.57, 0.65: 0.61, 0.82: 0.88}
 _FEW_TEXTS = 50
-_CUTS_OF_FEW = {0.0: 0.68, 0.1: 0.5}  # by the closeness that unrelated texts keep, with no mean to take away
+# By the closeness that unrelated texts keep, where there are too few to take their mean away.
+_CUTS_OF_FEW = {-0.05: 0.76, 0.0: 0.68, 0.1: 0.5}
 _DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares; the second, of many wordings with no other traffic to compare
 _LEAST_DOMINANT = 12  # wordings
 _LEAST_GROUP = 3  # wordings, for a group to draw others in
