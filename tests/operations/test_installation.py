@@ -177,5 +177,8 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):
     for source in (wheel, f"git+{REPOSITORY.as_uri()}"):
         run(*pip, "install", "--constraint", REPOSITORY / "constraints.txt", source, env=PIP_ENV)
         env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
-        assert "drift" in run(tmp_path / "venv/bin/tracegrade", "demo", cwd=tmp_path, env=env)
+        said = run(tmp_path / "venv/bin/tracegrade", "demo", cwd=tmp_path, env=env)
+        for shown in "drift", "shift", "attributes.version=v2", "worse: no-apology", "new_topic", "recall":
+            assert shown in said
+        assert not list(tmp_path.rglob("vectors/*.log"))  # no download was tried
         run(*pip, "uninstall", "--yes", "tracegrade", env=PIP_ENV)

@@ -38,7 +38,7 @@ def test_a_subject_that_nearly_all_share_stays_one_group(with_background):
     assert len(refunds) < 180
 
 
-@pytest.mark.parametrize("others", [0, 100])
+@pytest.mark.parametrize("others", [0, 10, 100])
 def test_a_few_templates_stay_apart_though_they_share_a_word_or_some_letters(others):
     templates = [
         *("Where is my order {}?", "The lamp in order {} arrived broken.", "I was charged twice for {}."),

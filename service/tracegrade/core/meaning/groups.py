@@ -28,7 +28,7 @@ _DOMINANT, _DOMINANT_ALONE = 0.5, 0.7  # shares; the second, of many wordings wi
 _LEAST_DOMINANT = 12  # wordings
 _LEAST_GROUP = 3  # wordings, for a group to draw others in
 _REFINEMENTS = 2
-_TEMPLATE_COPIES, _TEMPLATE_CLOSENESS = 20, 0.45
+_TEMPLATE_COPIES, _TEMPLATE_CLOSENESS, _TEMPLATE_CLOSENESS_OF_FEW = 20, 0.45, 0.38
 _LEAST_BACKGROUND = 40
 _NAME_TERMS, _NAME_LENGTH = 3, 100
 _CHUNK = 200
@@ -75,7 +75,7 @@ class Grouping:
         self._wordings = wordings
         self._vectors = self._space.embed_terms(wordings[:_CLUSTERED])
         labels = np.zeros(len(self._vectors), np.intp) if together else _cluster(self._vectors)
-        if not together and len(labels) >= _FEW_TEXTS:
+        if not together and len(labels):
             copies = np.array([len(members) for members in self._members[:_CLUSTERED]])
             labels = _templates_apart(self._vectors, labels, copies)
         if not together and (term := self._dominant_term(usual if enough else [])):
@@ -175,11 +175,12 @@ def _cluster(vectors: Matrix) -> NDArray[np.intp]:
 
 
 def _templates_apart(vectors: Matrix, labels: NDArray[np.intp], copies: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Among many other texts, a few templates are each other's only neighbours, whatever they ask."""
+    """A few templates are each other's only neighbours, whatever they ask."""
+    least = _TEMPLATE_CLOSENESS if len(vectors) >= _FEW_TEXTS else _TEMPLATE_CLOSENESS_OF_FEW
     templated = np.bincount(labels, copies * (copies >= _TEMPLATE_COPIES)) > 0.8 * np.bincount(labels, copies)
     for label in np.flatnonzero(templated):
         rows = np.flatnonzero(labels == label)
-        parts = average_linkage(vectors[rows] @ vectors[rows].T, _TEMPLATE_CLOSENESS)
+        parts = average_linkage(vectors[rows] @ vectors[rows].T, least)
         labels[rows] = labels.max() + 1 + parts
     return np.unique(labels, return_inverse=True)[1]
 
