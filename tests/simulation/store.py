@@ -197,7 +197,9 @@ class MemoryStore:
         for position in [each for each in self._dead_letters if each.startswith(f"{topic.name}:")]:
             self._dead_letters[f"until {next(self._numbers)} {position}"] = self._dead_letters.pop(position)
 
-    async def share_progress(self, own, sources, missing):
+    async def share_progress(self, own, sources, missing, destination):
+        name, topic_id = destination
+        own = own if self._topics[name].id == topic_id else {}
         now, known = self._clock.time(), self._sources
         awaited = {*sources} | {
             source

@@ -137,16 +137,22 @@ async def forget_topic(tx: Executor, topic: KnownTopic, sources: Sequence[str]) 
 
 
 async def share_progress(
-    db: Executor, own: Mapping[str, SourceProgress], sources: Sequence[str], missing: Sequence[str]
+    db: Executor,
+    own: Mapping[str, SourceProgress],
+    sources: Sequence[str],
+    missing: Sequence[str],
+    destination: tuple[str, str | None],
 ) -> RekeyClock:
     """Publishes how far our partitions have been re-keyed, and returns the time of the slowest of anyone's.
 
     `sources` are the partitions that must have reported, and `missing` the topics that no longer can.
+    `destination` is the rekey topic's name and id. Progress into one that has been replaced does not count.
     """
     row = await db.fetchrow(
         f"""WITH saved AS (
                INSERT INTO watermarks (source, time, read_to, updated_at)
-               SELECT *, now() FROM unnest($1::text[], $2::float8[], $3::int8[]) ORDER BY 1
+               SELECT *, now() FROM unnest($1::text[], $2::float8[], $3::int8[])
+               WHERE NOT EXISTS (SELECT FROM kafka_topics WHERE name = $6 AND id <> $7) ORDER BY 1
                ON CONFLICT (source) DO UPDATE SET time = greatest(watermarks.time, excluded.time),
                    read_to = excluded.read_to, updated_at = now()
                RETURNING source, time, read_to),
@@ -172,6 +178,7 @@ async def share_progress(
         [progress.read_to for progress in own.values()],
         sources,
         missing,
+        *destination,
     )
     assert row is not None
     return RekeyClock(*row)

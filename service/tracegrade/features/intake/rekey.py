@@ -162,7 +162,8 @@ class Rekeyer(GroupMember):
             for owned, reached in times.items()
             if reached > -math.inf
         }
-        clock = await share_progress(self.runtime.db, own, self._sources, self.watch.missing)
+        destination = self._destination, self.watch.topics[self._destination].id
+        clock = await share_progress(self.runtime.db, own, self._sources, self.watch.missing, destination)
         if clock != self._clock:
             self._clock, self._clock_moved_at = clock, time.monotonic()
         return clock
