@@ -49,7 +49,9 @@ class Stage:
 
     def __init__(self, monkeypatch, real_store=False):
         self.world = None
-        clock = SimpleNamespace(time=lambda: self.world.now, monotonic=lambda: self.world.now)
+        clock = SimpleNamespace(
+            time=lambda: self.world.now, monotonic=lambda: self.world.now, thread_time=lambda: 0
+        )
         modules = [module for name, module in sys.modules.items() if name.startswith("tracegrade.")]
         for module in modules:
             if module.__name__.startswith(("tracegrade.features.intake", "tracegrade.features.loops")):
