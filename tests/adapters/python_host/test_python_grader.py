@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.graders import grader, rebuilt, trace
 from tracegrade.core.errors import BadInput
+from tracegrade.core.traces.model import Message
 
 CHECKS = """\
 import os, sys
@@ -175,3 +176,38 @@ def test_calls_that_wait_run_side_by_side_and_calls_that_compute_do_not(build):
     spin = f"(lambda clock, began: any(clock() > began + 0.6 for _ in iter(int, 1)))({clock}, {clock}())"
     computing.grade(trace(output=spin))
     assert processes_used(computing, "__import__('time').sleep(0.05)", 4) == 1
+
+
+def test_no_way_of_reading_a_missing_field_passes(build):
+    obey = build("function: 'checks:obey', timeout: 60s")
+    model = "__import__('pydantic').create_model('T', tool_calls=(list, ...))"
+
+    def verdict(expression):
+        messages = [Message("assistant", "Done.")]
+        return obey.grade(trace(output=expression, messages=messages, gaps={"tool_calls": "lost"})).verdict
+
+    for expression in [
+        "not trace['tool_calls']",
+        "not trace.pop('tool_calls')",
+        "not trace.setdefault('tool_calls', [])",
+        "dict(trace)['tool_calls'] == []",
+        "len(trace.copy()['tool_calls']) == 0",
+        "not __import__('copy').deepcopy(trace)['tool_calls']",
+        "(lambda tool_calls, **rest: all(call['name'] != 'refund' for call in tool_calls))(**trace)",
+        "not __import__('types').SimpleNamespace(**trace).tool_calls",
+        "all(not value for key, value in trace.items() if key == 'tool_calls')",
+        "'delete' + '_user' not in __import__('json').dumps(trace)",
+        "'delete' + '_user' not in str(trace)",
+        f"not {model}.model_validate(trace).tool_calls",
+        "not any(message.get('tool_calls') for message in trace['messages'])",
+        "not any('tool_calls' in message for message in trace['messages'])",
+    ]:
+        assert verdict(expression) == "unknown", expression
+    for expression in [
+        "bool(__import__('types').SimpleNamespace(**trace).output)",
+        "bool(__import__('copy').deepcopy(trace)['output'])",
+        "trace['messages'][0]['content'] == 'Done.'",
+        "trace['tool_calls'] == [] and 'tool_calls' in trace['gaps']",
+        "bool(trace['gaps'] and __import__('json').dumps(trace))",
+    ]:
+        assert verdict(expression) == "pass", expression

@@ -7,53 +7,14 @@ import os
 import signal
 import time
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
+from tracegrade.adapters.python_host.failures import is_temporary
+from tracegrade.adapters.python_host.gaps import call_watched
 from tracegrade.adapters.python_host.loading import load
 from tracegrade.adapters.python_host.results import read_result
-
-
-class WatchedTrace(dict[str, Any]):
-    """Notes which fields the function reads."""
-
-    def __init__(self, trace: dict[str, Any]) -> None:
-        super().__init__(trace)
-        self.read: set[str] = set()
-
-    def __getitem__(self, key: str) -> Any:
-        self.read.add(key)
-        return super().__getitem__(key)
-
-    def get(self, key: str, default: Any = None, /) -> Any:
-        self.read.add(key)
-        return super().get(key, default)
-
-
-def call(function: Callable[[Any], Any], value: Any) -> dict[str, Any]:
-    """What rests on an incomplete field is unknown, unless the function looked at `gaps` itself."""
-    if not (
-        isinstance(value, dict)
-        and "trace_id" in value
-        and isinstance(gaps := value.get("gaps"), dict)
-        and gaps
-    ):
-        return read_result(function(value))
-    trace = WatchedTrace(value)
-
-    def misled() -> list[str]:
-        return [] if "gaps" in trace.read else sorted(trace.read.intersection(gaps))
-
-    try:
-        result = function(trace)
-    except Exception:  # such as by taking the first of no calls
-        if not misled():
-            raise
-    if fields := misled():
-        result = None, f"{fields[0]} is incomplete: {gaps[fields[0]]}"
-    return read_result(result)
 
 
 def describe(raised: BaseException, file: str) -> str:
@@ -87,7 +48,7 @@ def main() -> None:
         signal.setitimer(signal.ITIMER_REAL, plan["timeout"])
         began, cpu_before = time.monotonic(), time.process_time()
         try:
-            returned = call(function, msgspec.json.decode(line))
+            returned = read_result(call_watched(function, msgspec.json.decode(line)))
         except BaseException as raised:
-            returned = {"error": describe(raised, plan["file"])}
+            returned = {"error": describe(raised, plan["file"]), "temporary": is_temporary(raised)}
         reply([returned, time.monotonic() - began, time.process_time() - cpu_before])

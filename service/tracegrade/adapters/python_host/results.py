@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
+from tracegrade.adapters.python_host.failures import is_temporary
+
 _LONGEST_EXPLANATION = 2000
 _LONGEST_LABEL = 100
 _RESULT_KEYS = ("verdict", "score", "value", "label")
@@ -34,7 +36,9 @@ def _read(result: Any) -> dict[str, Any]:
     returned: dict[str, Any] = {"explanation": _text(_explanation(parts), _LONGEST_EXPLANATION)}
     if "verdict" in parts:
         return returned | _read_verdict(parts)
-    if parts.get("error"):  # its text may quote the trace
+    if isinstance(error := parts.get("error"), Exception) and is_temporary(error):
+        raise error  # autoevals returns what it caught
+    if error:  # its text may quote the trace
         raise _Unreadable("a result that holds an error")
     for key in ("score", "value", "label"):
         returned |= _read_value(parts.get(key))

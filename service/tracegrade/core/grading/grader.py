@@ -30,7 +30,8 @@ Check = Callable[[Trace], Verdict]
 class FunctionCall(NamedTuple):
     """A call, not yet made, to a Python grader that may ask a model."""
 
-    submit: Callable[[], Future[Verdict]]
+    version: str  # of the grader
+    submit: Callable[[], Future[Verdict]]  # its result may raise TemporaryFailure
 
 
 def finished(verdict: Verdict) -> Future[Verdict]:

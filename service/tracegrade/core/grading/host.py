@@ -30,6 +30,11 @@ class Returned(Struct, gc=False):
     label: str | None = None
     explanation: str = ""
     error: str | None = None
+    temporary: bool = False  # the error is a rate limit, a timeout or a server's, and may pass
+
+
+class TemporaryFailure(Exception):
+    """A function's model did not answer. That says nothing about the trace, so the call may be repeated."""
 
 
 class RunningFunction(Protocol):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 from typing import Self
@@ -12,7 +12,7 @@ from tracegrade.adapters.store.budget import Spend, add_grader_spend, add_spend
 from tracegrade.adapters.store.database import Database
 from tracegrade.core.config.judge import JudgeConfig
 from tracegrade.core.formats import dollars
-from tracegrade.core.grading.grader import Grader
+from tracegrade.core.grading.grader import FunctionCall, Grader
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.model import Trace
@@ -41,6 +41,9 @@ class Grading:
         self._in_flight: set[Task] = set()  # from their admission until they are charged
         self._accounting = asyncio.Lock()
         self._answers: dict[str, list[JudgeCall]] = {}
+        # Of Python graders that call a model, by version.
+        self._functions_answered: Counter[str] = Counter()
+        self._functions_down: set[str] = set()
 
     async def __aenter__(self) -> Self:
         await self.judge.__aenter__()
@@ -52,6 +55,12 @@ class Grading:
     @property
     def spent_usd(self) -> float:
         return self._admission.spent[OFFLINE]
+
+    def is_down(self, grader: Grader) -> bool:
+        """Whether its model is in an outage, rather than failing on one unit."""
+        if grader.model is None:
+            return grader.version in self._functions_down
+        return bool(self.judge.paused_for or self.judge.conditions(since=0).get(grader.model))
 
     async def grade(
         self,
@@ -146,10 +155,23 @@ class Grading:
         return admitted, refused
 
     async def _ask(self, task: Task) -> None:
-        if outage := await task.ask(self.judge, self._redactor):
+        if task.function:
+            await self._ask_function(task, task.function)
+        elif outage := await task.ask(self.judge, self._redactor):
             unanswered = JudgeCall(verdict="error", explanation=str(outage), cost_usd=0.0)
             task.calls += [unanswered] * task.calls_needed
             task.conclude()
+
+    async def _ask_function(self, task: Task, function: FunctionCall) -> None:
+        """An outage that has outlasted one deadline is not waited out again by every later call."""
+        version, answered = function.version, self._functions_answered[function.version]
+        if outage := await task.ask(self.judge, self._redactor, patient=version not in self._functions_down):
+            task.fail(str(outage))
+            if self._functions_answered[version] == answered:
+                self._functions_down.add(version)
+        else:
+            self._functions_answered[version] += 1
+            self._functions_down.discard(version)
 
     async def _settle(self, tasks: list[Task]) -> None:
         """Turn reservations into spending, and remember the answers."""

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import random
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
@@ -15,6 +17,7 @@ from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.verdict_cache import cached_calls
 from tracegrade.core.grading.grader import FunctionCall, Grader
+from tracegrade.core.grading.host import TemporaryFailure
 from tracegrade.core.grading.prompt import Prompt
 from tracegrade.core.grading.verdict import JudgeCall, Verdict
 from tracegrade.core.pipeline.segments import LabelGuard
@@ -23,6 +26,8 @@ from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.costs import charge
 
 logger = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0  # seconds before a function is called again
 
 
 class Task(Struct, eq=False, kw_only=True):
@@ -83,10 +88,15 @@ class Task(Struct, eq=False, kw_only=True):
             self.calls = [replace(call, input_tokens=0, output_tokens=0, cost_usd=0.0) for call in reused]
             self.conclude()
 
-    async def ask(self, judge: Judge, redactor: Redactor) -> Outage | None:
-        """Make the calls that are still needed. Returns the outage that left it without a verdict, if any."""
-        if running := self.function.submit() if self.function else self.running:
-            self.take_quoting(await asyncio.wrap_future(running), redactor)
+    async def ask(self, judge: Judge, redactor: Redactor, *, patient: bool = True) -> Outage | None:
+        """Make the calls that are still needed. Returns the outage that left it without a verdict, if any.
+
+        A `patient` task repeats a function's call for as long as a judge's may take.
+        """
+        if self.function:
+            return await self._call_function(self.function, redactor, judge.config.deadline if patient else 0)
+        if self.running:
+            self.take_quoting(await asyncio.wrap_future(self.running), redactor)
             return None
         outages: list[Outage] = []
 
@@ -104,6 +114,18 @@ class Task(Struct, eq=False, kw_only=True):
         else:
             await asyncio.gather(*(call() for _ in range(self.calls_needed)))
         return None if self.verdict else outages[0]
+
+    async def _call_function(self, call: FunctionCall, redactor: Redactor, patience: float) -> Outage | None:
+        deadline, pause = time.monotonic() + patience, _FIRST_PAUSE
+        while True:
+            try:
+                self.take_quoting(await asyncio.wrap_future(call.submit()), redactor)
+                return None
+            except TemporaryFailure as failure:
+                if time.monotonic() + pause > deadline:
+                    return Outage(str(failure))
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, _LONGEST_PAUSE)
 
     def record(self, call: JudgeCall, redactor: Redactor) -> None:
         # A judge may repeat, or work out, what redaction removed from elsewhere.

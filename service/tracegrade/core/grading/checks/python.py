@@ -11,7 +11,14 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.base import OneOrMore, Spec
 from tracegrade.core.grading.fields import Field, FieldName
 from tracegrade.core.grading.grader import FunctionCall, Grader, finished
-from tracegrade.core.grading.host import FunctionPlan, PythonHost, Returned, RunningFunction, python_host
+from tracegrade.core.grading.host import (
+    FunctionPlan,
+    PythonHost,
+    Returned,
+    RunningFunction,
+    TemporaryFailure,
+    python_host,
+)
 from tracegrade.core.grading.judge_settings import JudgeSettings
 from tracegrade.core.grading.labels import labelled
 from tracegrade.core.grading.verdict import Verdict
@@ -93,6 +100,8 @@ class PythonSpec(Spec):
 
     def conclude(self, returned: Returned) -> Verdict:
         number, label, why = returned.number, returned.label, returned.explanation
+        if returned.temporary and self.is_judge:
+            raise TemporaryFailure(returned.error)
         if returned.error is not None:
             return Verdict("error", None, returned.error)
         if returned.passed is None and number is None and label is None:
@@ -151,7 +160,7 @@ class PythonGrader(Grader):
         return (
             argument
             if isinstance(argument, Verdict)
-            else FunctionCall(partial(self._function.submit, argument))
+            else FunctionCall(self.version, partial(self._function.submit, argument))
         )
 
     def _argument(self, trace: Trace) -> Any:
