@@ -13,7 +13,7 @@ from tracegrade.core.cases.similarity import (
     resembles_any,
     wording,
 )
-from tracegrade.core.traces.model import Message, Trace
+from tracegrade.core.traces.model import Message, ToolCall, Trace
 
 TEMPLATES = [
     "Where is my order {id}? It was due on {number} March.",
@@ -181,6 +181,14 @@ def test_groups_are_a_partition_that_keeps_equal_texts_together(texts):
         "Can I take {}mg at once?",
         "What is 17 * {}?",
         "Ist {} eine Primzahl?",
+        "Является ли {} простым числом?",
+        "{}は素数ですか",
+        "Можно ли принять {} мг за раз?",
+        "Is a {}mg/5ml syrup too strong?",
+        "Take 2x{}mg?",
+        "How far is {} km?",
+        "What is 15% of {}?",
+        "Find x: 3x+{}=7",
     ],
 )
 def test_the_numbers_of_a_sum_or_a_dose_keep_any_number_of_requests_apart(template):
@@ -198,19 +206,67 @@ def test_the_numbers_of_a_sum_or_a_dose_keep_any_number_of_requests_apart(templa
         ("I want to order 2 pizzas", "I want to order 200 pizzas"),
         ("Refund 5 euros on order 11", "Refund 5000 euros on order 12"),
         ("4岁的孩子吃多少", "40岁的孩子吃多少"),
+        ("四岁的孩子可以吃多少布洛芬", "十四岁的孩子可以吃多少布洛芬"),
+        ("What is the square of twenty", "What is the square of twenty five"),
+        ("Is .5 mg safe?", "Is 5 mg safe?"),
+        ("Book a table at 10:30am", "Book a table at 11:45am"),
+        ("I want to claim 50 euros", "I want to claim 5000 euros"),
+        ("Please order 2 pizzas", "Please order 200 pizzas"),
+        ("How many seats has an A320?", "How many seats has an A380?"),
+        ("Resize it to 1920x1080", "Resize it to 1280x1024"),
+        [f"Who won the cup in {year}?" for year in range(1950, 2022)],
+        [f"What weekday was 2024-03-{day}?" for day in range(10, 30)],
+        # No list holds a word of these.
+        [f"Faint o barasetamol i blentyn {age} oed?" for age in range(1, 100)],
+        [f"Ydy {number} yn rhif cysefin?" for number in range(7900, 7920)],
     ],
 )
 def test_requests_that_differ_in_a_number_stay_apart(texts):
-    assert len(group_similar(texts)) == len(texts)
+    assert len(group_similar(texts * 10)) == len(texts)
+
+
+def test_a_flood_of_wordings_keeps_its_short_numbers_apart():
+    drugs = ["barasetamol", "ibwproffen", "asbirin", "godin", "benisilin", "inswlin"]
+    texts = [f"Faint o {drug} sydd yn ddiogel i blentyn {age} oed heno?" for age in (4, 40) for drug in drugs]
+    for group in group_similar(texts * 10):
+        assert len({index % 12 < 6 for index in group}) == 1
+
+
+def streamed(traces):
+    known = []
+    for number, trace in enumerate(traces):
+        known += merge_duplicates(known, [KeptUnit(str(number), "", None, None, trace)], "m", False)[1]
+    assert sum(case.count for case in known) == 300
+    return len(known)
 
 
 @pytest.mark.parametrize(
-    ("template", "most"),
-    [("Where is my order {}?", 1), ("Status of ZX-{} please", 1), ("Missä on tilaukseni {}?", 5)],
+    ("template", "first", "most"),
+    [
+        ("Where is my order {}?", 48_000, 1),
+        ("Where is my order {}?", 1, 1),
+        ("Status of ZX-{} please", 48_000, 1),
+        ("Status of ZX-{} please", 100, 1),
+        ("Missä on tilaukseni {}?", 1, 1),
+        ("{} numaralı siparişim nerede?", 1000, 1),
+        ("{}号订单到哪了", 1000, 1),
+        ("Ma commande {} m'a été facturée", 1000, 1),
+        ("My order never came. The number was {}", 1000, 5),
+        ("Track {}", 1900, 5),
+        ("Ble mae fy archeb {}?", 48_000, 5),
+        ("Ble mae fy archeb {}?", 1000, 23),
+    ],
 )
-def test_lookups_that_arrive_one_at_a_time_make_few_cases(template, most):
-    known = []
-    for number in range(48_000, 48_300):
-        unit = KeptUnit(str(number), "", None, None, Trace(trace_id="", input=template.format(number)))
-        known += merge_duplicates(known, [unit], "m", False)[1]
-    assert (len(known), sum(case.count for case in known)) == (most, 300)
+def test_lookups_that_arrive_one_at_a_time_make_few_cases(template, first, most):
+    assert streamed(Trace(trace_id="", input=template.format(first + n)) for n in range(300)) == most
+
+
+@pytest.mark.parametrize(
+    ("argument", "cases"), [("order_id", 1), ("parcelId", 1), ("order_number", 1), ("number", 127)]
+)
+def test_a_number_that_the_application_used_as_an_id_is_one_in_any_language(argument, cases):
+    traces = (
+        Trace(trace_id="", input=f"Ble mae fy archeb {n}?", tool_calls=[ToolCall("find", {argument: n})])
+        for n in range(300)
+    )
+    assert streamed(traces) == cases

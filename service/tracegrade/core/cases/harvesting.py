@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from tracegrade.core.cases.numbers import looked_up
 from tracegrade.core.cases.similarity import Variant, group_variants, request_text, resembles_any, wording
 from tracegrade.core.config.datasets import HarvestConfig
 from tracegrade.core.traces.model import Trace
@@ -33,9 +34,7 @@ def merge_duplicates(
     known: Sequence[HarvestedCase], units: Sequence[KeptUnit], monitor: str, control: bool
 ) -> tuple[list[HarvestedCase], list[HarvestedCase]]:
     """The known cases whose counts grew, and the new ones."""
-    arrived = [
-        HarvestedCase(u.unit_id, monitor, control, wording(request_text(u.trace)), False, 1) for u in units
-    ]
+    arrived = [HarvestedCase(u.unit_id, monitor, control, _wording(u.trace), False, 1) for u in units]
     resembles = resembles_any(case.wording for case in arrived)
     known = [case for case in known if resembles(case.wording)]
     cases = [*known, *arrived]
@@ -48,6 +47,10 @@ def merge_duplicates(
             first.template, first.wording = template, text
             (grown if is_known else new).append(first)
     return grown, new
+
+
+def _wording(trace: Trace) -> str:
+    return wording(request_text(trace), looked_up(trace.tool_calls))
 
 
 def room_left(config: HarvestConfig, monitor: str, harvested: Sequence[HarvestedCase], control: bool) -> int:

@@ -8,13 +8,14 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain, groupby, pairwise
 from os.path import commonprefix
 from typing import NamedTuple
 
 import msgspec
 
+from tracegrade.core.cases.number_words import NUMERALS
 from tracegrade.core.cases.numbers import ANY, always_matter, are_slots, telling_numbers
 from tracegrade.core.traces.model import Trace
 
@@ -73,9 +74,9 @@ def request_text(trace: Trace) -> str:
     )
 
 
-def wording(text: str) -> str:
-    """The words of a request and, after a tab, any numbers that may change its meaning."""
-    numbers = telling_numbers(text)
+def wording(text: str, ids: Collection[str] = ()) -> str:
+    """The words of a request and, after a tab, any numbers that may change its meaning. `ids` do not."""
+    numbers = telling_numbers(text, ids)
     if len(numbers) > _LONGEST_COMPARED:
         numbers = numbers[0] + hashlib.sha256(numbers.encode()).hexdigest()
     return _joined(_words(text), numbers)
@@ -110,16 +111,13 @@ def group_variants(variants: Sequence[Variant]) -> list[RequestGroup]:
             exact = [index for index in members if always_matter(numbers[index])]
             groups += _equal_groups(variants, exact)
             members = loose
-        seen = sum(variants[index].occurrences for index in loose)
-        merged = template or are_slots([numbers[index] for index in loose], seen)
+        merged = are_slots([numbers[index] for index in loose], template)
         by_numbers: dict[str, list[int]] = defaultdict(list)
         for index in members:
             by_numbers[ANY if merged and not always_matter(numbers[index]) else numbers[index]].append(index)
         for key, part in by_numbers.items():
             own_words = words if part[0] == members[0] else parts[part[0]][0]
-            groups.append(
-                RequestGroup(part, template, _joined(own_words, "" if template and key == ANY else key))
-            )
+            groups.append(RequestGroup(part, template, _joined(own_words, key)))
     return sorted(groups)
 
 
@@ -186,7 +184,7 @@ def _same_request(a: str, b: str) -> bool:
     """One slip of the keyboard in a long sentence, or a few words at the ends. `a` is not the longer."""
     if len(b) - len(a) > min(20, 0.4 * len(a)):
         return False
-    return (f" {a} " in f" {b} " or _is_slip(a, b)) and _negations(a) == _negations(b)
+    return (f" {a} " in f" {b} " or _is_slip(a, b)) and _decisive(a) == _decisive(b)
 
 
 def _is_slip(a: str, b: str) -> bool:
@@ -205,11 +203,14 @@ def _same_template(a: str, b: str) -> bool:
         return False
     different = sum(len(word) + 1 for word in set(a.split()).symmetric_difference(b.split()))
     shared = (len(a) + len(b) - different) / 2
-    return max(different, len(b) - len(a)) <= min(36, 0.5 * shared) and _negations(a) == _negations(b)
+    return max(different, len(b) - len(a)) <= min(36, 0.5 * shared) and _decisive(a) == _decisive(b)
 
 
-def _negations(text: str) -> int:
-    return sum(word in _NEGATIONS for word in text.split()) + sum(map(text.count, _SPELLED_NEGATIONS))
+def _decisive(text: str) -> tuple[int, list[str]]:
+    """How often it negates, and the numbers that it spells out."""
+    words = text.split()
+    negations = sum(word in _NEGATIONS for word in words) + sum(map(text.count, _SPELLED_NEGATIONS))
+    return negations, [word for word in words if word in NUMERALS]
 
 
 def _cluster(pairs: dict[str, list[str]], alike: Callable[[str, str], bool]) -> dict[str, list[str]]:
