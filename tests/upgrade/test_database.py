@@ -70,6 +70,9 @@ def test_every_report_says_what_it_said(upgraded):
     [incident] = before["alerts"]
     assert (incident["kind"], incident["segment"], incident["resolved_at"]) == ("drift", "b", None)
     assert [before[f"gate {run}"]["state"] for run in ("v1", "v2")] == ["pass", "fail"]
+    # A run that is its own baseline no longer passes.
+    before = {key: report for key, report in before.items() if key != "gate v1"}
+    assert after["gate v1"]["state"] == "unknown" and "own baseline" in after["gate v1"]["findings"][-1]
     # The judge's old version keeps its counts, beside a new one that is now the current one.
     [renewed] = {s["grader_version"] for s in after["series"] if s["grader"] == JUDGE and s["current"]}
     after["series"] = [each for each in after["series"] if each["grader_version"] != renewed]

@@ -60,4 +60,6 @@ async def test_runs_report_and_compare_them_and_they_decide_nothing(make_runtime
     size = compared.measures["size"]
     assert (size.difference, *size.interval) == pytest.approx((5 / 3, -2.128, 5.461), abs=0.001)
     first, gate = await find_run(runtime.db, "v1"), runtime.config.gate
-    assert quality(first, gate).ok and regression(first, await compare_runs(runtime.db, "v1", "v1"), gate).ok
+    await report(runtime, {name: {"output": "sorry"} for name in "abc"}, "v3", graders)
+    third, moved = await find_run(runtime.db, "v3"), await compare_runs(runtime.db, "v1", "v3")
+    assert quality(first, gate).ok and regression(first, third, moved, gate).ok

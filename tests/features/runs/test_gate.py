@@ -111,6 +111,25 @@ async def test_missing_evidence_is_unknown(runtime):
     assert await state(runtime, "whole", max_broke=0) == "unknown"
 
 
+async def test_a_run_is_not_its_own_baseline(runtime):
+    failing = await run(runtime, scoring(0, 20))
+    assert [await state(runtime, "v1", baseline) for baseline in ("v1", failing.id)] == ["unknown"] * 2
+
+
+async def test_a_baseline_on_mostly_other_cases_is_no_evidence(runtime):
+    await run(runtime, scoring(1, 19), "old")
+    await load(runtime, [case | {"input": "another"} for case in numbered(20)], "other")
+    await run(runtime, scoring(1, 19), "elsewhere", dataset="other")
+    assert await state(runtime, "elsewhere", "old") == "unknown"
+
+    await load(runtime, numbered(60))
+    await run(runtime, scoring(1, 59), "grown")
+    assert await state(runtime, "grown", "old") == "pass"
+    await load(runtime, [numbered(1)[0], *numbered(60)[20:]], replace=True)
+    await run(runtime, scoring(1, 59), "renamed")
+    assert await state(runtime, "renamed", "old") == "unknown"
+
+
 async def test_a_run_goes_stale_with_time_and_as_its_dataset_moves_on(runtime):
     await run(runtime, scoring(20))
     await load(runtime, numbered(21))

@@ -73,6 +73,17 @@ def test_a_ci_job(cli, database_url, model_server, tmp_path):
         exported = job("dataset", "export", "regressions", "--format", "inspect", *remote).stdout
         assert [json.loads(line)["target"] for line in exported.splitlines()] == ["yes", "yes"]
 
+        def listed(*command):
+            return json.loads(job(*command, *remote).stdout)
+
+        assert [each["version"] for each in listed("runs", "list")] == ["v2", "fix/v1"]
+        assert [each["case_id"] for each in listed("runs", "cases", "v2", "--outcome", "fail")] == ["b"]
+        assert [each["name"] for each in listed("dataset", "list")] == ["regressions"]
+        assert listed("dataset", "show", "regressions")["dataset"]["name"] == "regressions"
+        assert [each["version"] for each in listed("release", "list")] == ["fix/v1"]
+        for command in ("cancel", "resume"):
+            assert "has completed" in job("runs", command, "v2", *remote, code=2).stderr
+
         calls = []
         with pytest.raises(tracegrade.BadInput, match="401"):
             cases = tracegrade.load_dataset(tmp_path / "cases.csv")

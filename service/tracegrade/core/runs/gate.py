@@ -74,10 +74,17 @@ def _against_bar(prefix: str, figure: Figure, bar: float | None) -> Finding:
     return Finding(True, f"{caption}; meets the bar of {bar * 100:g}%")
 
 
-def regression(before: Run, comparison: Comparison, config: GateConfig) -> Finding:
+def regression(before: Run, after: Run, comparison: Comparison, config: GateConfig) -> Finding:
+    if before.id == after.id:
+        return Finding(None, f"{after.id} cannot be its own baseline")
     findings = [
         Finding(None, f"{name} graded the baseline, but not this run") for name in comparison.dropped_graders
     ]
+    shared = after.cases - len(comparison.added)
+    if before.dataset != after.dataset:  # both may number their cases from 1
+        shared -= len(comparison.edited)
+    if 2 * shared < min(before.cases, after.cases):
+        findings.append(Finding(None, f"the baseline shares only {shared} of {counted(after.cases, 'case')}"))
     since = before.version
     for name, flips in comparison.graders.items():
         own = config.graders.get(name, Limits()).max_broke

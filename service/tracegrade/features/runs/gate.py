@@ -148,7 +148,7 @@ async def _find_baseline(db: Database, run: Run, named: str | None) -> str | Non
 async def _regression(db: Database, run: Run, baseline: str, config: GateConfig) -> Finding:
     try:
         before = await find_run(db, baseline)
-        return regression(before, await compare_runs(db, before.id, run.id), config)
+        return regression(before, run, await compare_runs(db, before.id, run.id), config)
     except (NotFound, Incomparable) as error:
         return Finding(None, str(error))
 

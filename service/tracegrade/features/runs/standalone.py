@@ -137,11 +137,9 @@ def gate_run(
     compared = None
     if isinstance(baseline, str):
         compared = Finding(None, f"there is no run of {baseline} to compare with")
-    elif baseline and baseline.run.id == run.id:
-        compared = Finding(None, f"{run.id} cannot be its own baseline")
     elif baseline:
         try:
-            compared = regression(baseline.run, compare_runs(baseline, record), assessment.config)
+            compared = regression(baseline.run, run, compare_runs(baseline, record), assessment.config)
         except Incomparable as error:
             compared = Finding(None, str(error))
     return _decide(local, assessment.evidence(compared))
