@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,9 @@ from tracegrade.core.cases.conversation import openai_messages
 from tracegrade.core.cases.files import file_rows, read_cases, read_outputs
 from tracegrade.core.cases.model import case_trace, edited_case
 from tracegrade.core.errors import BadInput
-from tracegrade.core.runs.replay import target_request
+from tracegrade.core.runs.agent import ModelStep, run_agent
+from tracegrade.core.runs.answers import Answer
+from tracegrade.core.runs.replay import replaying, replaying_agent, target_request
 from tracegrade.core.traces.messages import parse_turns
 
 ASKED = "Longest river in Spain?"
@@ -20,6 +23,9 @@ ASKED = "Longest river in Spain?"
 
 def chat(*texts):
     return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+
+
+SESSION = [{"role": "system", "content": "Help."}, *chat("Hi", "Hello", ASKED, "Ebro")]
 
 
 def stored(**fields):
@@ -42,6 +48,12 @@ def stored(**fields):
         {"input": ASKED, "actual_output": "Tagus", "expected_output": "Ebro"},
         {"instruction": ASKED, "input": "", "output": "Ebro"},
         {"input": ASKED, "expected": "Ebro", "metadata": {"reference": "Ebro"}, "output": "Tagus"},
+        {"prompt": chat(ASKED, "Ebro"), "ideal": ["Ebro"]},
+        {"inputs": {"messages": chat(ASKED, "Ebro")}, "target": ["Ebro"]},
+        {"input": ASKED, "expected": "Ebro", "gold_label": "Ebro", "category": "Ebro", "target": "Ebro"},
+        {"input": ASKED, "expected": "Ebro", "vars": {"answer": "Ebro"}, "chat": chat(ASKED, "Ebro")},
+        {"input": ASKED, "expected": "Ebro", "metadata": '{"river": "Ebro", "log": [{"output": "Tagus"}]}'},
+        {"input": ASKED, "expected": "Ebro", "attributes": {"output.value": "Tagus", "app.river": "Ebro"}},
     ],
 )
 def test_the_reference_is_graded_against_and_never_sent(row):
@@ -51,6 +63,59 @@ def test_the_reference_is_graded_against_and_never_sent(row):
         assert "Ebro" not in json.dumps(request) and "Tagus" not in json.dumps(request)
         assert trace.expected == "Ebro"
         assert request.get("messages", chat(request.get("input"))) == chat(ASKED)
+
+
+def test_a_questions_options_and_context_stay_whole():
+    kept = {"choices": ["Ebro", "Tagus"], "options": {"A": "Ebro"}, "A": "Ebro", "context": "The Ebro is."}
+    kept |= {"metadata": {"options": {"A": "Ebro"}, "premium": True}, "history": chat("Hi", "Hello")}
+    [case] = parse(lines([{"question": ASKED, "answer": "Ebro", **kept}]))
+    request = target_request(case)
+    assert kept.items() <= request.items() and request["documents"] == ["The Ebro is."]
+
+
+async def test_a_model_is_shown_the_choices():
+    async def ask(messages, tools):
+        return ModelStep(text=messages[-1]["content"])
+
+    [case] = parse(lines([{"input": ASKED, "choices": ["Ebro", "Tagus"], "target": "A"}]))
+    answer = await replaying_agent(partial(run_agent, ask, "m", None, None))(case)
+    assert answer.record["output"] == f"{ASKED}\n\nA) Ebro\nB) Tagus"
+
+
+@pytest.mark.parametrize("row", [{"turns": ["Hi", ASKED], "messages": SESSION}, {"turns": SESSION}])
+async def test_a_session_starts_without_its_recorded_answers(row):
+    sent = []
+
+    async def application(request):
+        sent.append(request["messages"])
+        return Answer({"output": "new"})
+
+    await replaying(application)(*parse(lines([row])))
+    assert sent == [[SESSION[0], *chat("Hi")], [SESSION[0], *chat("Hi", "new", ASKED)]]
+
+
+async def test_old_answers_stay_out_of_attributes_and_recordings():
+    first, last = "Welcome to the river hotline!", 'It is the "Tagus",\nwhich flows to Lisbon.'
+    calls = [
+        {"name": "atlas", "arguments": {"q": ASKED}, "result": "…"},
+        {"name": "send", "arguments": {"text": first}, "result": "sent"},
+        {"name": "moderate", "arguments": json.dumps({"parts": [f"Check: {last}"]}), "result": "fine"},
+    ]
+    attributes = {"preview": last[:25] + "...", "log": json.dumps([{"said": first}]), "tenant": "a"}
+    case = stored(turns=["Hi", ASKED], tool_calls=calls, attributes=attributes)
+    case["source"] |= {"output": last, "earlier_outputs": [first]}
+    request = target_request(case, recordings=True)
+    assert "Tagus" not in json.dumps(request) and "hotline" not in json.dumps(request)
+    assert ([call["name"] for call in request["tool_calls"]], request["attributes"]["tenant"]) == (
+        ["atlas"],
+        "a",
+    )
+
+    async def agent(request):
+        assert len(request["tool_calls"]) == 3
+        return Answer({"output": "new"})
+
+    assert not (await replaying_agent(agent)(case)).problem
 
 
 def test_history_and_other_keys_stay():
@@ -147,6 +212,8 @@ def test_other_columns_are_mapped():
         assert mapped(lines([row]), "a.jsonl", "input=$.vars.q", f"expected={path}")[0]["expected"] == "Ebro"
     [case] = mapped(lines([row]), "a.jsonl", "input=$.vars.q", "expected=$.vars.gold")
     assert "Ebro" not in json.dumps(target_request(case))
+    [case] = mapped(lines([row]), "a.jsonl", "input=$.vars", "expected=$.vars.gold")
+    assert case["input"] == {"q": ASKED}
     with pytest.raises(BadInput, match=r"no row has 'Fraeg'.*Nr, Frage, Die Antwort"):
         mapped(sheet, "quiz.csv", "input=Fraeg")
 

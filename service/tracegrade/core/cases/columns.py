@@ -24,6 +24,7 @@ _ANSWER_NAMES = (
     *("output", "actual_output", "response", "answers", "solution", "assert", "reference_contexts"),
     *("reference_tool_calls", "tools_called"),
 )
+_LISTS_OF_RIGHT_ANSWERS = ("target", "ideal", "groundtruths")  # Inspect, OpenAI Evals, Ragas
 _OWN_NAMES = ("input", "expected", "messages", "documents")
 
 
@@ -60,9 +61,19 @@ def with_own_names(fields: Mapping[str, Any]) -> dict[str, Any]:
         row["input"] = row[key]
     if "documents" not in row and (key := first(DOCUMENT_NAMES)):
         row["documents"] = row[key]
+    elif "documents" not in row and (key := first(["context"])) and (texts := _texts(row[key])):
+        row["documents"] = texts
     if not has_reference and (key := first(REFERENCE_NAMES)):
-        row["expected"] = row.pop(key)
+        reference = row.pop(key)
+        is_only_one = plain_name(key) in _LISTS_OF_RIGHT_ANSWERS and len(_texts(reference)) == 1
+        row["expected"] = _texts(reference)[0] if is_only_one else reference
     return row
+
+
+def _texts(value: Any) -> list[str]:
+    """A text, or a list of nothing else."""
+    listed = value if isinstance(value, list) else [value]
+    return listed if all(isinstance(each, str) and each for each in listed) else []
 
 
 class ColumnMap:
@@ -107,6 +118,9 @@ class ColumnMap:
             if value is not UNSET:
                 mapped[key] = value
                 self._unmet.discard(key)
+        reference = self._sources.get("expected")
+        if isinstance(reference, JsonPath) and "input" in mapped and "expected" in mapped:
+            mapped["input"] = _without(mapped["input"], reference.source, mapped["expected"])
         return row | mapped
 
     def check_all_met(self) -> None:

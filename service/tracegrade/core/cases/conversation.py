@@ -57,6 +57,12 @@ def up_to_request(
     return messages[: last + 1] if in_template or text is None else [*messages[:last], *asking]
 
 
+def before_session(messages: list[Any], first_turn: str) -> list[Any]:
+    """What precedes a session's turns. The rest holds answers that the replay must give itself."""
+    asked = (index for index, text in _questions(messages).items() if text.strip() == first_turn.strip())
+    return messages[: next(asked, None)]
+
+
 def with_new_request(messages: list[Any], old: Any, new: Any) -> list[Any]:
     """`messages` end with the old request. A template around it is kept."""
     before, after = _texts(old), _texts(new)

@@ -6,12 +6,18 @@ from typing import Any, Literal, Required, TypedDict, cast
 from msgspec import UNSET, to_builtins
 
 from tracegrade.core.cases.columns import REQUEST_NAMES, with_own_names
-from tracegrade.core.cases.conversation import messages_in, up_to_request, with_new_request
+from tracegrade.core.cases.conversation import before_session, messages_in, up_to_request, with_new_request
 from tracegrade.core.errors import BadInput
 from tracegrade.core.reading.records.record import trace_from_record
 from tracegrade.core.traces.compiled import suggest
 from tracegrade.core.traces.embedded_json import as_text
-from tracegrade.core.traces.messages import last_user_text, message_list, parse_turns, read_conversation
+from tracegrade.core.traces.messages import (
+    is_question,
+    last_user_text,
+    message_list,
+    parse_turns,
+    read_conversation,
+)
 from tracegrade.core.traces.model import Message, Trace
 from tracegrade.core.traces.paths import opened
 from tracegrade.core.versions import content_version
@@ -155,12 +161,18 @@ def as_asked(case: Case) -> Case:
         asked["turns"] = [turn.text for turn in parse_turns(messages) if turn.role == "user"]
         asked["messages"] = []
         request = None if as_text(request).startswith(("user: ", "assistant: ")) else request
+    if isinstance(spoken := asked.get("turns"), list) and (listed := messages_in(spoken)):
+        asked["turns"] = [turn.text for turn in parse_turns(listed) if is_question(turn) and turn.text]
+        messages = messages or listed
     if turns := session_turns(asked):
+        if messages:
+            asked["messages"] = before_session(messages, turns[0])
         asked["input"] = request if isinstance(request, str) else turns[-1]
         asked["turns"] = [*turns[:-1], asked["input"]]
         return asked
     if listed := messages_in(request):
-        asked["input"] = _without_answer(request)
+        copies = (key for key in asked if asked.get(key) == request)  # such as the column that it came from
+        asked = cast(Case, {**asked, **dict.fromkeys(copies, _without_answer(request))})
         messages, request = messages or listed, last_user_text(listed)
     if messages:
         asked["tool_calls"] = asked.get("tool_calls") or to_builtins(read_conversation(messages).tool_calls)
@@ -188,14 +200,16 @@ def case_trace(case: Case) -> Trace:
         trace = Trace(trace_id=case["id"], input=case.get("input"))
     if turns := session_turns(case):
         trace.messages += (Message("user", turn) for turn in turns)
-    trace.expected = case["expected"] if "expected" in case else _expected_by_field(case)
+    trace.expected = expected_of(case)
     for key in case:
         if key not in _OWN_KEYS or key == "category":
             trace.attributes[key] = case.get(key)
     return trace
 
 
-def _expected_by_field(case: Fields) -> Any:
-    """`expected_output` is the answer; `expected_city` and `expected_date` are fields of it."""
+def expected_of(case: Fields) -> Any:
+    """Without `expected`, `expected_output` is the answer; `expected_city` and `expected_date` are fields of it."""
+    if "expected" in case:
+        return case["expected"]
     fields = {key.removeprefix(_FIELD_PREFIX): case[key] for key in case if key.startswith(_FIELD_PREFIX)}
     return fields.get("output", fields or UNSET)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Sequence
+from string import ascii_uppercase
 from typing import Any, cast
 
 from msgspec import Struct, convert, json, to_builtins
@@ -101,6 +102,13 @@ def _opening_messages(request: Json, prompt: str | None) -> list[Json]:
     messages = openai_messages(parse_turns(request.get("messages") or ()))
     if trace.input is not None and not (messages and messages[-1]["role"] == "user"):
         messages.append({"role": "user", "content": as_text(trace.input)})
+    if (
+        isinstance(choices := opened(request.get("choices")), list) and messages
+    ):  # as Inspect and MMLU have them
+        options = (
+            f"{letter}) {as_text(each)}" for letter, each in zip(ascii_uppercase, choices, strict=False)
+        )
+        messages[-1]["content"] = "\n".join([messages[-1]["content"] or "", "", *options])
     if prompt:
         messages = [{"role": "system", "content": prompt}, *(m for m in messages if m["role"] != "system")]
     # A document that the prompt holds, or that a tool returns, is not given twice.

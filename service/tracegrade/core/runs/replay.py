@@ -7,9 +7,10 @@ from typing import Any, cast
 
 from msgspec import to_builtins
 
-from tracegrade.core.cases.columns import holds_an_answer
+from tracegrade.core.cases.columns import REQUEST_NAMES, holds_an_answer
 from tracegrade.core.cases.conversation import Json, openai_messages
-from tracegrade.core.cases.model import Case, as_asked, case_trace, origin, session_turns
+from tracegrade.core.cases.model import Case, as_asked, case_trace, expected_of, origin, session_turns
+from tracegrade.core.cases.withholding import Answers, described_without, own_keys_without
 from tracegrade.core.errors import BadInput
 from tracegrade.core.pipeline.sessions import merge_turns
 from tracegrade.core.runs.answers import (
@@ -30,37 +31,68 @@ Application = Callable[[Json], Awaitable[Answer]]  # it answers one request
 
 _WITHHELD = frozenset({"source", "tool_calls", "turns"})
 _DESCRIPTIVE = ("attributes", "metadata")
-_DISTINCTIVE_LENGTH = 20  # a shorter answer may be part of another text by chance
+_AS_GIVEN = frozenset({"id", "enabled", "pending", "graders", "input", "messages", "documents", "tools"})
 
 
 def replaying(application: Application, recordings: bool = False) -> Target:
     """With `recordings`, a request also holds the case's `tool_calls`, with their results."""
-    return partial(_replay, application, recordings)
+    return partial(_replay, application, partial(target_request, recordings=recordings))
+
+
+def replaying_agent(agent: Application) -> Target:
+    """For our own agent. It shows its model a recorded call only once the model has made it, so it gets all."""
+    return partial(
+        _replay, agent, lambda case: target_request(case) | _recording(as_asked(case), shown=False)
+    )
 
 
 def target_request(case: Case, recordings: bool = False) -> Json:
     case = as_asked(case)
-    old_answer = origin(case).get("output")
     request: Json = {
         key: value for key, value in case.items() if key not in _WITHHELD and not holds_an_answer(key)
     }
-    for key in _DESCRIPTIVE:
-        if key in request:
-            request[key] = _without_answers(request[key], old_answer)
+    if not request.keys() <= _AS_GIVEN:
+        request = _without_answers(case, request)
     if _has_unpaired_calls(request.get("messages")):
         request["messages"] = openai_messages(parse_turns(request["messages"]), case_trace(case).tool_calls)
-    if recordings:
-        calls = case_trace(case).tool_calls
-        # Some frameworks take the final answer as the arguments of a tool.
-        answering = [call for call in calls if old_answer and _gives(call, old_answer)]
-        request["tool_calls"] = to_builtins([call for call in calls if call not in answering])
-        if answering:
-            request["answer_tool"] = answering[-1].name
-    return request
+    return request | _recording(case, shown=True) if recordings else request
 
 
-async def _replay(application: Application, recordings: bool, case: Case) -> Answer:
-    request = target_request(case, recordings)
+def _without_answers(case: Case, request: Json) -> Json:
+    old, reference = _old_answers(case), expected_of(case)
+    kept = {key: value for key, value in request.items() if key in _AS_GIVEN or key in REQUEST_NAMES}
+    for key in _DESCRIPTIVE:
+        if key in request:
+            kept[key] = described_without(request[key], Answers(old), Answers([reference]), _said(case))
+    own = {key: value for key, value in request.items() if key not in kept}
+    kept |= own_keys_without(own, Answers([*old, reference]))
+    return {key: kept[key] for key in request if key in kept}
+
+
+def _recording(case: Case, shown: bool) -> Json:
+    calls, old_answer = case_trace(case).tool_calls, origin(case).get("output")
+    # Some frameworks take the final answer as the arguments of a tool. In a session, every turn's went that way.
+    answering = {call.name for call in calls if old_answer and _gives(call, old_answer)}
+    answer_tool = next((call.name for call in reversed(calls) if call.name in answering), None)
+    calls = [call for call in calls if call.name not in answering]
+    if shown:
+        old, said = Answers(_old_answers(case)), _said(case)
+        calls = [call for call in calls if not old.quoted_in(call.arguments, said)]
+    return {"tool_calls": to_builtins(calls)} | ({"answer_tool": answer_tool} if answer_tool else {})
+
+
+def _old_answers(case: Case) -> list[Any]:
+    source = origin(case)
+    earlier = source.get("earlier_outputs")
+    return [source.get("output"), case.get("output"), *(earlier if isinstance(earlier, list) else ())]
+
+
+def _said(case: Case) -> str:
+    return "\n".join(session_turns(case) or [as_text(case.get("input"))])
+
+
+async def _replay(application: Application, request_of: Callable[[Case], Json], case: Case) -> Answer:
+    request = request_of(case)
     if turns := session_turns(as_asked(case)):
         return await _converse(application, request, turns)
     return await application(request)
@@ -121,22 +153,3 @@ def _gives(call: ToolCall, answer: Any) -> bool:
     if arguments == opened(answer):
         return True
     return "final" in call.name.lower() and isinstance(arguments, dict) and answer in arguments.values()
-
-
-def _without_answers(value: Any, old_answer: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _without_answers(member, old_answer)
-        for key, member in value.items()
-        if not holds_an_answer(key.rpartition(".")[2]) and not _quotes(member, old_answer)
-    }
-
-
-def _quotes(value: Any, answer: Any) -> bool:
-    if not answer or isinstance(value, dict):
-        return bool(answer) and value == answer
-    text = as_text(answer)
-    if len(text) < _DISTINCTIVE_LENGTH:
-        return as_text(value) == text
-    return text in as_text(value) or as_text([text])[2:-2] in as_text(value)  # also inside JSON text

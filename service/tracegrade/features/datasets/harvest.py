@@ -172,4 +172,7 @@ def case_from_unit(
             },
         }
     )
+    said = [message.content for message in trace.messages[:-1] if message.role == "assistant"]
+    if is_session and said:
+        case["source"]["earlier_outputs"] = said
     return case

@@ -27,7 +27,7 @@ from tracegrade.core.runs.agent import ModelStep, run_agent
 from tracegrade.core.runs.answers import Answer, Outputs, Target, recorded_answer
 from tracegrade.core.runs.case_grading import CaseGrader
 from tracegrade.core.runs.model import CaseResult, ErasureKeys
-from tracegrade.core.runs.replay import replaying
+from tracegrade.core.runs.replay import replaying_agent
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.judging.grading import Grading
 
@@ -105,9 +105,9 @@ class Runner:
             verdicts: dict[int, Verdict] = {}
 
             def record(position: int, verdict: Verdict) -> None:
-                failure = next((call.explanation for call in verdict.calls if call.verdict == "error"), None)
-                if failure and self._grading.judge.paused_for and results.left > _MAX_CASES_LOST_TO_OUTAGE:
-                    raise Unavailable(failure)
+                failed = verdict.verdict == "error" and results.left > _MAX_CASES_LOST_TO_OUTAGE
+                if failed and self._grading.is_down(work[position][0]):
+                    raise Unavailable(verdict.explanation)
                 verdicts[position] = verdict
                 result, positions = owners[position]
                 if all(each in verdicts for each in positions):
@@ -154,7 +154,7 @@ class Runner:
         elif source.model:
             ask = partial(self._ask_model, source.model, source.timeout)
             price = price_of(self._grading.judge.config, source.model)
-            agent = replaying(partial(run_agent, ask, source.model, price, source.prompt), recordings=True)
+            agent = replaying_agent(partial(run_agent, ask, source.model, price, source.prompt))
             yield lambda case, _: agent(case)
         else:
             async with open_target(source, directory) as target:

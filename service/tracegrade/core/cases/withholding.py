@@ -1,0 +1,111 @@
+"""Finds a case's reference and old answers outside the keys that are meant for them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import UNSET
+
+from tracegrade.core.cases.columns import holds_an_answer, plain_name
+from tracegrade.core.cases.conversation import messages_in, up_to_request
+from tracegrade.core.traces.embedded_json import as_text
+from tracegrade.core.traces.messages import parse_turns
+from tracegrade.core.traces.paths import opened
+
+_DISTINCTIVE_LENGTH = 20  # a shorter answer may be part of another text by chance
+# One of a question's options is the right one, and leaving it out would give that away.
+_OPTIONS = re.compile(r"^[a-e]$|choice|option|candidate|labels|classes|categories")
+_SUGGESTIVE = re.compile(r"answer|gold|label|truth|correct|target|solution|categor|class|intent|result|out")
+
+
+class Answers:
+    """Texts that a target must not be shown."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._values = [opened(value) for value in values if value not in (None, UNSET, "", [], {})]
+        self._whole = {_squeezed(as_text(value)) for value in self._values}
+        texts = self._whole | {_squeezed(text) for value in self._values for text in _texts(value)}
+        self._distinctive = [text for text in texts if len(text) >= _DISTINCTIVE_LENGTH]
+
+    def equal(self, value: Any) -> bool:
+        """Flags and numbers are left out, since settings equal an answer of `true` or `1` all the time."""
+        if isinstance(value := opened(value), str):
+            return _squeezed(value) in self._whole
+        return isinstance(value, list | dict) and value in self._values
+
+    def quoted_in(self, value: Any, known: str = "") -> bool:
+        """Whole, inside JSON, or cut short. What the `known` request itself says is no secret."""
+        for text in map(_squeezed, _texts(value)):
+            if text in self._whole and text not in _squeezed(known):
+                return True
+            start = text.rstrip(".… ")
+            for answer in self._distinctive:
+                begun = len(start) >= _DISTINCTIVE_LENGTH and answer.startswith(start)
+                if (answer in text or begun) and (start if begun else answer) not in _squeezed(known):
+                    return True
+        return False
+
+
+def described_without(value: Any, old: Answers, reference: Answers, request: str) -> Any:
+    """Attributes or metadata, without the members that are named as answers or that quote one."""
+    inner = opened(value)
+    if isinstance(inner, list):
+        cleaned: Any = [
+            described_without(each, old, reference, request) if isinstance(each, dict) else each
+            for each in inner
+        ]
+    elif isinstance(inner, dict):
+        cleaned = {}
+        for key, member in inner.items():
+            if any(map(holds_an_answer, key.split("."))) or old.equal(member):
+                continue
+            if _OPTIONS.search(plain_name(key)):
+                cleaned[key] = member
+            elif not reference.equal(member):
+                member = described_without(member, old, reference, request)
+                if not old.quoted_in(member, request):
+                    cleaned[key] = member
+    else:
+        return value
+    return _in_form_of(value, inner, cleaned)
+
+
+def own_keys_without(fields: dict[str, Any], answers: Answers) -> dict[str, Any]:
+    """Keys of the user's own are part of the request, so one goes only if its name and its value both tell."""
+    kept = {}
+    for key, value in fields.items():
+        name, inner = plain_name(key), opened(value)
+        if _OPTIONS.search(name):
+            kept[key] = value
+        elif isinstance(inner, list) and (listed := messages_in(inner)):
+            final = parse_turns(listed[-1:])
+            answered = final and final[-1].role == "assistant" and answers.equal(final[-1].text)
+            kept[key] = _in_form_of(value, inner, up_to_request(listed) if answered else inner)
+        elif name.startswith("expected") or (
+            (_SUGGESTIVE.search(name) or holds_an_answer(key)) and answers.equal(as_text(value))
+        ):
+            continue
+        elif isinstance(inner, dict):
+            kept[key] = _in_form_of(value, inner, own_keys_without(inner, answers))
+        else:
+            kept[key] = value
+    return kept
+
+
+def _in_form_of(given: Any, inner: Any, cleaned: Any) -> Any:
+    if cleaned == inner:
+        return given
+    return as_text(cleaned) if isinstance(given, str) else cleaned
+
+
+def _texts(value: Any) -> Iterator[str]:
+    pending = [value]
+    for each in pending:
+        if isinstance(each := opened(each), str):
+            yield each
+        elif isinstance(each, dict | list):
+            pending += each.values() if isinstance(each, dict) else each
+
+
+def _squeezed(text: str) -> str:
+    return " ".join(text.split())
