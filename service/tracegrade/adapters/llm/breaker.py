@@ -52,7 +52,7 @@ class Breaker:
     def retry_if_untried(self, since: float) -> None:
         """New work, such as a resumed run, gets a trial call at once: the model may have recovered."""
         if max(self._failed_at, self._tried_at) < since:
-            self._trial_at = 0.0
+            self._trial_at, self._cool_down = 0.0, _FIRST_COOL_DOWN
 
     def admit(self) -> bool:
         if self.wait:
