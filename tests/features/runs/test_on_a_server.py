@@ -82,7 +82,7 @@ def test_a_ci_job(cli, database_url, model_server, tmp_path):
         assert listed("dataset", "show", "regressions")["dataset"]["name"] == "regressions"
         assert [each["version"] for each in listed("release", "list")] == ["fix/v1"]
         for command in ("cancel", "resume"):
-            assert "has completed" in job("runs", command, "v2", *remote, code=2).stderr
+            assert "has completed" in job("runs", command, "v2", "--server", service.url, code=2).stderr
 
         calls = []
         with pytest.raises(tracegrade.BadInput, match="401"):
