@@ -79,7 +79,8 @@ class Results:
         before = between(incident.started - LOOK_BACK, incident.started)
         for when, end in ("on firing", incident.fired + 1), ("six hours on", incident.fired + LATER):
             after = between(incident.started, end)
-            self.right[name, when].append((find_cause(before, after).cause or {}) == dict(change.part))
+            found = find_cause(before, after, alerted=detector.firing_segments("drift"))
+            self.right[name, when].append((found.cause or {}) == dict(change.part))
         path = self.folder / str(len(self.planted))
         self.planted.append((name, dict(change.part)))
         attributes = [list(unit.attributes.values()) for unit in after]

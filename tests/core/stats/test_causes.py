@@ -93,6 +93,16 @@ def test_a_value_from_a_young_series_first_minutes_is_not_new():
     assert find_cause([*map(unit, range(1800))], [*map(unit, range(1800, 2400))]).new_values == []
 
 
+@pytest.mark.parametrize(("others_failing", "cause"), [(5, {"version": "2"}), (15, None)])
+def test_a_small_segment_that_raised_the_alert_is_named_unless_the_rest_fell_too(others_failing, cause):
+    def units(version, size, failing):
+        return [Unit({"version": version}, float(number < failing)) for number in range(size)]
+
+    before, after = units("1", 4000, 200), units("1", 100, others_failing) + units("2", 20, 4)
+    assert find_cause(before, after).cause is None
+    assert find_cause(before, after, alerted=[("version", "2")]).cause == cause
+
+
 def test_oversampled_failures_count_by_their_weight(before):
     after = period(1, 3000, DAY, lambda a: 2 * usual(a))
     boosted = [

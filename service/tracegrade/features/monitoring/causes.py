@@ -76,15 +76,16 @@ async def explain_incident(
     evidence: SeriesEvidence,
     fields: Sequence[str],
     troubled: Sequence[tuple[int, int]] = (),
+    alerted: Sequence[tuple[str, str]] = (),
 ) -> None:
     """Compares its minutes up to `end` with those before, less the `troubled` ones of earlier incidents.
 
-    `fields` are the monitor's `segment_by`.
+    `fields` are the monitor's `segment_by`, and `alerted` the segments whose own tests raised the alert.
     """
     measure_of = KINDS[incident.kind].measure
     if measure_of is None:
         return
-    finding = await _search(incident, measure_of(incident), end, evidence, fields, troubled)
+    finding = await _search(incident, measure_of(incident), end, evidence, fields, troubled, alerted)
     changed = finding.cause != incident.cause
     incident.cause, incident.cause_detail = finding.cause, None
     if finding.cause and finding.after is not None:
@@ -114,6 +115,7 @@ async def _search(
     evidence: SeriesEvidence,
     fields: Sequence[str],
     troubled: Sequence[tuple[int, int]],
+    alerted: Sequence[tuple[str, str]],
 ) -> CauseFinding:
     start = int(incident.started_at.timestamp() // 60)
     first = start - max(_LOOK_BACK, 3 * (end - start))
@@ -129,6 +131,7 @@ async def _search(
             usual=None if measure.numbers else incident.rate_before,
             preferred=fields,
             unnamed=[OTHER],
+            alerted=alerted,
         )
 
     past = [] if measure.against_target else await evidence.profiles(first, start)

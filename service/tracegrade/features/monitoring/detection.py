@@ -48,6 +48,7 @@ class _Span(Struct):
     start: int
     end: int
     searched: int | None = None  # the end at the latest search for its cause
+    alerted: list[tuple[str, str]] = []  # the segments that were firing when it opened
 
     def has_outgrown_search(self) -> bool:
         if self.searched is None:
@@ -130,7 +131,7 @@ class SeriesWatch(Struct):
             span = self.spans[incident.id]
             others = (other for other in self.spans.values() if other.kind == span.kind)
             troubled = [(other.start, other.end) for other in others if other is not span]
-            await explain_incident(incident, span.end, evidence, self.fields, troubled)
+            await explain_incident(incident, span.end, evidence, self.fields, troubled, span.alerted)
             span.searched = span.end
         ended = [id for id, span in self.spans.items() if span.searched == span.end]
         firing = {incident.id for incident in self.open.values()}
@@ -186,7 +187,8 @@ class SeriesWatch(Struct):
             if incident.grader_version == self.version:
                 incident.rate_before, incident.rate_after = finding.before, finding.after
                 incident.rate_now = finding.present
-                span = self.spans.setdefault(incident.id, _Span(kind, finding.started, 0))
+                opening = _Span(kind, finding.started, 0, alerted=self.detector.firing_segments(kind))
+                span = self.spans.setdefault(incident.id, opening)
                 span.end = max(finding.through, finding.fired) + 1
         return changed + self._apply_shifts(time, resolution)
 

@@ -18,6 +18,7 @@ _PREFERENCE = 0.5
 _SEEDS = 12  # the values that pairs are built on
 _REST_RISE = 1 / 3  # of the part's
 _REST_RATIO = 1.5  # beyond this the rest has changed too, and the part must hold most of the change
+_SMALL_SHARE = 0.25  # of the traffic; an even fall may well show first in a larger segment
 _MIX_SHARE = 0.7
 _NEW_WITHIN = 3 * 3600  # seconds from the start, which is an estimate; more in a longer change
 _NEW_WOULD_HAVE_SHOWN = 7.0  # clusters that a value's later share would have brought earlier
@@ -39,11 +40,13 @@ def find_cause(
     usual: float | None = None,
     preferred: Collection[str] = (),
     unnamed: Collection[str] = (),
+    alerted: Collection[tuple[str, str]] = (),
 ) -> CauseFinding:
     """Outcomes are 1 or 0, unless `numbers`. They went up, unless `falling`.
 
     With no units from before, give the `usual` share of ones. Of parts that hold the same units, one of the
-    `preferred` fields is named. The `unnamed` values stand for many, and are never a cause.
+    `preferred` fields is named. The `unnamed` values stand for many, and are never a cause. The
+    `alerted` fields and values are those whose own tests raised the alert.
     """
     if not after or (not before and usual is None):
         return CauseFinding(None, [])
@@ -58,7 +61,7 @@ def find_cause(
     table.expect(None if before else usual, early)
 
     search = _Search(table, preferred, unnamed)
-    found = search.changed_part() or search.grown_part()
+    found = search.changed_part() or search.grown_part() or search.alerted_part(alerted)
     if found is None:
         return CauseFinding(None, new_values)
     part, share = found
@@ -76,13 +79,22 @@ class _Search:
 
     def changed_part(self) -> tuple[Part, float] | None:
         """The part whose outcome rose while the rest's hardly did, and its share of the change."""
-        table = self._table
         found = self._singles + [pair for seed in self._singles[:_SEEDS] for pair in self._within(seed.part)]
         found.sort(key=lambda candidate: -candidate.score)
         best = next((each for each in found if each.score < _THRESHOLD or self._needs_all(each)), None)
         if best is None or best.score < _THRESHOLD:
             return None
-        rest = table.whole.less(best.sums)
+        return self._if_alone(best)
+
+    def alerted_part(self, alerted: Collection[tuple[str, str]]) -> tuple[Part, float] | None:
+        """A small segment that has proved its own rise, before the rest can prove that it had none."""
+        parts, small = [dict([each]) for each in alerted], self._table.whole.weight[1, 0] * _SMALL_SHARE
+        found = (each for each in self._singles if each.part in parts and each.sums.weight[1, 0] <= small)
+        best = next(found, None)
+        return self._if_alone(best) if best else None
+
+    def _if_alone(self, best: _Candidate) -> tuple[Part, float] | None:
+        rest = self._table.whole.less(best.sums)
         own, others = (float((sums.total[1] - sums.expected[1])[0]) for sums in (best.sums, rest))
         if own <= 0 or rise(rest)[0] > rise(best.sums)[0] * _REST_RISE:
             return None

@@ -67,6 +67,11 @@ class DriftDetector(Struct):
         """Those that are open."""
         return {incident.kind: incident for incident in self._open() if incident}
 
+    def firing_segments(self, kind: Kind) -> list[tuple[str, str]]:
+        """Fields and values. `objective` watches none."""
+        alarm = {"drift": self.drift, "missing": self.missing}.get(kind)
+        return list(alarm.segments.firing) if alarm else []
+
     @property
     def warming_up(self) -> bool:
         """Whether `drift` cannot fire yet."""
