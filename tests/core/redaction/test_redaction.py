@@ -222,6 +222,12 @@ def test_custom_patterns_keep_their_label_and_format():
     assert match and not re.search("123456|ller|Nightjar", redacted)
 
 
+@pytest.mark.parametrize("before", ["Cancel my order, ", "Where is my order? "])
+def test_a_reference_label_does_not_reach_past_the_end_of_its_clause(before):
+    assert "555-123-4567" not in redactor.text(before + "555-123-4567")
+    assert "555-123-4567" in redactor.text("My order: 555-123-4567")
+
+
 def test_detectors_can_be_chosen_but_ids_are_always_hashed():
     text = "ana@corp.io 4111111111111111"
     assert Redactor(RedactionRules(detect=["card"]), b"key").text(text)[:12] == text[:12]

@@ -12,7 +12,7 @@ GAP = r"[ \x{a0}\x{2009}\x{202f}\x{2010}-\x{2013}-]"
 REFERENCE_LABEL = re.compile(
     r"(?i)((order|invoice|tracking|ticket|booking|ref|reference|sku|serial|isbn|pedido|fa[ck]?tura|commande|ordine"
     r"|bestell(ung)?|rechnungs?|заказа?|订单|訂單|单号|注文|주문|คำสั่งซื้อ|ออเดอร์|พัสดุ|บาร์โค้ด)"
-    r"([\W_]|number|nummer|n[orº]|id|is|номер|号码?|番号|번호|เลขที่|หมายเลข){0,8}|[0-9a-z]-)$"
+    r"([^\w,;?!]|_|number|nummer|n[orº]|id|is|номер|号码?|番号|번호|เลขที่|หมายเลข){0,8}|[0-9a-z]-)$"
 )
 
 
