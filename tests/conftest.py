@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 
 import hypothesis
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from tests.support.process import MissingTool
 from tests.support.service import TRACEGRADE
@@ -18,6 +19,8 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("repeatable")
+# Hypothesis also draws from the literals of whichever modules are loaded, which varies from run to run.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 def pytest_configure():

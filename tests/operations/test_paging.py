@@ -29,6 +29,14 @@ VARIABLES = {
     "__interval": "2s",
     "__rate_interval": "5m",
 }
+# Panels that a code grader of passes and failures leaves empty.
+SALES_GRADERS = {
+    "Corrected pass rate": "helpful",
+    "Canaries": "helpful",
+    "Numbers": "length",
+    "Mean by segment": "length",
+    "Label shares": "model",
+}
 
 
 def configuration(topic, group, judge_url, freshness="1h"):
@@ -40,6 +48,8 @@ def configuration(topic, group, judge_url, freshness="1h"):
             "graders": {
                 "polite": {"type": "contains", "text": "rude", "negate": True},
                 "helpful": {"type": "judge", "rubric": "The answer helps."},
+                "length": {"type": "measure", "of": "output", "measure": "length"},
+                "model": {"type": "category", "of": "model"},
             },
             "monitors": {
                 "support": {
@@ -50,19 +60,30 @@ def configuration(topic, group, judge_url, freshness="1h"):
                     "freshness": freshness,
                     "labels": {"team": "support"},
                 },
-                "sales": {"where": {"service": "sales-bot"}, "graders": ["helpful"], "sampling": {"rate": 1}},
+                "sales": {
+                    "where": {"service": "sales-bot"},
+                    "graders": ["helpful", "length", "model"],
+                    "segment_by": "model",
+                    "sampling": {"rate": 1},
+                },
             },
             "lanes": {"runtime": {"support": {}}},
         }
     )
 
 
-def traffic(first, last, rude_every, service="support-bot"):
+def traffic(first, last, rude_every, service="support-bot", model="m"):
     """Twenty traces a minute, from `first` to `last` minutes ago. The pipeline's clock is the log's."""
     now = time.time()
     for number in range((first - last) * 20):
         output = "rude" if number % rude_every == 0 else "kind"
-        record = {"trace_id": unique("t"), "service": service, "model": "m", "input": "hi", "output": output}
+        record = {
+            "trace_id": unique("t"),
+            "service": service,
+            "model": model,
+            "input": "hi",
+            "output": output,
+        }
         yield {
             "value": json.dumps(record).encode(),
             "timestamp_ms": int((now - first * 60 + number * 3) * 1000),
@@ -75,8 +96,11 @@ def filled_topic(kafka, *stretches):
     return topic
 
 
-def filled_in(expression):
-    return re.sub(r"\$(\w+)", lambda match: VARIABLES[match[1]], expression)
+def filled_in(expression, panel=None):
+    variables = VARIABLES | (
+        {"monitor": "sales", "grader": SALES_GRADERS[panel]} if panel in SALES_GRADERS else {}
+    )
+    return re.sub(r"\$(\w+)", lambda match: variables[match[1]], expression)
 
 
 def shown(prometheus, title):
@@ -93,8 +117,20 @@ def empty_queries(prometheus):
         f"{title}: {target['legendFormat']}"
         for title, panel in PANELS.items()
         for target in panel["targets"]
-        if all(math.isnan(value) for _, value in prometheus.query(filled_in(target["expr"])))
+        if all(math.isnan(value) for _, value in prometheus.query(filled_in(target["expr"], title)))
     ]
+
+
+def review_the_judge_and_watch_a_canary(service):
+    def post(path, **body):
+        status, text = service.post(path, json.dumps(body).encode())
+        assert status < 300, text
+
+    eventually(lambda: service.metric("tracegrade_verdicts_total", grader="helpful", verdict="pass") == 240)
+    post("/api/review/helpful", count=20)
+    for item in json.loads(service.get("/api/review/helpful")[1]):
+        post("/api/labels", unit_id=item["unit_id"], grader="helpful", label="pass")
+    post("/api/canaries", monitor="sales", field="model", stable="old", candidate="new")
 
 
 def test_a_drop_pages_its_team_once_and_resolves(kafka, database_url, model_server):
@@ -131,7 +167,9 @@ def test_a_drop_pages_its_team_once_and_resolves(kafka, database_url, model_serv
         }
         eventually(lambda: shown(prometheus, "Monitors") == FAIL)
 
-        asyncio.run(produce(kafka, drop, traffic(1, 0, rude_every=50, service="sales-bot")))
+        sales = [each for model in ("old", "new") for each in traffic(6, 0, 50, "sales-bot", model)]
+        asyncio.run(produce(kafka, drop, sorted(sales, key=lambda record: record["timestamp_ms"])))
+        review_the_judge_and_watch_a_canary(first)
         try:
             eventually(lambda: not empty_queries(prometheus), every=1)
         finally:

@@ -9,6 +9,8 @@ import sys
 import tempfile
 import urllib.error
 import urllib.request
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 from tests.support.waiting import eventually
@@ -16,7 +18,9 @@ from tests.support.waiting import eventually
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("TRACEGRADE_TEST_TOOLS") or Path.home() / ".cache/tracegrade")
 
-_ports_given = set()
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8
+_FIRST_PORT = 10000 + 2500 * _WORKER + os.getpid() % 1000  # workers do not overlap, and other runs seldom do
+_ports = cycle(range(_FIRST_PORT, _FIRST_PORT + 1500))
 
 
 class MissingTool(Exception):
@@ -33,11 +37,10 @@ def tool(*names):
 
 
 def free_port():
+    """Below the ephemeral range, where an outgoing connection could take it before its server starts."""
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
-        if port not in _ports_given:
-            _ports_given.add(port)
+        port = next(_ports)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
 

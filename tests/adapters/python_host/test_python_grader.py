@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from tests.support.graders import grader, rebuilt, trace
+from tests.support.waiting import eventually
 from tracegrade.core.errors import BadInput
 from tracegrade.core.traces.model import Message
 
@@ -174,7 +175,7 @@ def test_calls_that_wait_run_side_by_side_and_calls_that_compute_do_not(build):
     computing = build("function: 'checks:obey', returns: number, timeout: 2s")
     clock = "__import__('time').process_time"
     spin = f"(lambda clock, began: any(clock() > began + 0.6 for _ in iter(int, 1)))({clock}, {clock}())"
-    computing.grade(trace(output=spin))
+    eventually(lambda: "ran past" not in (computing.grade(trace(output=spin)).explanation or ""))
     assert processes_used(computing, "__import__('time').sleep(0.05)", 4) == 1
 
 
