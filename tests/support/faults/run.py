@@ -90,10 +90,11 @@ async def _audit(site, traffic, traces):
         ledger = {
             name: next((v.verdict for v in row.entries[0].verdicts), None) for name, row in rows.items()
         }
-        whole = sum(
-            (row.closed, row.spans) == ("complete", 3 + traffic.is_long(ids[name]))
+        in_part = [
+            (ids[name], row.closed, row.spans)
             for name, row in rows.items()
-        )
+            if (row.closed, row.spans) != ("complete", 3 + traffic.is_long(ids[name]))
+        ]
         entered = len(await all_rows(db))
         verdicts = await db.fetch("SELECT unit_id, verdict FROM verdicts WHERE grader = 'right'")
         dead_letters = await db.fetchval("SELECT count(*) FROM dead_letters")
@@ -113,7 +114,8 @@ async def _audit(site, traffic, traces):
     checks = {
         "traces lost": (len(code.keys() - ledger.keys()), 0),
         "ledger rows": (entered, traces),
-        "traces that closed whole": (whole, traces),
+        "traces that closed whole": (len(rows) - len(in_part), traces),
+        "first to close in part, as (number, how, spans)": (sorted(in_part)[:20], []),
         "wrong code verdicts": (sum(code.get(name) != verdict for name, verdict in ledger.items()), 0),
         "missing or wrong judge verdicts": (len(judged.items() ^ set(map(tuple, verdicts))), 0),
         "dead letters": (dead_letters - deletions, site.poisoned),
