@@ -4,6 +4,7 @@ import asyncio
 import json
 import select
 import socket
+import time
 import zlib
 from contextlib import ExitStack
 
@@ -76,6 +77,7 @@ def test_stalled_uploads_make_way(service):
         ]
         for each in stalled:
             each.sendall(head.encode() + bytes(8 * MIB - 1000))
+        time.sleep(2)  # the stall: a request sent while they are still arriving could be given their room
 
         def made_way():
             try:
