@@ -80,12 +80,15 @@ def test_every_report_says_what_it_said(upgraded):
     for each in (*before["series"], *before["rubrics"]["versions"]):
         if JUDGE in (each.get("grader"), each.get("name")):
             each["current"] = False
-    # Intervals that rest on a few sessions have been widened on purpose.
+    # Intervals that rest on a few sessions have been widened on purpose. How much depends on the groups that
+    # the installation's random key deals its sessions into; the formula allows at most 1 + 5/4.
     for old, new in zip(before["series"], after["series"], strict=True):
         if old["design_effect"] > 1:
-            assert 1 <= new["design_effect"] / old.pop("design_effect") < 1.1
+            widening = new["design_effect"] / old.pop("design_effect")
+            assert 1 <= widening < 2.25
             (low, high), (new_low, new_high) = old.pop("interval"), new["interval"]
-            assert low - 0.01 < new_low <= low < high <= new_high < high + 0.01
+            assert new_low <= low < high <= new_high
+            assert new_high - new_low <= (high - low) * widening + 1e-6
     changed = list(differences({key: old for key, old in before.items() if key != CALIBRATION}, after, ""))
     assert not changed, "\n".join(changed)
 
