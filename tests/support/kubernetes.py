@@ -8,6 +8,7 @@ import yaml
 
 from tests.support.go import module_folder
 from tests.support.process import Server, free_port, http, run, tool
+from tests.support.waiting import eventually
 
 _PROMETHEUS = "example/prometheus-operator-crd/monitoring.coreos.com_"
 # The real definitions of the kinds that the chart can make, by Go module.
@@ -84,7 +85,8 @@ class ApiServer(Server):
         """The operators themselves do not run."""
         files = [module_folder(module) / path for module, paths in _DEFINITIONS.items() for path in paths]
         self.kubectl("create", *(f"--filename={file}" for file in files))
-        self.kubectl("wait", "--for=condition=Established", "--all", "--timeout=90s", "crd")
+        # kubectl fails at once on a definition that has no conditions yet.
+        eventually(lambda: self.kubectl("wait", "--for=condition=Established", "--all", "crd"), timeout=90)
 
     def get(self, *words):
         return json.loads(self.kubectl("get", *words, "--output=json"))
