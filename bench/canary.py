@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.drift_streams import DAY, TENANTS, Array, Change, Traffic, Verdicts, generate
-from tracegrade.core.canary.evidence import NO_CLUSTER, Evidence, Units
+from tracegrade.core.canary.evidence import NO_CLUSTER, CanaryEvidence, Units
 from tracegrade.core.canary.model import CANDIDATE, MARGIN
 from tracegrade.core.canary.sequence import Test, look
 from tracegrade.core.pipeline.sharing import Shares
@@ -50,7 +50,7 @@ def sampled(verdicts: Verdicts, rate: float, shared: bool, rng: np.random.Genera
 
 
 def watch(units: Units) -> Trial:
-    looks = look(Evidence.of_units(units), Test(MARGIN))
+    looks = look(CanaryEvidence.of_units(units), Test(MARGIN))
     decided = np.flatnonzero(looks.worse | looks.cleared)
     if not len(decided):
         return Trial("undecided", False, np.inf, np.inf)

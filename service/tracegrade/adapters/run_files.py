@@ -10,7 +10,7 @@ import msgspec
 from tracegrade.core.cases.datasets import CaseRow
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.errors import BadInput
-from tracegrade.core.runs.model import CaseResult, Run
+from tracegrade.core.runs.model import CaseResult, RunState
 from tracegrade.core.runs.record import CaseFile, RunRecord
 
 _OPENING = b'{"tracegrade_run":'
@@ -18,7 +18,7 @@ _OPENING = b'{"tracegrade_run":'
 
 class _Header(msgspec.Struct):
     tracegrade_run: int  # the format's version
-    run: Run
+    run: RunState
     origin: CaseFile | None
 
 

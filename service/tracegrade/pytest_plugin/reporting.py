@@ -27,8 +27,9 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         if name == UNSENT
     }
     if unsent:
-        advice = 'name any that they need with map={"send": "KEY,KEY"}'
-        terminalreporter.line(f"not sent to the tests: {', '.join(sorted(unsent))}; {advice}", yellow=True)
+        from tracegrade.core.runs.replay import unsent_advice  # slow to load, and every pytest run loads this
+
+        terminalreporter.line(unsent_advice(sorted(unsent), "the tests"), yellow=True)
     if reports := terminalreporter.stats.get("unknown"):
         terminalreporter.section("cases that could not be decided", yellow=True)
         for report in reports[:_MAX_LISTED]:

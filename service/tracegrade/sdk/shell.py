@@ -18,6 +18,7 @@ from tracegrade.core.actor import Actor
 from tracegrade.core.config.datasets import Limits
 from tracegrade.core.errors import BadInput
 from tracegrade.core.runs.plan import PythonFunction
+from tracegrade.core.runs.replay import unsent_advice
 from tracegrade.features.local import Local, load_local
 from tracegrade.features.runs.runner import LiveTarget
 
@@ -74,10 +75,8 @@ def grader_names(graders: str | Sequence[str]) -> list[str]:
 
 
 def tell_of_unsent(keys: Sequence[str]) -> None:
-    """A function that reads a key with a default would never notice that it is missing."""
     if keys:
-        advice = 'name any that it needs with load_dataset(…, map={"send": "KEY,KEY"})'
-        logging.getLogger(__name__).warning("not sent to the function: %s; %s", ", ".join(keys), advice)
+        logging.getLogger(__name__).warning(unsent_advice(keys, "the function"))
 
 
 def limits(min_pass_rate: float | None, max_broke: int | None) -> Limits:

@@ -5,7 +5,7 @@ import pytest
 
 from tracegrade.core.canary import sequence
 from tracegrade.core.canary.decision import decide
-from tracegrade.core.canary.evidence import ERROR, NO_CLUSTER, Evidence, Units
+from tracegrade.core.canary.evidence import ERROR, NO_CLUSTER, CanaryEvidence, Units
 from tracegrade.core.canary.sequence import look
 from tracegrade.core.pipeline.sharing import Shares
 
@@ -25,7 +25,7 @@ def verdicts(seed, rates, sessions=3000, length=1, share=0.3, minutes=300):
 
 
 def ever(name, streams, test=RATES):
-    return sum(getattr(look(Evidence.of_units(units), test), name).any() for units in streams)
+    return sum(getattr(look(CanaryEvidence.of_units(units), test), name).any() for units in streams)
 
 
 @pytest.mark.parametrize("length", [1, 8])
@@ -40,7 +40,7 @@ def test_a_growing_canary_is_not_blamed_for_trouble_that_both_sides_have_later()
         1, lambda m: np.where(m < 150, 0.02, 0.3), 30_000, share=lambda m: np.where(m < 150, 0.05, 0.5)
     )
     assert units.value[units.side == 1].mean() > 2 * units.value[units.side == 0].mean()
-    result = decide("g", Evidence.of_units(units), RATES)
+    result = decide("g", CanaryEvidence.of_units(units), RATES)
     assert result.decision == "not_worse" and abs(result.difference) < 0.015
 
 
@@ -48,7 +48,7 @@ def test_failures_that_were_oversampled_on_one_side_weigh_less():
     units = verdicts(2, (0.05, 0.05), 40_000)
     chance = np.where((units.side == 1) & (units.outcome == 0), 0.25, 1)
     units = units._replace(weight=1 / chance).where(np.random.default_rng(3).random(len(chance)) < chance)
-    result = decide("g", Evidence.of_units(units), RATES)
+    result = decide("g", CanaryEvidence.of_units(units), RATES)
     assert result.decision == "not_worse" and result.candidate.value == pytest.approx(0.05, abs=0.006)
 
 
@@ -56,7 +56,7 @@ def test_one_users_burst_condemns_nothing_and_a_few_users_clear_nothing():
     burst = Units.of([(150, 1, 1, 7, 1, 1)] * 60)
     joined = Units(*map(np.concatenate, zip(verdicts(4, (0.05, 0.05)), burst, strict=True)))
     assert ever("worse", [joined]) == 0
-    few = decide("g", Evidence.of_units(verdicts(5, (0, 0), sessions=40, length=500)), RATES)
+    few = decide("g", CanaryEvidence.of_units(verdicts(5, (0, 0), sessions=40, length=500)), RATES)
     assert few.decision == "undecided" and "separate users or sessions" in few.reason
 
 
@@ -76,29 +76,31 @@ def test_a_heavy_user_neither_decides_nor_keeps_the_others_from_it(rate, side, h
     others = verdicts(8, (0.05, rate), sessions=6000, length=2)
     units = Units(*map(np.concatenate, zip(others, heavy, strict=True)))
     assert others.without_heavy_users() is None
-    evidence = Evidence.of_units(units)._replace(tempered=Evidence.of_units(units.without_heavy_users()))
+    evidence = CanaryEvidence.of_units(units)._replace(
+        tempered=CanaryEvidence.of_units(units.without_heavy_users())
+    )
     assert decide("g", evidence, RATES).decision == decision
 
 
 def test_a_sample_too_thin_to_show_who_sent_the_verdicts_decides_nothing():
-    evidence = Evidence.of_units(verdicts(9, (0.05, 0), minutes=2))._replace(thinly_clustered=True)
+    evidence = CanaryEvidence.of_units(verdicts(9, (0.05, 0), minutes=2))._replace(thinly_clustered=True)
     assert decide("g", evidence, RATES).decision == "not_worse"
     evidence.pairs.drawn[1] = 1
     assert decide("g", evidence, RATES).decision == "undecided"
 
 
 def test_a_side_with_no_failures_yet_is_not_cleared_too_soon():
-    cleared = decide("g", Evidence.of_units(verdicts(6, (0, 0))), RATES)
+    cleared = decide("g", CanaryEvidence.of_units(verdicts(6, (0, 0))), RATES)
     assert cleared.decision == "not_worse" and 0.97**cleared.decided_after < 0.05
 
 
 def test_errors_or_a_backlog_block_a_pass_even_when_both_sides_have_them():
     units = verdicts(7, (0.05, 0.05), 20_000)
-    evidence = Evidence.of_units(units)
+    evidence = CanaryEvidence.of_units(units)
     assert decide("g", evidence, RATES).decision == "not_worse"
     broken = units._replace(outcome=np.where(np.arange(20_000) % 10, units.outcome, ERROR))
     evidence.sums.waiting[:, -1] += 1000
-    for blocked in evidence, Evidence.of_units(broken):
+    for blocked in evidence, CanaryEvidence.of_units(broken):
         result = decide("g", blocked, RATES)
         assert result.decision == "undecided" and "errors, or wait for a judge" in result.reason
 
@@ -106,7 +108,7 @@ def test_errors_or_a_backlog_block_a_pass_even_when_both_sides_have_them():
 def test_the_evidence_said_to_be_needed_is_about_what_it_takes():
     foreseen, taken = [], []
     for seed in range(30):
-        evidence = Evidence.of_units(verdicts(seed, (0.05, 0.05), 15_000))
+        evidence = CanaryEvidence.of_units(verdicts(seed, (0.05, 0.05), 15_000))
         early = decide("g", evidence.until(15), RATES)
         foreseen.append(early.candidate.verdicts + (early.verdicts_needed or 0))
         taken.append(decide("g", evidence, RATES).decided_after)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.features.monitoring.support import CONFIG, NOW, Scrape, post
 from tracegrade.adapters.store.audit import recent_changes
-from tracegrade.adapters.store.evidence import Evidence, record_evidence
+from tracegrade.adapters.store.evidence import LaneEvidence, record_evidence
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.features.lanes.evidence import accept_evidence
@@ -43,7 +43,7 @@ async def lane(runtime, name, release=()):
 
 
 def run(kind="offline_quality", version="v2", ok=True):
-    return Evidence(scope="golden", kind=kind, id=version, ok=ok, time=ago(seconds=0))
+    return LaneEvidence(scope="golden", kind=kind, id=version, ok=ok, time=ago(seconds=0))
 
 
 async def test_a_passing_score_decides_only_its_own_lane(runtime):

@@ -14,7 +14,7 @@ from typing import Any
 
 from tracegrade.adapters.python_host.results import read_result
 
-Evidence = dict[str, Any]
+TraceParts = dict[str, Any]
 
 _FAILED = {"score": None, "error": True}
 
@@ -39,12 +39,12 @@ class _Missing(Exception):
     """Names the part of the evidence."""
 
 
-def adapt(scorer: Any, library: str | None) -> Callable[[Evidence], Any]:
+def adapt(scorer: Any, library: str | None) -> Callable[[TraceParts], Any]:
     """With no library, it is a function whose arguments are named as openevals' or autoevals' are."""
-    call: Callable[[Any, Evidence], Any] = _BY_LIBRARY.get(library or "", _function)
+    call: Callable[[Any, TraceParts], Any] = _BY_LIBRARY.get(library or "", _function)
     loop = asyncio.Runner()  # one for every call, since a scorer's HTTP client stays with its loop
 
-    def score(evidence: Evidence) -> Any:
+    def score(evidence: TraceParts) -> Any:
         try:
             result = call(scorer, evidence)
             return loop.run(result) if inspect.iscoroutine(result) else result
@@ -54,19 +54,19 @@ def adapt(scorer: Any, library: str | None) -> Callable[[Evidence], Any]:
     return score
 
 
-def _require(evidence: Evidence, parts: Iterable[str]) -> None:
+def _require(evidence: TraceParts, parts: Iterable[str]) -> None:
     for part in parts:
         if part not in evidence:
             raise _Missing(part)
 
 
-def _arguments(function: Callable[..., Any], evidence: Evidence) -> dict[str, Any]:
+def _arguments(function: Callable[..., Any], evidence: TraceParts) -> dict[str, Any]:
     named = {name: each for name, each in inspect.signature(function).parameters.items() if name in _PARTS}
     _require(evidence, (_PARTS[name] for name, each in named.items() if each.default is each.empty))
     return {name: evidence[_PARTS[name]] for name in named if _PARTS[name] in evidence}
 
 
-def _as_text(evidence: Evidence) -> Evidence:
+def _as_text(evidence: TraceParts) -> TraceParts:
     """For the libraries that take only text."""
     return evidence | {
         part: json.dumps(evidence[part], ensure_ascii=False)
@@ -75,7 +75,7 @@ def _as_text(evidence: Evidence) -> Evidence:
     }
 
 
-async def _function(function: Any, evidence: Evidence) -> Any:
+async def _function(function: Any, evidence: TraceParts) -> Any:
     arguments = _arguments(function, evidence)
     kinds = {each.kind for each in inspect.signature(function).parameters.values()}
     if "documents" in evidence and inspect.Parameter.VAR_KEYWORD in kinds:
@@ -89,7 +89,7 @@ async def _function(function: Any, evidence: Evidence) -> Any:
     return _as_one(result) if isinstance(result, list) else result
 
 
-def _autoevals(scorer: Any, evidence: Evidence) -> Any:
+def _autoevals(scorer: Any, evidence: TraceParts) -> Any:
     own = [kind.__name__ for kind in type(scorer).__mro__ if kind.__module__.startswith("autoevals.")]
     if prompt := getattr(scorer, "messages", None):
         _require(
@@ -101,7 +101,7 @@ def _autoevals(scorer: Any, evidence: Evidence) -> Any:
     return scorer.eval(**{name: evidence[_PARTS[name]] for name in names if _PARTS[name] in evidence})
 
 
-def _deepeval(metric: Any, evidence: Evidence) -> Any:
+def _deepeval(metric: Any, evidence: TraceParts) -> Any:
     cases = importlib.import_module("deepeval.test_case")
     _require(evidence, ["input"])
     text = _as_text(evidence)
@@ -132,7 +132,7 @@ def _deepeval(metric: Any, evidence: Evidence) -> Any:
     return {"verdict": metric.is_successful(), "score": metric.score, "reason": metric.reason}
 
 
-def _ragas(metric: Any, evidence: Evidence) -> Any:
+def _ragas(metric: Any, evidence: TraceParts) -> Any:
     text = _as_text(evidence)
     if not hasattr(metric, "single_turn_ascore"):
         return metric.ascore(**_arguments(metric.ascore, text))
@@ -144,7 +144,7 @@ def _ragas(metric: Any, evidence: Evidence) -> Any:
     return metric.single_turn_ascore(sample)
 
 
-async def _pydantic_evals(evaluator: Any, evidence: Evidence) -> Any:
+async def _pydantic_evals(evaluator: Any, evidence: TraceParts) -> Any:
     evaluators, otel = map(importlib.import_module, ("pydantic_evals.evaluators", "pydantic_evals.otel"))
     if getattr(evaluator, "include_expected_output", False):
         _require(evidence, ["expected"])
@@ -189,7 +189,7 @@ def _as_one(results: Iterable[Any]) -> Any:
     }
 
 
-_BY_LIBRARY: dict[str, Callable[[Any, Evidence], Any]] = {
+_BY_LIBRARY: dict[str, Callable[[Any, TraceParts], Any]] = {
     "autoevals": _autoevals,
     "deepeval": _deepeval,
     "ragas": _ragas,

@@ -5,7 +5,7 @@ from itertools import islice
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable
 from tracegrade.adapters.store.search import text_patterns
-from tracegrade.core.cases.datasets import CaseRow, CaseSelection, Dataset, DatasetVersion
+from tracegrade.core.cases.datasets import CaseRow, CaseSelection, DatasetSummary, DatasetVersion
 from tracegrade.core.cases.model import CaseState
 from tracegrade.core.errors import NotFound
 
@@ -40,7 +40,7 @@ async def list_datasets(
     limit: int | None = None,
     offset: int = 0,
     search: str | None = None,
-) -> list[Dataset]:
+) -> list[DatasetSummary]:
     rows = await db.fetch(
         f"""SELECT name, d.version, c.*, turned_away, v.time
             FROM datasets d LEFT JOIN dataset_versions v ON (v.dataset, v.version) = (d.name, d.version),
@@ -52,7 +52,7 @@ async def list_datasets(
         offset,
         text_patterns(search),
     )
-    return [Dataset(*row) for row in rows]
+    return [DatasetSummary(*row) for row in rows]
 
 
 async def select_cases(

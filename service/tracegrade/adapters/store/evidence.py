@@ -21,7 +21,7 @@ _COLUMNS = {
 _FIELDS = ", ".join(_COLUMNS)
 
 
-class Evidence(msgspec.Struct, kw_only=True):
+class LaneEvidence(msgspec.Struct, kw_only=True):
     scope: str
     kind: str
     id: str = ""  # what it is about: an effect, an artifact, a version
@@ -33,7 +33,7 @@ class Evidence(msgspec.Struct, kw_only=True):
     rebound_at: datetime | None = None  # when the binding last changed; the store sets it
 
 
-async def record_evidence(db: Executor, evidence: Iterable[Evidence]) -> None:
+async def record_evidence(db: Executor, evidence: Iterable[LaneEvidence]) -> None:
     """The latest by its own time is kept, so repeated or reordered delivery changes nothing."""
     rows = (
         [storable(value) if isinstance(value, str) else value for value in msgspec.structs.astuple(item)]
@@ -71,7 +71,7 @@ async def evidence_scopes(db: Executor, kinds: Collection[str], limit: int) -> l
 
 async def evidence_about(
     db: Executor, scope: str, kinds: Collection[str], ids: Collection[str]
-) -> list[Evidence]:
+) -> list[LaneEvidence]:
     rows = await db.fetch(
         f"""SELECT {_FIELDS} FROM evidence
             WHERE scope = $1 AND kind = ANY($2::text[]) AND id = ANY($3::text[])""",
@@ -79,7 +79,7 @@ async def evidence_about(
         list(kinds),
         [storable(id) for id in ids],
     )
-    return [Evidence(**row) for row in rows]
+    return [LaneEvidence(**row) for row in rows]
 
 
 async def latest_id(db: Executor, scope: str, kinds: Collection[str]) -> list[str]:

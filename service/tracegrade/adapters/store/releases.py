@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tracegrade.adapters.store.database import Executor, storable
-from tracegrade.core.runs.model import GateState, Release, Run
+from tracegrade.core.runs.model import GateState, Release, RunState
 
 
 async def insert_release(
@@ -12,7 +12,7 @@ async def insert_release(
     actor: str,
     gate: GateState,
     override_reason: str | None,
-    runs: Sequence[Run],
+    runs: Sequence[RunState],
     findings: Sequence[str],
 ) -> Release:
     time = await db.fetchval(

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from tracegrade.adapters.store.database import Executor, insert_rows, storable, to_json
 from tracegrade.core.grading.verdict import Verdict
-from tracegrade.core.runs.model import CaseResult, ErasureKeys, ResultFilter, Run
+from tracegrade.core.runs.model import CaseResult, ErasureKeys, ResultFilter, RunState
 
 _COLUMNS = {
     "run": "int8",
@@ -37,7 +37,9 @@ def _encode_marks(result: CaseResult) -> str:
     return to_json({name: _CompactVerdict(*astuple(verdict)) for name, verdict in result.marks.items()})
 
 
-async def insert_results(db: Executor, run: Run, results: Iterable[tuple[CaseResult, ErasureKeys]]) -> None:
+async def insert_results(
+    db: Executor, run: RunState, results: Iterable[tuple[CaseResult, ErasureKeys]]
+) -> None:
     rows = (
         (
             run.number,
@@ -57,7 +59,7 @@ async def insert_results(db: Executor, run: Run, results: Iterable[tuple[CaseRes
     await insert_rows(db, "run_results", _COLUMNS, rows, "ON CONFLICT DO NOTHING")
 
 
-async def save_judged(db: Executor, run: Run, results: Sequence[CaseResult]) -> None:
+async def save_judged(db: Executor, run: RunState, results: Sequence[CaseResult]) -> None:
     await db.execute(
         """UPDATE run_results r SET outcome = new.outcome, marks = new.marks
            FROM unnest($2::text[], $3::int2[], $4::text[], $5::json[]) AS new (case_id, trial, outcome, marks)
@@ -70,12 +72,12 @@ async def save_judged(db: Executor, run: Run, results: Sequence[CaseResult]) -> 
     )
 
 
-async def answered_trials(db: Executor, run: Run) -> set[tuple[str, int]]:
+async def answered_trials(db: Executor, run: RunState) -> set[tuple[str, int]]:
     rows = await db.fetch("SELECT case_id, trial FROM run_results WHERE run = $1", run.number)
     return {(case_id, trial) for case_id, trial in rows}
 
 
-async def count_results(db: Executor, run: Run) -> tuple[int, int]:
+async def count_results(db: Executor, run: RunState) -> tuple[int, int]:
     """How many cases' worth of trials are answered, and how many of those are graded."""
     [(answered, graded)] = await db.fetch(
         "SELECT count(*), count(outcome) FROM run_results WHERE run = $1", run.number
@@ -85,7 +87,7 @@ async def count_results(db: Executor, run: Run) -> tuple[int, int]:
 
 async def load_results(
     db: Executor,
-    run: Run,
+    run: RunState,
     *,
     answers: bool = False,
     outcome: ResultFilter | None = None,

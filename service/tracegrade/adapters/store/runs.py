@@ -10,7 +10,7 @@ from tracegrade.adapters.store.search import text_patterns
 from tracegrade.core.cases.datasets import CaseSelection
 from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.errors import NotFound
-from tracegrade.core.runs.model import Run, RunSettings, RunStatus, Summary
+from tracegrade.core.runs.model import RunSettings, RunState, RunStatus, Summary
 
 # A process holds the run that it executes, and renews the hold as it works.
 _HOLD = "now() + interval '20 seconds'"
@@ -35,7 +35,7 @@ async def insert_run(
     settings: RunSettings,
     actor: str,
     schedule: str | None,
-) -> Run:
+) -> RunState:
     """It waits for `take_run` or `queue_run`."""
     [row] = await db.fetch(
         f"""INSERT INTO runs (id, dataset, dataset_version, category, version, cases, settings, actor,
@@ -52,7 +52,7 @@ async def insert_run(
     return _run(row)
 
 
-async def find_run(db: Executor, reference: str) -> Run:
+async def find_run(db: Executor, reference: str) -> RunState:
     """By its id, or the latest run of the application version so named, scheduled ones aside."""
     row = await db.fetchrow(
         f"""SELECT {_COLUMNS} FROM runs WHERE id = $1 OR version = $1
@@ -74,7 +74,7 @@ async def list_runs(
     search: str | None = None,
     status: RunStatus | None = None,
     own: bool = False,
-) -> list[Run]:
+) -> list[RunState]:
     """Newest first. `own` leaves out what a schedule filed under a version that was already released."""
     rows = await db.fetch(
         f"""SELECT {_COLUMNS} FROM runs
@@ -93,7 +93,7 @@ async def list_runs(
     return [_run(row) for row in rows]
 
 
-async def discard_if_repeated(db: Database, run: Run) -> str | None:
+async def discard_if_repeated(db: Database, run: RunState) -> str | None:
     """Removes a new run if its actor asked for the same one moments ago, and gives that one's id."""
     async with db.transaction() as tx:
         # Two that overlap take turns, and the first to look may not see the other yet. So either may stay.
@@ -112,7 +112,7 @@ async def discard_if_repeated(db: Database, run: Run) -> str | None:
     return other
 
 
-async def take_run(db: Executor, run: Run, holder: str) -> None:
+async def take_run(db: Executor, run: RunState, holder: str) -> None:
     """Any other holder stops at its next `renew_hold`."""
     await db.execute(
         f"""UPDATE runs
@@ -123,7 +123,7 @@ async def take_run(db: Executor, run: Run, holder: str) -> None:
     )
 
 
-async def queue_run(db: Executor, run: Run) -> None:
+async def queue_run(db: Executor, run: RunState) -> None:
     await db.execute(
         """UPDATE runs
            SET status = 'queued', background = true, problem = NULL, holder = NULL, held_until = NULL
@@ -132,7 +132,7 @@ async def queue_run(db: Executor, run: Run) -> None:
     )
 
 
-async def take_queued_run(db: Executor, holder: str) -> Run | None:
+async def take_queued_run(db: Executor, holder: str) -> RunState | None:
     """The oldest background run that is waiting, or whose process died."""
     row = await db.fetchrow(
         f"""UPDATE runs SET status = 'running', holder = $1, held_until = {_HOLD} WHERE number = (
@@ -146,7 +146,7 @@ async def take_queued_run(db: Executor, holder: str) -> Run | None:
     return None if row is None else _run(row)
 
 
-async def renew_hold(db: Executor, run: Run, holder: str) -> bool:
+async def renew_hold(db: Executor, run: RunState, holder: str) -> bool:
     """False once the run was cancelled or taken over."""
     query = f"UPDATE runs SET held_until = {_HOLD} WHERE number = $1 AND holder = $2 RETURNING true"
     return bool(await db.fetchval(query, run.number, holder))
@@ -154,7 +154,7 @@ async def renew_hold(db: Executor, run: Run, holder: str) -> bool:
 
 async def release_run(
     db: Executor,
-    run: Run,
+    run: RunState,
     holder: str,
     status: RunStatus,
     problem: str | None = None,
@@ -172,7 +172,7 @@ async def release_run(
     )
 
 
-async def cancel_run(db: Executor, run: Run) -> None:
+async def cancel_run(db: Executor, run: RunState) -> None:
     await db.execute(
         "UPDATE runs SET status = 'cancelled', holder = NULL WHERE number = $1 AND status <> 'completed'",
         run.number,
@@ -192,8 +192,8 @@ async def mark_fired(tx: Executor, name: str) -> None:
     await tx.execute("UPDATE schedules SET fired_at = now() WHERE name = $1", name)
 
 
-def _run(row: asyncpg.Record) -> Run:
-    values = dict(zip(Run.__struct_fields__, row, strict=True))
+def _run(row: asyncpg.Record) -> RunState:
+    values = dict(zip(RunState.__struct_fields__, row, strict=True))
     values["settings"] = _decode_settings(row["settings"])
     values["summary"] = msgspec.json.decode(row["summary"] or "null", type=Summary | None)
-    return Run(**values)
+    return RunState(**values)

@@ -21,7 +21,7 @@ from tracegrade.core.actor import Actor
 from tracegrade.core.formats import moment
 
 if TYPE_CHECKING:
-    from tracegrade.core.cases.datasets import Dataset
+    from tracegrade.core.cases.datasets import DatasetSummary
 
 app = typer.Typer(
     name="dataset", help="Regression datasets: list, import, export, edit and review.", no_args_is_help=True
@@ -39,11 +39,11 @@ SetOption = Annotated[
 @app.command("list")
 def list_(server: ServerOption = None, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the datasets."""
-    from tracegrade.core.cases.datasets import Dataset
+    from tracegrade.core.cases.datasets import DatasetSummary
     from tracegrade.features.datasets.library import list_datasets
 
     if server is not None:
-        datasets = with_server(server, lambda api: api.pages(Dataset, "/datasets", None))
+        datasets = with_server(server, lambda api: api.pages(DatasetSummary, "/datasets", None))
     else:
         datasets = with_runtime(config, lambda runtime: list_datasets(runtime.db))
     print_json(datasets) if as_json else _print_datasets(datasets)
@@ -251,7 +251,7 @@ def _changes(assignments: list[str] | None) -> dict[str, Any]:
     return changes
 
 
-def _print_datasets(datasets: Sequence["Dataset"]) -> None:
+def _print_datasets(datasets: Sequence["DatasetSummary"]) -> None:
     print_table(
         ["dataset", "version", "cases", "enabled", "pending", "turned away", "updated"],
         [

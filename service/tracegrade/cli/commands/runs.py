@@ -125,7 +125,7 @@ def case(
     config: ConfigOption = None,
 ) -> None:
     """Open one case: what was asked, the output and steps, and each verdict."""
-    from tracegrade.core.grading.values import as_text
+    from tracegrade.core.traces.embedded_json import as_text
     from tracegrade.features.runs import history, remote, saved
 
     opened = where_runs_are(

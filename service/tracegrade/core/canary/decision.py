@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from tracegrade.core.canary.evidence import Evidence
+from tracegrade.core.canary.evidence import CanaryEvidence
 from tracegrade.core.canary.model import CANDIDATE, STABLE, Decision, GraderDecision, Side, signed
 from tracegrade.core.canary.sequence import MOST_UNANSWERED, Looks, Test, growth_needed, look
 from tracegrade.core.formats import percent
@@ -14,7 +14,7 @@ from tracegrade.core.formats import percent
 _SIDE_NAMES = "the stable side", "the candidate"
 
 
-def decide(grader: str, evidence: Evidence, test: Test) -> GraderDecision:
+def decide(grader: str, evidence: CanaryEvidence, test: Test) -> GraderDecision:
     """More verdicts from one user settle nothing, so a heavy one would keep the question open for ever.
 
     Then the other users decide. They cannot clear a candidate that fails the heavy one.
@@ -41,7 +41,7 @@ def _worsening(before: Side, after: Side, test: Test) -> float:
     return (after.value - before.value) / scale * (-1 if test.higher_is_better else 1)
 
 
-def _decide(grader: str, evidence: Evidence, test: Test) -> GraderDecision:
+def _decide(grader: str, evidence: CanaryEvidence, test: Test) -> GraderDecision:
     """By all the evidence. Since the limits hold at all times, earlier answers need not be remembered."""
     result = GraderDecision(
         grader=grader,
@@ -86,7 +86,7 @@ def overall(graders: Sequence[GraderDecision]) -> tuple[Decision, str]:
     return "not_worse", "every grader is within its margin"
 
 
-def first_decided(evidence: Mapping[str, Evidence], tests: Mapping[str, Test]) -> int | None:
+def first_decided(evidence: Mapping[str, CanaryEvidence], tests: Mapping[str, Test]) -> int | None:
     """The minute after which someone who asked all along would have had a decision."""
     minutes = np.unique(np.concatenate([each.minutes for each in evidence.values()]))
     worse, cleared = np.zeros(len(minutes), bool), np.ones(len(minutes), bool)

@@ -87,17 +87,17 @@ class Pairs(NamedTuple):
     ww_product: Array
 
 
-class Evidence(NamedTuple):
+class CanaryEvidence(NamedTuple):
     minutes: Array  # where each step begins
     sums: Sums
     pairs: Pairs
     balance: Array  # by side and step: multiplies weights, so that both sides have the same mix of times
     least_effect: float = 1.0  # a design effect known from elsewhere
     thinly_clustered: bool = False  # there are users or sessions, and `pairs` has seen only a sample
-    tempered: "Evidence | None" = None  # if there are heavy users, the same with their say limited
+    tempered: "CanaryEvidence | None" = None  # if there are heavy users, the same with their say limited
 
     @classmethod
-    def of_units(cls, units: Units) -> "Evidence":
+    def of_units(cls, units: Units) -> "CanaryEvidence":
         minutes = _shared_period(units.minute, units.side)
         units, cells = _placed(units, minutes)
         w, y = units.weight * (units.outcome <= FAIL), units.value
@@ -110,7 +110,9 @@ class Evidence(NamedTuple):
         return cls(minutes, sums, _pairs(units, cells, len(minutes)), _balance(minutes, sums.traffic))
 
     @classmethod
-    def of_counts(cls, counts: Mapping[tuple[int, int], Delta], sample: Units, numbers: bool) -> "Evidence":
+    def of_counts(
+        cls, counts: Mapping[tuple[int, int], Delta], sample: Units, numbers: bool
+    ) -> "CanaryEvidence":
         """`counts` are by minute and side. The `sample` of the same verdicts shows how they cluster."""
         minute, side = np.array(list(counts), int).reshape(-1, 2).T
         minutes = _shared_period(minute, side)
@@ -122,7 +124,7 @@ class Evidence(NamedTuple):
         pairs = _pairs(*_placed(sample, minutes), len(minutes))
         return cls(minutes, sums, pairs, _balance(minutes, sums.traffic))
 
-    def until(self, minute: int) -> "Evidence":
+    def until(self, minute: int) -> "CanaryEvidence":
         steps = np.searchsorted(self.minutes, minute, "right")
         return self._replace(
             minutes=self.minutes[:steps],

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracegrade.core.canary.evidence import Array, Evidence, Pairs, Sums
+from tracegrade.core.canary.evidence import Array, CanaryEvidence, Pairs, Sums
 from tracegrade.core.canary.model import CANDIDATE, STABLE
 
 FALSE_WORSE = 0.01  # that an equal canary is ever called worse, by any grader
@@ -70,7 +70,7 @@ class Looks(NamedTuple):
     cleared: Array
 
 
-def look(evidence: Evidence, test: Test) -> Looks:
+def look(evidence: CanaryEvidence, test: Test) -> Looks:
     balance, steps = evidence.balance, evidence.sums
     plain = Sums(*(column.cumsum(axis=1) for column in steps))
     pairs = Pairs(*(column.cumsum(axis=1) for column in evidence.pairs))

@@ -41,7 +41,7 @@ class CaseSelection(NamedTuple):
     category: str | None = None
 
 
-class Dataset(msgspec.Struct):
+class DatasetSummary(msgspec.Struct):
     name: str
     version: int = 0
     cases: int = 0

@@ -11,7 +11,6 @@ from tracegrade.core.cases.columns import is_named
 from tracegrade.core.cases.conversation import Json, openai_messages
 from tracegrade.core.cases.model import Case, as_asked, expected_of, right_answers, session_turns
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading import values
 from tracegrade.core.runs.replay import target_request
 from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.messages import parse_turns
@@ -50,7 +49,7 @@ def _equals(expected: Any) -> Json:
 
 def _literal(value: Any) -> str:
     """Text, or a template that gives exactly this text."""
-    text = values.as_text(value)
+    text = as_text(value)
     if not _ACTIVE.search(text):
         return text
     # Unicode's line separators have no escape, so a brace goes before them to end that search.
@@ -83,7 +82,7 @@ def _inspect(cases: Sequence[Case], name: str) -> bytes:
             "input": conversation or text,
             "metadata": request | _category(case),
         }
-        if targets := list(map(values.as_text, _references(case))):
+        if targets := list(map(as_text, _references(case))):
             sample["target"] = targets if len(targets) > 1 else targets[0]
         samples.append(sample)
     return msgspec.json.Encoder().encode_lines(samples)

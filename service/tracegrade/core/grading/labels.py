@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, StringConstraints
 
-from tracegrade.core.grading.values import as_text
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.stats.measures import MAX_LABEL_LENGTH, MAX_LABELS
+from tracegrade.core.traces.embedded_json import as_text
 
 
 def _spelled(value: Any) -> Any:

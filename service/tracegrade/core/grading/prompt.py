@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tracegrade.core.grading.values import as_text
+from tracegrade.core.traces.embedded_json import as_text
 
 if TYPE_CHECKING:
     from tracegrade.core.grading.grader import JudgeGrader

@@ -6,12 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+from tracegrade.core.traces.embedded_json import as_text
 
 
-def texts_in(value: Any) -> Iterator[str]:
+def searchable_texts(value: Any) -> Iterator[str]:
     """A structure as JSON, then each string inside it without JSON's escapes."""
     yield as_text(value)
     pending = [value] if isinstance(value, dict | list) else []

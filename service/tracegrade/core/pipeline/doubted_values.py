@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from tracegrade.core.grading.values import as_text
 from tracegrade.core.pipeline.admitted_values import AdmittedValues
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.reading.spans.returned import texts_in
 from tracegrade.core.redaction.field_names import words_of
 from tracegrade.core.redaction.personal_fields import begins_as_a_name, reads_as_a_name
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.model import Trace
 
 # As a person would write it. A digit, a slash or an underscore shows that code did.

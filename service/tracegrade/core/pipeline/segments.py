@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from tracegrade.core.grading.grader import Grader
-from tracegrade.core.grading.values import as_text
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.admitted_values import AdmittedValues
 from tracegrade.core.pipeline.dimensions import MAX_VALUES, NO_VALUE, OTHER, Dimensions
 from tracegrade.core.pipeline.doubted_values import Doubts, is_in_words, is_like_a_name
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.redaction.redactor import Redactor
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.filters import FieldPath
 from tracegrade.core.traces.model import Trace
 

@@ -8,7 +8,7 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.runs.case_grading import overall_outcome
 from tracegrade.core.runs.measured import Movement, movement
-from tracegrade.core.runs.model import CaseResult, Run
+from tracegrade.core.runs.model import CaseResult, RunState
 from tracegrade.core.runs.preference import Preference
 from tracegrade.core.runs.summary import weakest_votes
 from tracegrade.core.runs.trials import by_case, count_trials
@@ -56,9 +56,9 @@ class Incomparable(BadInput):
 
 
 def compare(
-    before: Run,
+    before: RunState,
     before_results: Iterable[CaseResult],
-    after: Run,
+    after: RunState,
     after_results: Iterable[CaseResult],
     allow_changed_graders: bool = False,
 ) -> Comparison:

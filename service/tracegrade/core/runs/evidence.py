@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from tracegrade.core.cases.model import Case, any_one_of, as_asked, case_trace, origin, right_answers
 from tracegrade.core.grading.grader import Grader
-from tracegrade.core.grading.values import as_text
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.runs.answers import TURN_UNREPORTED, AnswerRecord, reports_tool_calls
 from tracegrade.core.runs.model import CaseResult
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.model import Message, Trace
 
 _CONTEXT = ("input", "messages", "documents")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tracegrade.core.config.datasets import GateConfig, Limits
 from tracegrade.core.formats import counted, moment
 from tracegrade.core.runs.comparison import Comparison, Flips
-from tracegrade.core.runs.model import Figure, Release, Run
+from tracegrade.core.runs.model import Figure, Release, RunState
 from tracegrade.core.stats.trials import ALPHA
 
 
@@ -25,7 +25,12 @@ def with_limits(config: GateConfig, asked: Limits, baseline_named: bool) -> Gate
 
 
 def why_unusable(
-    run: Run, config: GateConfig, grader_versions: Mapping[str, str], untested: int, cases: int, now: datetime
+    run: RunState,
+    config: GateConfig,
+    grader_versions: Mapping[str, str],
+    untested: int,
+    cases: int,
+    now: datetime,
 ) -> str | None:
     """`untested` of the dataset's present `cases` were added or edited after the run."""
     if run.summary is None or run.finished_at is None:
@@ -50,7 +55,7 @@ def _is_too_incomplete(figure: Figure, config: GateConfig) -> bool:
     return not figure.total or missing / (figure.total + missing) > config.max_missing
 
 
-def quality(run: Run, config: GateConfig) -> Finding:
+def quality(run: RunState, config: GateConfig) -> Finding:
     assert run.summary
     findings = [_against_bar("", run.summary.overall, config.min_pass_rate)]
     for name, limits in config.graders.items():
@@ -74,7 +79,7 @@ def _against_bar(prefix: str, figure: Figure, bar: float | None) -> Finding:
     return Finding(True, f"{caption}; meets the bar of {bar * 100:g}%")
 
 
-def regression(before: Run, after: Run, comparison: Comparison, config: GateConfig) -> Finding:
+def regression(before: RunState, after: RunState, comparison: Comparison, config: GateConfig) -> Finding:
     if before.id == after.id:
         return Finding(None, f"{after.id} cannot be its own baseline")
     findings = [
@@ -119,12 +124,12 @@ def _fall_in_rate(flips: Flips, limit: int) -> str | None:
     return f"the pass rate fell by {-flips.difference * 100:.1f} points (p = {flips.p_value:.2g})"
 
 
-def release_before(run: Run, releases: Iterable[Release]) -> Release | None:
+def release_before(run: RunState, releases: Iterable[Release]) -> Release | None:
     """Of the releases, newest first, the active one; or, for a run that it was activated on, the one before."""
     return next((release for release in releases if run.id not in release.runs), None)
 
 
-def baseline_of(run: Run, release: Release | None, version_runs: Iterable[Run]) -> Run | None:
+def baseline_of(run: RunState, release: Release | None, version_runs: Iterable[RunState]) -> RunState | None:
     """Of a version's own runs on the dataset, newest first, the one that stands for it.
 
     That is the run that it was released on, whatever was run later. Only if that cannot be compared with
@@ -145,22 +150,22 @@ def baseline_of(run: Run, release: Release | None, version_runs: Iterable[Run]) 
     return next((other for other in candidates if _graded_alike(other, run)), next(iter(candidates), None))
 
 
-def renews_baseline(run: Run, release: Release | None, baseline: Run) -> bool:
+def renews_baseline(run: RunState, release: Release | None, baseline: RunState) -> bool:
     """Whether this is the released version's own first run since a grader changed, which others are held to."""
     old, new = baseline.settings.graders, run.settings.graders
     changed = any(old[name].version != new[name].version for name in old.keys() & new.keys())
     return changed and release is not None and run.version == release.version and not run.schedule
 
 
-def _graded_alike(before: Run, after: Run) -> bool:
+def _graded_alike(before: RunState, after: RunState) -> bool:
     old, new = before.settings.graders, after.settings.graders
     shared = old.keys() & new.keys()
     return bool(shared) and all(old[name].version == new[name].version for name in shared)
 
 
-def deciding_runs(runs: Iterable[Run], datasets: Collection[str]) -> list[Run]:
+def deciding_runs(runs: Iterable[RunState], datasets: Collection[str]) -> list[RunState]:
     """Of a version's runs, newest first, the latest on each dataset: a good run cannot hide a bad one."""
-    latest: dict[tuple[str, str | None], Run] = {}
+    latest: dict[tuple[str, str | None], RunState] = {}
     for run in runs:
         # A later run of one category counts too, but cannot stand for the whole dataset.
         if (run.dataset, None) not in latest and (not datasets or run.dataset in datasets):
@@ -168,12 +173,12 @@ def deciding_runs(runs: Iterable[Run], datasets: Collection[str]) -> list[Run]:
     return list(latest.values())
 
 
-def runs_beside(latest: Run, runs: Iterable[Run], datasets: Collection[str]) -> list[Run]:
+def runs_beside(latest: RunState, runs: Iterable[RunState], datasets: Collection[str]) -> list[RunState]:
     """The other runs that a gate on a version must read, so that its latest run cannot hide them."""
     return [run for run in deciding_runs(runs, datasets) if run.id != latest.id]
 
 
-def unanswered_failures(runs: Sequence[Run], graders: Collection[str]) -> Iterator[tuple[Run, str]]:
+def unanswered_failures(runs: Sequence[RunState], graders: Collection[str]) -> Iterator[tuple[RunState, str]]:
     """Of a version's runs, newest first: each grader that failed cases, and was left out of the later runs."""
     deciding = {run.id for run in deciding_runs(runs, ())}
     settled: set[tuple[str, str | None, str]] = set()
@@ -187,7 +192,7 @@ def unanswered_failures(runs: Sequence[Run], graders: Collection[str]) -> Iterat
                     settled.add((run.dataset, run.category, name))
 
 
-def hidden_by_namesakes(runs: Sequence[Run]) -> Iterator[Run]:
+def hidden_by_namesakes(runs: Sequence[RunState]) -> Iterator[RunState]:
     """Of a version's runs, newest first: each that did not pass, and gave way to another file of its name."""
     later: dict[str, set[str]] = {}
     for run in runs:

@@ -77,7 +77,7 @@ class Summary(Struct, kw_only=True):
     latency: Latency | None = None
 
 
-class Run(Struct):
+class RunState(Struct):
     number: int  # rises with each run
     id: str
     dataset: str

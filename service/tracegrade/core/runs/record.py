@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from tracegrade.core.cases.datasets import CaseRow
-from tracegrade.core.runs.model import CaseResult, Run
+from tracegrade.core.runs.model import CaseResult, RunState
 from tracegrade.core.runs.summary import RunReport, run_report, summarise
 from tracegrade.core.runs.trials import flaky_cases
 
@@ -16,7 +16,7 @@ class CaseFile(Struct, frozen=True):
 
 
 class RunRecord(Struct):
-    run: Run
+    run: RunState
     cases: list[CaseRow]
     results: list[CaseResult]  # in order of id and trial
     origin: CaseFile | None = None

@@ -1,7 +1,7 @@
 """What a target is sent for a case. It never holds the reference or an earlier version's answer."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -84,6 +84,12 @@ def unsent_keys(cases: Sequence[Case], by_model: bool = False) -> list[str]:
     if by_model and any(case.get("attributes") and "attributes" not in _for_a_model(case) for case in cases):
         keys.add("attributes")
     return sorted(keys)[:MOST_UNSENT]
+
+
+def unsent_advice(keys: Iterable[str], receiver: str) -> str:
+    """Whatever reads a key with a default would never notice that it is missing."""
+    how = "name any that are needed in a case's `send`, or map send=KEY,KEY when you load the cases"
+    return f"not sent to {receiver}: {', '.join(keys)}; {how}"
 
 
 def further_inputs(request: Json) -> Json:

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from tracegrade.core.formats import counted, dollars
 from tracegrade.core.runs.model import CaseResult, Figure
+from tracegrade.core.runs.replay import unsent_advice
 from tracegrade.core.runs.summary import RunReport
 
 ReportFormat = Literal["junit", "markdown"]
@@ -37,7 +38,7 @@ def measurements(report: RunReport) -> Iterator[str]:
     if report.manifest.target_cost_usd is not None:
         yield f"the target cost {dollars(report.manifest.target_cost_usd)}"
     if unsent := report.manifest.unsent:
-        yield f"not sent to the target: {', '.join(unsent)}; name any that it needs with --map send=KEY,KEY"
+        yield unsent_advice(unsent, "the target")
 
 
 def result_name(trials: int, result: CaseResult) -> str:

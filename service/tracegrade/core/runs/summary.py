@@ -13,7 +13,15 @@ from tracegrade.core.config.datasets import TargetConfig
 from tracegrade.core.formats import counted
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.runs.measured import with_measures
-from tracegrade.core.runs.model import CaseResult, CategoryFigures, Figure, Latency, Run, RunStatus, Summary
+from tracegrade.core.runs.model import (
+    CaseResult,
+    CategoryFigures,
+    Figure,
+    Latency,
+    RunState,
+    RunStatus,
+    Summary,
+)
 from tracegrade.core.runs.trials import pass_k
 from tracegrade.core.stats.intervals import describe_passes, repeats_interval, wilson
 from tracegrade.core.versions import content_version
@@ -65,7 +73,7 @@ class RunReport(Figure, kw_only=True):
     latency: Latency | None = None
 
 
-def run_report(run: Run, summary: Summary, answered: int, graded: int) -> RunReport:
+def run_report(run: RunState, summary: Summary, answered: int, graded: int) -> RunReport:
     graders, target = run.settings.graders, run.settings.target
     manifest = Manifest(
         dataset=run.dataset,

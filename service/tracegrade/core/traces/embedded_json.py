@@ -9,6 +9,7 @@ import msgspec
 from tracegrade.core.traces.limits import MAX_NESTING, too_deep
 
 _decode = msgspec.json.Decoder().decode
+_TOO_DEEP = f"[nested deeper than {MAX_NESTING} levels]"
 _REPR = re.compile(
     r"""\[?[A-Z]\w+[(\[{]\s*\w+=  # a class with its fields, in Python, Kotlin or Java
     | <[A-Z]\w+\( | <[\w.<>\ ]{1,200}\ at\ 0x | \[object\ [A-Z]\w+\]$ | [a-z][\w.$]+\.[A-Z][\w$]+@[0-9a-f]+$
@@ -44,7 +45,7 @@ def maybe_json(value: Any, openers: str = "{[") -> Any:
 def bounded(value: Any) -> Any:
     """A value that is safe to hand to code that recurses."""
     if isinstance(value, (dict, list)) and too_deep(value):
-        return f"[nested deeper than {MAX_NESTING} levels]"
+        return _TOO_DEEP
     return value
 
 
@@ -56,5 +57,7 @@ def is_repr(text: str) -> bool:
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    value = bounded(value)
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    try:
+        return msgspec.json.encode(value).decode()
+    except RecursionError:
+        return _TOO_DEEP

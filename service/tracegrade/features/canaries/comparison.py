@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from tracegrade.adapters.store.buckets import HOUR
 from tracegrade.core.canary.decision import decide, first_decided, overall
-from tracegrade.core.canary.evidence import NO_CLUSTER, Evidence, Units
+from tracegrade.core.canary.evidence import NO_CLUSTER, CanaryEvidence, Units
 from tracegrade.core.canary.model import CANDIDATE, STABLE, Canary, Question
 from tracegrade.core.canary.sequence import Test, look
 from tracegrade.core.config.model import Config
@@ -40,7 +40,7 @@ class _Gathered:
         self.clustered = False  # whether any profile has a user or session
 
 
-class Comparison:
+class CanaryComparison:
     """A field in `segment_by` has exact counts. Any other is known only from the sample of profiles."""
 
     def __init__(
@@ -95,7 +95,7 @@ class Comparison:
                 gathered.sample.append(_unit(each, side, self.tests[each.grader].numbers))
         return found
 
-    def evidence(self) -> dict[str, Evidence]:
+    def evidence(self) -> dict[str, CanaryEvidence]:
         return {grader: self._evidence(grader) for grader in self.tests}
 
     def answer(self, *, at_first_decision: bool = False) -> Canary:
@@ -123,7 +123,7 @@ class Comparison:
     def _sides_in(self, values: Iterable[str]) -> set[int]:
         return {self.side_of[value] for value in values if value in self.side_of}
 
-    def _evidence(self, grader: str) -> Evidence:
+    def _evidence(self, grader: str) -> CanaryEvidence:
         """Counts may rest on the whole series' design effect, which a heavy user of neither side can raise
         without limit. The sample alone then says more.
         """
@@ -135,19 +135,19 @@ class Comparison:
                 return sampled
         return evidence
 
-    def _evidence_from(self, grader: str, sample: Units, *, counted: bool) -> Evidence:
+    def _evidence_from(self, grader: str, sample: Units, *, counted: bool) -> CanaryEvidence:
         gathered = self._gathered[grader]
         if counted:
-            evidence = Evidence.of_counts(gathered.counts, sample, self.tests[grader].numbers)
+            evidence = CanaryEvidence.of_counts(gathered.counts, sample, self.tests[grader].numbers)
         else:
-            evidence = Evidence.of_units(sample)
+            evidence = CanaryEvidence.of_units(sample)
         if not len(evidence.minutes):
             return evidence
         during = sample.where(
             (evidence.minutes[0] <= sample.minute) & (sample.minute <= evidence.minutes[-1])
         )
         if (fair := during.without_heavy_users()) is not None:
-            evidence = evidence._replace(tempered=Evidence.of_units(fair))
+            evidence = evidence._replace(tempered=CanaryEvidence.of_units(fair))
         minutes = [minute for minute in gathered.totals if minute >= evidence.minutes[0] // HOUR * HOUR]
         total = Tally.total(gathered.totals[minute] for minute in minutes)
         if not counted:
@@ -201,7 +201,7 @@ class Comparison:
         return None
 
 
-def _variance(evidence: Evidence, test: Test) -> float:
+def _variance(evidence: CanaryEvidence, test: Test) -> float:
     return float(look(evidence, test).variance_if_equal[-1]) if len(evidence.minutes) else math.inf
 
 

@@ -21,7 +21,7 @@ from tracegrade.features.runtime import Runtime
 from tracegrade.features.storage import OUTAGES
 
 if TYPE_CHECKING:  # it loads NumPy
-    from tracegrade.features.canaries.comparison import Comparison
+    from tracegrade.features.canaries.comparison import CanaryComparison
 
 Hook = Literal["start", "rollback", "promote"]
 
@@ -34,9 +34,9 @@ _FIRST_PAUSE, _LONGEST_WAIT = 1.0, 30.0  # seconds between two questions
 
 async def compare_canary(runtime: Runtime, question: Question, *, list_values: bool = True) -> Canary:
     """Changes nothing. With `list_values`, a value that has no verdicts is answered with those that do."""
-    from tracegrade.features.canaries.comparison import Comparison
+    from tracegrade.features.canaries.comparison import CanaryComparison
 
-    comparison = Comparison(question, runtime.config, runtime.graders, runtime.redactor, list_values)
+    comparison = CanaryComparison(question, runtime.config, runtime.graders, runtime.redactor, list_values)
     since = parse_moment("since", question.since)
     first = math.ceil(since.timestamp() / 60) if since else 0
     if days := await _gather_profiles(runtime.db, comparison, first):
@@ -92,7 +92,7 @@ async def until_decided(
     return answer
 
 
-async def _gather_profiles(db: Executor, comparison: "Comparison", first: int) -> list[int]:
+async def _gather_profiles(db: Executor, comparison: "CanaryComparison", first: int) -> list[int]:
     """Goes back day by day to the start of the candidate's latest run. Returns the first minute of each day."""
     counted: dict[int, bool] = {}  # whether the day's counts name the candidate
     for grader in comparison.tests:
@@ -113,7 +113,9 @@ async def _gather_profiles(db: Executor, comparison: "Comparison", first: int) -
     return days[min(without, len(days) - 1) :]
 
 
-async def _gather_counts(db: Executor, comparison: "Comparison", grader: str, start: int, end: int) -> None:
+async def _gather_counts(
+    db: Executor, comparison: "CanaryComparison", grader: str, start: int, end: int
+) -> None:
     """By the minute where the candidate starts and stops, as far as minutes are still kept."""
     hours = dict(await _steps(db, comparison, grader, start, HOUR, end))
     running = [hour for hour, aggregate in hours.items() if comparison.has_candidate(aggregate)]
@@ -127,13 +129,13 @@ async def _gather_counts(db: Executor, comparison: "Comparison", grader: str, st
     await asyncio.to_thread(_add_counts, comparison, grader, steps.items())
 
 
-def _add_counts(comparison: "Comparison", grader: str, steps: Iterable[tuple[int, Aggregate]]) -> None:
+def _add_counts(comparison: "CanaryComparison", grader: str, steps: Iterable[tuple[int, Aggregate]]) -> None:
     for minute, aggregate in steps:
         comparison.add_counts(grader, minute, aggregate)
 
 
 async def _steps(
-    db: Executor, comparison: "Comparison", grader: str, start: int, step: int, end: int
+    db: Executor, comparison: "CanaryComparison", grader: str, start: int, step: int, end: int
 ) -> list[tuple[int, Aggregate]]:
     found = await aggregates_over_time(db, comparison.question.monitor, grader, start, step, end)
     return [(minute, each) for minute, version, each in found if version == comparison.versions[grader]]

@@ -13,7 +13,7 @@ from tracegrade.core.pipeline.effects import Deltas, Job, Sample
 from tracegrade.core.pipeline.outcome import Effects
 from tracegrade.core.traces.filters import FieldPath
 from tracegrade.core.window import parse_moment
-from tracegrade.features.canaries.comparison import Comparison
+from tracegrade.features.canaries.comparison import CanaryComparison
 from tracegrade.features.intake.replay import OnRejection, replay
 from tracegrade.features.judging.grading import Grading
 from tracegrade.features.judging.replayed import ReplayedJobs
@@ -32,14 +32,14 @@ async def replay_canary(
 ) -> Canary:
     """Judges are really called, and their calls are shared evenly between the two sides."""
     redactor = ReplayRedactor(config, graders, key)
-    checked = Comparison(question, config, graders, redactor)
+    checked = CanaryComparison(question, config, graders, redactor)
     parse_moment("since", question.since)  # refused before the files are read
     config = _only_what_is_compared(config, checked)
     shared = {question.monitor: [question.sides]}
     found = _Replayed(checked, replay(paths, config, graders, redactor, on_rejection, shared))
 
     def answer_until(last: float) -> Canary:
-        comparison = Comparison(question, config, graders, redactor)
+        comparison = CanaryComparison(question, config, graders, redactor)
         found.add_to(comparison, last)
         return comparison.answer(at_first_decision=True)
 
@@ -66,7 +66,7 @@ async def replay_canary(
 class _Replayed:
     """All of the files, since they need not be in order of time. Content is kept only for the judges."""
 
-    def __init__(self, comparison: Comparison, replayed: Iterable[Effects]) -> None:
+    def __init__(self, comparison: CanaryComparison, replayed: Iterable[Effects]) -> None:
         question = comparison.question
         self.deltas, self.undated = Deltas(), 0
         self.samples: dict[str, Sample] = {}
@@ -90,7 +90,7 @@ class _Replayed:
         first, last = max(self._first, min(candidates, default=0)), max(candidates, default=-1)
         self.jobs = [job for _, job in jobs if first <= _minute(job) <= last]
 
-    def add_to(self, comparison: Comparison, last: float) -> None:
+    def add_to(self, comparison: CanaryComparison, last: float) -> None:
         steps: defaultdict[tuple[str, int], Deltas] = defaultdict(Deltas)
         for key, delta in self.deltas.items():
             if self._first <= key.minute <= last:
@@ -104,7 +104,7 @@ def _minute(job: Job) -> int:
     return int(job.attributions[0].time // 60)
 
 
-def _only_what_is_compared(config: Config, comparison: Comparison) -> Config:
+def _only_what_is_compared(config: Config, comparison: CanaryComparison) -> Config:
     """The field becomes a dimension, so that its counts are exact."""
     question, monitor = comparison.question, comparison.monitor
     paths = [

@@ -15,7 +15,7 @@ from tracegrade.core.actor import Actor
 from tracegrade.core.cases.datasets import (
     FILE_PREFIX,
     CaseSelection,
-    Dataset,
+    DatasetSummary,
     DatasetVersion,
     case_row,
     mirror,
@@ -40,7 +40,7 @@ from tracegrade.features.runtime import Runtime
 
 async def list_datasets(
     db: Database, limit: int | None = None, offset: int = 0, search: str | None = None
-) -> list[Dataset]:
+) -> list[DatasetSummary]:
     return await store.list_datasets(db, None, limit, offset, search)
 
 
@@ -58,7 +58,7 @@ async def dataset_choices(db: Database, config: Config, monitor: str | None = No
 
 async def import_cases(
     db: Database, redactor: Redactor, name: str, cases: Sequence[Case], actor: Actor, replace: bool = False
-) -> Dataset:
+) -> DatasetSummary:
     """Cases with new ids are added and those with known ids revised. `replace` drops the rest."""
     async with db.transaction() as tx:
         return await _write(tx, redactor, _checked_name(name), cases, actor, "import", replace)
@@ -66,7 +66,7 @@ async def import_cases(
 
 async def keep_file_of_cases(
     db: Database, redactor: Redactor, file_name: str, cases: Sequence[Case], actor: Actor
-) -> Dataset:
+) -> DatasetSummary:
     """A run's file is kept as a dataset too, so that the run can be resumed and opened."""
     async with db.transaction() as tx:
         return await _write(
@@ -198,7 +198,7 @@ async def _write(
     actor: Actor,
     action: str,
     replace: bool = False,
-) -> Dataset:
+) -> DatasetSummary:
     rows = [case_row(case, redactor) for case in cases]
     if made := await store.write_cases(tx, name, rows, actor.name, replace=replace):
         await record_change(tx, actor, f"dataset.{action}", name, version=made.version, cases=made.written)

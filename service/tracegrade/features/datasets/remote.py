@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tracegrade.adapters.server import Server
-from tracegrade.core.cases.datasets import Dataset
+from tracegrade.core.cases.datasets import DatasetSummary
 from tracegrade.core.cases.model import Case
 from tracegrade.features.datasets.shares import DatasetOverview
 
@@ -20,8 +20,8 @@ async def load_cases(server: Server, name: str, **filters: Any) -> list[Case]:
     return cases
 
 
-async def import_cases(server: Server, name: str, cases: Sequence[Case], replace: bool) -> Dataset:
-    return await server.call(Dataset, f"{_path(name)}/import", cases, replace=replace)
+async def import_cases(server: Server, name: str, cases: Sequence[Case], replace: bool) -> DatasetSummary:
+    return await server.call(DatasetSummary, f"{_path(name)}/import", cases, replace=replace)
 
 
 def _path(name: str) -> str:

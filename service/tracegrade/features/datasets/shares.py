@@ -8,7 +8,7 @@ import msgspec
 from tracegrade.adapters.store import datasets as store
 from tracegrade.adapters.store.buckets import DAY, window_tallies
 from tracegrade.adapters.store.database import Database
-from tracegrade.core.cases.datasets import PRODUCTION_DAYS, Dataset, DatasetVersion
+from tracegrade.core.cases.datasets import PRODUCTION_DAYS, DatasetSummary, DatasetVersion
 from tracegrade.core.config.model import Config
 
 _VERSIONS_SHOWN = 10
@@ -22,14 +22,14 @@ class CategoryShare(msgspec.Struct):
 
 
 class DatasetOverview(msgspec.Struct):
-    dataset: Dataset
+    dataset: DatasetSummary
     categories: list[CategoryShare]  # of the enabled cases
     versions: list[DatasetVersion]  # the latest
 
 
 async def describe_dataset(db: Database, config: Config, name: str) -> DatasetOverview:
     if await awaits_first_harvest(db, config, name):
-        return DatasetOverview(Dataset(name), [], [])
+        return DatasetOverview(DatasetSummary(name), [], [])
     counts = await store.count_by_category(db, await store.select_cases(db, name))
     production = await production_shares(db, config, name)
     total = sum(counts.values()) or 1

@@ -11,7 +11,7 @@ import msgspec
 
 from tracegrade.core.cases.sheets import no_formula
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.values import as_text
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.features.explore.matches import Matches
 from tracegrade.features.explore.verdicts import VerdictRow, with_content
 from tracegrade.features.runtime import Runtime

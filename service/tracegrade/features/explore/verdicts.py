@@ -12,9 +12,9 @@ from tracegrade.adapters.store.samples import load_samples, size_batches, units_
 from tracegrade.adapters.store.verdict_search import VerdictCursor
 from tracegrade.adapters.store.verdicts import StoredVerdict
 from tracegrade.core.errors import BadInput
-from tracegrade.core.grading.values import as_text
 from tracegrade.core.grading.verdict import Outcome
 from tracegrade.core.pipeline.effects import FEEDBACK, Origin
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.model import Trace
 from tracegrade.features.explore.by_topic import TopicSieve, only_monitor_with_topics
 from tracegrade.features.explore.indexing import index_units

@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, StringConstraints, model_validator
 
 from tracegrade.adapters.store.audit import record_change
 from tracegrade.adapters.store.database import Database
-from tracegrade.adapters.store.evidence import Evidence, record_evidence
+from tracegrade.adapters.store.evidence import LaneEvidence, record_evidence
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.schema import Name, Section
@@ -53,9 +53,9 @@ class EvidenceSubmission(Section):
             raise ValueError("time is in the future, or before 1970")
         return self
 
-    def evidence(self) -> Evidence:
+    def evidence(self) -> LaneEvidence:
         about_an_item = "id" in _REQUIRED[self.kind]
-        return Evidence(
+        return LaneEvidence(
             scope=self.scope,
             kind=self.kind,
             id=self.id or "" if about_an_item else "",
@@ -68,7 +68,7 @@ class EvidenceSubmission(Section):
 
 
 async def accept_evidence(db: Database, payload: bytes, actor: Actor, *, admin: bool = False) -> Receipt:
-    def read(fields: dict[str, Any]) -> Evidence:
+    def read(fields: dict[str, Any]) -> LaneEvidence:
         submission = EvidenceSubmission.model_validate(fields)
         if submission.kind in SIGN_OFFS and not admin:
             raise BadInput(f"evidence of kind {submission.kind} needs the admin token")

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.evidence import (
-    Evidence,
+    LaneEvidence,
     evidence_about,
     evidence_scopes,
     latest_id,
@@ -79,7 +79,7 @@ def overall(lanes: Iterable[Lane]) -> State:
 
 
 async def evaluate_lanes(
-    runtime: Runtime, release: Sequence[Evidence] = (), series: Sequence[Series] | None = None
+    runtime: Runtime, release: Sequence[LaneEvidence] = (), series: Sequence[Series] | None = None
 ) -> list[Lane]:
     """Every lane, once for each of its scopes.
 
@@ -122,7 +122,7 @@ def evaluate(
     lane: str,
     scope: str,
     needs: Sequence[Need],
-    evidence: Sequence[Evidence],
+    evidence: Sequence[LaneEvidence],
     expected: bool,
     labels: dict[str, str] | None = None,
 ) -> Lane:
@@ -158,7 +158,7 @@ def evaluate(
     )
 
 
-def _proves(proof: Evidence, claim: Evidence) -> bool:
+def _proves(proof: LaneEvidence, claim: LaneEvidence) -> bool:
     """Whether a receipt or acceptance is about this very effect or artifact.
 
     One that names no checksum or key counts, unless the claim got a new checksum or key after it.
@@ -168,7 +168,7 @@ def _proves(proof: Evidence, claim: Evidence) -> bool:
     return claim.binding in (None, proof.binding)
 
 
-def _why(item: Evidence, otherwise: str) -> str:
+def _why(item: LaneEvidence, otherwise: str) -> str:
     return item.detail or (f"refused by {item.signer}" if item.signer else otherwise)
 
 
@@ -211,9 +211,9 @@ def _runtime_needs(expectation: RuntimeExpectation, now: datetime) -> list[Need]
     return [*needs, Need("progress", since=max(due))] if due else needs
 
 
-def _live_evidence(series: Iterable[Series]) -> list[Evidence]:
+def _live_evidence(series: Iterable[Series]) -> list[LaneEvidence]:
     return [
-        Evidence(
+        LaneEvidence(
             scope=one.monitor,
             kind="live_quality",
             id=one.grader,

@@ -55,7 +55,7 @@ class FailureGroups(Struct):
 class _Grouped(NamedTuple):
     units: list[WeightedUnit]
     trace_ids: list[str]
-    by: dict[str, list[Group]]  # `request` and `reason`
+    by: dict[str, list[Group]]  # `request`, `reason` or both
     vectors: str
 
 
@@ -103,7 +103,7 @@ async def group_members(
         until=until,
     )
     units, _ = await weighted_units(runtime.db, wanted, min(int(limit), MAX_UNITS))
-    grouped = await _group(runtime, wanted, units)
+    grouped = await _group(runtime, wanted, units, [by])
     for group in grouped.by[by]:
         members = [grouped.units[index] for index in group.members]
         if any(unit.unit_id == member for unit in members):
@@ -149,20 +149,29 @@ async def _incident_units(
 
 
 async def _group(
-    runtime: Runtime, wanted: UnitSelection, units: list[WeightedUnit], patience: float = 0.0
+    runtime: Runtime,
+    wanted: UnitSelection,
+    units: list[WeightedUnit],
+    kinds: list[str],
+    patience: float = 0.0,
 ) -> _Grouped:
     db = runtime.db
     async with turn():
         found = await with_requests(db, units)
-        passes = (await weighted_units(db, structs.replace(wanted, outcomes=["pass"]), _BACKGROUND))[0]
-        background = [request for *_, request in await with_requests(db, passes)] if found else []
+        background = []
+        if found and "request" in kinds:
+            passes, _ = await weighted_units(db, structs.replace(wanted, outcomes=["pass"]), _BACKGROUND)
+            background = [request for *_, request in await with_requests(db, passes)]
         units, trace_ids = [unit for unit, *_ in found], [trace_id for _, trace_id, _ in found]
 
         def group() -> _Grouped:
             table = word_table(runtime.settings, patience if found else 0.0)
-            asked = Grouping([request for *_, request in found], table, background).groups
-            reasons = Grouping([unit.explanation for unit in units], table).groups
-            return _Grouped(units, trace_ids, {"request": asked, "reason": reasons}, vectors_name(table))
+            by = {}
+            if "request" in kinds:
+                by["request"] = Grouping([request for *_, request in found], table, background).groups
+            if "reason" in kinds:
+                by["reason"] = Grouping([unit.explanation for unit in units], table).groups
+            return _Grouped(units, trace_ids, by, vectors_name(table))
 
         return await compute(group)
 
@@ -179,7 +188,7 @@ async def _report(
     # A group's filters end here, or later failures would change the group.
     until = wanted.until or max([datetime.now(UTC), *(unit.time for unit in units)])
     units, trace_ids, by, vectors = await _group(
-        runtime, structs.replace(wanted, until=until), units, patience
+        runtime, structs.replace(wanted, until=until), units, ["request", "reason"], patience
     )
     scope = {
         "monitor": wanted.monitor,

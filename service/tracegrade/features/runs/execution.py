@@ -11,7 +11,7 @@ from tracegrade.adapters.store.datasets import load_cases
 from tracegrade.core.errors import BadInput, Unavailable
 from tracegrade.core.runs.answers import Outputs
 from tracegrade.core.runs.case_grading import CaseGrader
-from tracegrade.core.runs.model import CaseResult, ErasureKeys, Run, RunStatus
+from tracegrade.core.runs.model import CaseResult, ErasureKeys, RunState, RunStatus
 from tracegrade.core.runs.summary import summarise
 from tracegrade.features.judging.grading import Grading
 from tracegrade.features.rubrics.versions import rebuild_grader
@@ -25,19 +25,19 @@ class _LostHold(Exception):
 
 async def execute(
     runtime: Runtime,
-    run: Run,
+    run: RunState,
     outputs: Outputs | None = None,
     progress: Progress | None = None,
     *,
     judge_later: bool = False,
-) -> Run:
+) -> RunState:
     """Do what is left of a run, and return it as it then stands. `judge_later` queues the judges' step."""
     holder = secrets.token_hex(8)
     await runs.take_run(runtime.db, run, holder)
     return await _execute_held(runtime, run, holder, "interrupted", outputs, progress, judge_later)
 
 
-async def execute_queued(runtime: Runtime) -> Run | None:
+async def execute_queued(runtime: Runtime) -> RunState | None:
     """Take one background run, if any waits. At shutdown it goes back to the queue."""
     holder = secrets.token_hex(8)
     run = await runs.take_queued_run(runtime.db, holder)
@@ -46,13 +46,13 @@ async def execute_queued(runtime: Runtime) -> Run | None:
 
 async def _execute_held(
     runtime: Runtime,
-    run: Run,
+    run: RunState,
     holder: str,
     if_stopped: RunStatus,
     outputs: Outputs | None = None,
     progress: Progress | None = None,
     judge_later: bool = False,
-) -> Run:
+) -> RunState:
     db, settings = runtime.db, run.settings
     total = run.cases * settings.trials
     release = partial(runs.release_run, db, run, holder)

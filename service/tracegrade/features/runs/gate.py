@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tracegrade.adapters.store.database import Database
 from tracegrade.adapters.store.datasets import untested_cases
-from tracegrade.adapters.store.evidence import Evidence, record_evidence
+from tracegrade.adapters.store.evidence import LaneEvidence, record_evidence
 from tracegrade.adapters.store.releases import list_releases
 from tracegrade.adapters.store.runs import find_run, list_runs
 from tracegrade.core.config.datasets import GateConfig, Limits
@@ -29,7 +29,7 @@ from tracegrade.core.runs.gate import (
     why_unusable,
     with_limits,
 )
-from tracegrade.core.runs.model import GateState, Release, Run
+from tracegrade.core.runs.model import GateState, Release, RunState
 from tracegrade.features.lanes.states import Lane, evaluate_lanes, overall
 from tracegrade.features.runs.history import compare_runs
 from tracegrade.features.runtime import Runtime
@@ -52,12 +52,12 @@ class GateDecision(Struct):
 class Assessment(Struct):
     """A run, weighed before any baseline is looked at."""
 
-    run: Run
+    run: RunState
     config: GateConfig  # with the limits that were asked for
     unusable: str | None
     needs_baseline: bool
 
-    def evidence(self, compared: Finding | None) -> list[Evidence]:
+    def evidence(self, compared: Finding | None) -> list[LaneEvidence]:
         """For the lanes `offline_quality` and `regression`. `compared` is None if there is no baseline."""
         run, unusable = self.run, self.unusable
         findings = {"offline_quality": Finding(None, unusable) if unusable else quality(run, self.config)}
@@ -69,7 +69,7 @@ class Assessment(Struct):
         scope = run.dataset if run.category is None else f"{run.dataset}/{run.category}"
         time = run.finished_at or run.started_at
         return [
-            Evidence(scope=scope, kind=lane, id=run.version, time=time, ok=ok, detail=detail)
+            LaneEvidence(scope=scope, kind=lane, id=run.version, time=time, ok=ok, detail=detail)
             for lane, (ok, detail) in findings.items()
         ]
 
@@ -77,7 +77,7 @@ class Assessment(Struct):
 def weigh(
     config: GateConfig,
     graders: Mapping[str, Grader],
-    run: Run,
+    run: RunState,
     asked: Limits,
     baseline_named: bool,
     untested: int,
@@ -120,7 +120,7 @@ async def _has_run_on(db: Database, reference: str, dataset: str) -> bool:
 
 async def gate_version(
     runtime: Runtime, version: str, *, record: bool = False
-) -> tuple[GateDecision, list[Run]]:
+) -> tuple[GateDecision, list[RunState]]:
     """The decision on the version's latest run on each dataset, and those runs."""
     version, required = version.strip(), runtime.config.gate.datasets
     every = await list_runs(runtime.db, version=version, own=True)
@@ -133,14 +133,16 @@ async def gate_version(
     return await _decide(runtime, evidence or [no_run(version)]), runs
 
 
-def not_run_on(required: Collection[str], version: str, runs: Sequence[Run]) -> list[Evidence]:
+def not_run_on(required: Collection[str], version: str, runs: Sequence[RunState]) -> list[LaneEvidence]:
     """One category cannot stand for its dataset. With none `required`, each that the version was run on is."""
     datasets = required or dict.fromkeys(run.dataset for run in runs)
     covered = {run.dataset for run in runs if run.category is None}
     return [no_run(version, dataset) for dataset in datasets if dataset not in covered]
 
 
-def left_out(runs: Sequence[Run], datasets: Collection[str], graders: Collection[str]) -> list[Evidence]:
+def left_out(
+    runs: Sequence[RunState], datasets: Collection[str], graders: Collection[str]
+) -> list[LaneEvidence]:
     """Running a version again without the grader or the file that failed it proves nothing."""
     doubts = [
         (run, name, f"{name} failed cases in {run.id}, and later runs of {run.version} left it out")
@@ -151,7 +153,7 @@ def left_out(runs: Sequence[Run], datasets: Collection[str], graders: Collection
         for run in hidden_by_namesakes(runs)
     )
     return [
-        Evidence(
+        LaneEvidence(
             scope=f"{run.dataset}:{part}",
             kind="offline_quality",
             id=run.version,
@@ -164,14 +166,14 @@ def left_out(runs: Sequence[Run], datasets: Collection[str], graders: Collection
     ]
 
 
-def on_its_dataset(evidence: Iterable[Evidence]) -> list[Evidence]:
+def on_its_dataset(evidence: Iterable[LaneEvidence]) -> list[LaneEvidence]:
     """For a run other than the latest, whose findings would otherwise be taken for the latest's."""
     return [replace(item, detail=f"on {item.scope}: {item.detail}") for item in evidence]
 
 
 async def assess(
-    runtime: Runtime, run: Run, baseline: str | None = None, limits: Limits | None = None
-) -> list[Evidence]:
+    runtime: Runtime, run: RunState, baseline: str | None = None, limits: Limits | None = None
+) -> list[LaneEvidence]:
     """The run's evidence for the lanes `offline_quality` and `regression`."""
     db, asked = runtime.db, limits or Limits()
     untested, cases = await untested_cases(db, run.selection)
@@ -182,7 +184,7 @@ async def assess(
     return assessment.evidence(await _regression(db, run, baseline, assessment.config) if baseline else None)
 
 
-async def _find_baseline(db: Database, run: Run, named: str | None) -> str | None:
+async def _find_baseline(db: Database, run: RunState, named: str | None) -> str | None:
     """A run's id. A name that is no version with runs on this dataset is returned as it is."""
     releases = await list_releases(db, None)
     if named is None:
@@ -200,7 +202,7 @@ async def _find_baseline(db: Database, run: Run, named: str | None) -> str | Non
     return found.id if found else named
 
 
-async def _regression(db: Database, run: Run, baseline: str, config: GateConfig) -> Finding:
+async def _regression(db: Database, run: RunState, baseline: str, config: GateConfig) -> Finding:
     try:
         before = await find_run(db, baseline)
         return regression(before, run, await compare_runs(db, before.id, run.id), config)
@@ -208,7 +210,7 @@ async def _regression(db: Database, run: Run, baseline: str, config: GateConfig)
         return Finding(None, str(error))
 
 
-async def _decide(runtime: Runtime, evidence: Sequence[Evidence]) -> GateDecision:
+async def _decide(runtime: Runtime, evidence: Sequence[LaneEvidence]) -> GateDecision:
     lanes = await evaluate_lanes(runtime, release=evidence)
     if all(item.kind != "regression" for item in evidence):  # what is stored is about some other run
         lanes = [_uncompared(lane) if lane.lane == "regression" else lane for lane in lanes]
@@ -223,8 +225,8 @@ def _uncompared(lane: Lane) -> Lane:
     return Lane(lane=lane.lane, scope=lane.scope, state="unknown", expected=lane.expected, missing=missing)
 
 
-def no_run(version: str, dataset: str = NO_DATASET) -> Evidence:
+def no_run(version: str, dataset: str = NO_DATASET) -> LaneEvidence:
     detail = f"there is no run of {version}" + ("" if dataset == NO_DATASET else f" on all of {dataset}")
-    return Evidence(
+    return LaneEvidence(
         scope=dataset, kind="offline_quality", id=version, time=datetime.now(UTC), ok=None, detail=detail
     )

@@ -12,7 +12,7 @@ from tracegrade.adapters.store.search import matching_cases
 from tracegrade.core.cases.model import Case
 from tracegrade.core.errors import NotFound
 from tracegrade.core.runs.comparison import Comparison, compare
-from tracegrade.core.runs.model import CaseResult, ResultFilter, Run, RunStatus
+from tracegrade.core.runs.model import CaseResult, ResultFilter, RunState, RunStatus
 from tracegrade.core.runs.reports import ReportFormat, render
 from tracegrade.core.runs.summary import RunReport, run_report, summarise
 from tracegrade.core.runs.trials import by_case, flaky_cases
@@ -103,7 +103,7 @@ async def compare_runs(
     return compare(old, await load_results(db, old), new, await load_results(db, new), allow_changed_graders)
 
 
-async def _report(db: Database, run: Run, so_far: bool = False) -> RunReport:
+async def _report(db: Database, run: RunState, so_far: bool = False) -> RunReport:
     if run.summary:
         return run_report(run, run.summary, run.cases, run.cases)
     summary = summarise(await load_results(db, run) if so_far else [])

@@ -11,7 +11,7 @@ from tracegrade.adapters.targets.external import check_target
 from tracegrade.core.actor import Actor
 from tracegrade.core.errors import BadInput
 from tracegrade.core.runs.answers import Outputs
-from tracegrade.core.runs.model import Run
+from tracegrade.core.runs.model import RunState
 from tracegrade.core.runs.plan import RunPlan, checked_version, freeze_settings, no_cases, no_match
 from tracegrade.core.runs.summary import RunReport
 from tracegrade.core.versions import content_version
@@ -50,7 +50,7 @@ async def start_run(
 
 async def create_run(
     runtime: Runtime, db: Executor, plan: RunPlan, actor: Actor, schedule: str | None = None
-) -> Run:
+) -> RunState:
     """Fix the run's cases and settings. Nothing is answered yet."""
     label = checked_version(plan.version)
     name, version = plan.dataset, plan.dataset_version
@@ -110,7 +110,7 @@ async def cancel_run(db: Database, reference: str, actor: Actor) -> RunReport:
     return await show_run(db, run.id)
 
 
-async def _unfinished_run(db: Database, reference: str) -> Run:
+async def _unfinished_run(db: Database, reference: str) -> RunState:
     run = await store.find_run(db, reference)
     if run.status == "completed":
         raise BadInput(f"{run.id} has completed")

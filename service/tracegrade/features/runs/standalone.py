@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tracegrade.adapters.store.evidence import Evidence
+from tracegrade.adapters.store.evidence import LaneEvidence
 from tracegrade.adapters.targets.external import check_target
 from tracegrade.core.actor import Actor
 from tracegrade.core.cases.datasets import FILE_PREFIX, case_row
@@ -20,7 +20,7 @@ from tracegrade.core.runs.answers import Outputs
 from tracegrade.core.runs.case_grading import CaseGrader
 from tracegrade.core.runs.comparison import Comparison, Incomparable, compare
 from tracegrade.core.runs.gate import Finding, regression
-from tracegrade.core.runs.model import CaseResult, ErasureKeys, Run
+from tracegrade.core.runs.model import CaseResult, ErasureKeys, RunState
 from tracegrade.core.runs.plan import (
     RunPlan,
     checked_version,
@@ -56,7 +56,7 @@ def create_run(local: Local, plan: RunPlan, actor: Actor, origin: CaseFile | Non
     settings = freeze_settings(plan, cases, local.graders, local.config.targets)
     if settings.target:
         check_target(settings.target, plan.directory)
-    run = Run(
+    run = RunState(
         number=0,
         id=f"run-{secrets.token_hex(5)}",
         dataset=FILE_PREFIX + as_key(plan.dataset),
@@ -131,7 +131,7 @@ def gate_run(local: Local, record: RunRecord, baseline: RunRecord | None, limits
 
 def assess(
     local: Local, record: RunRecord, baseline: RunRecord | str | None, limits: Limits
-) -> list[Evidence]:
+) -> list[LaneEvidence]:
     """A baseline that is given as text was not found."""
     run = record.run
     assessment = weigh(
@@ -158,7 +158,7 @@ def _untested(record: RunRecord) -> tuple[int, int]:
     return sum(content_version(case) not in tested for case in cases), len(cases)
 
 
-def decide(local: Local, evidence: Sequence[Evidence]) -> GateDecision:
+def decide(local: Local, evidence: Sequence[LaneEvidence]) -> GateDecision:
     lanes = [evaluate(item.kind, item.scope, [Need(item.kind, item.id)], [item], True) for item in evidence]
     decided = {(lane.lane, lane.scope) for lane in lanes}
     declared: dict[str, Expectation]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Body, Query, Request, Response
 
-from tracegrade.core.cases.datasets import Dataset, DatasetVersion
+from tracegrade.core.cases.datasets import DatasetSummary, DatasetVersion
 from tracegrade.core.cases.files import Format, file_rows, read_cases, write_file
 from tracegrade.core.cases.model import Case, CaseState
 from tracegrade.features.datasets import library
@@ -37,7 +37,7 @@ Changes = Annotated[dict[str, Any], Body(alias="set", default_factory=dict, desc
 @needs(Right.READ)
 async def datasets(
     runtime: RuntimeDep, search: Search = None, limit: Limit = 100, offset: Offset = 0
-) -> list[Dataset]:
+) -> list[DatasetSummary]:
     """List the datasets."""
     return await library.list_datasets(runtime.db, limit, offset, search)
 
@@ -107,7 +107,7 @@ async def export(
 @needs(Right.CHANGE)
 async def import_(
     runtime: RuntimeDep, actor: ActorDep, request: Request, name: str, mapped: Mapped, replace: bool = False
-) -> Dataset:
+) -> DatasetSummary:
     """Add or revise the cases in the body, which is JSON Lines, a JSON array or CSV."""
     given = await asyncio.to_thread(read_cases, file_rows(BytesIO(await request.body()), "body", mapped))
     return await library.import_cases(runtime.db, runtime.redactor, name, given, actor, replace)

@@ -13,9 +13,10 @@ from tracegrade.core.grading.fields import Field, FieldName
 from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.judge_settings import JudgeSettings
 from tracegrade.core.grading.labels import Label, check_choices, labelled
-from tracegrade.core.grading.values import as_json, as_text, is_number, length_of
+from tracegrade.core.grading.values import as_json, is_number, length_of
 from tracegrade.core.grading.verdict import Verdict, Yields
 from tracegrade.core.stats.measures import OTHER_LABEL
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.filters import FieldPath
 from tracegrade.core.traces.model import Trace
 

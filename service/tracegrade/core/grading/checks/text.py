@@ -8,10 +8,11 @@ import pydantic
 from tracegrade.core.grading.base import OneOrMore, ValueSpec, either, failing, passing
 from tracegrade.core.grading.fields import Field
 from tracegrade.core.grading.revisions import FIRST_DETECTED, detectors_revision
-from tracegrade.core.grading.values import as_text, texts_in
+from tracegrade.core.grading.values import searchable_texts
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.redaction.detectors import DETECTORS, Kind
 from tracegrade.core.redaction.scanner import kinds_in
+from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.patterns import Pattern
 
 
@@ -31,7 +32,7 @@ class ContainsSpec(ValueSpec):
         )
 
         def test(value: Any) -> Verdict:
-            text = value if type(value) is str else "\n".join(texts_in(value))
+            text = value if type(value) is str else "\n".join(searchable_texts(value))
             if fold:
                 text = text.casefold()
             for needle in needles:
@@ -56,7 +57,7 @@ class RegexSpec(ValueSpec):
         )
 
         def test(value: Any) -> Verdict:
-            matched = search(value) if type(value) is str else any(map(search, texts_in(value)))
+            matched = search(value) if type(value) is str else any(map(search, searchable_texts(value)))
             return found if matched else absent
 
         return test
