@@ -12,6 +12,7 @@ from tracegrade.adapters.llm.failures import Outage
 from tracegrade.adapters.llm.judge import Judge
 from tracegrade.adapters.llm.wire import read_completion
 from tracegrade.core.config.judge import JudgeConfig
+from tracegrade.core.grading.prices import Price, Rates, Usage
 
 PASS = json.dumps({"explanation": "Fine.", "verdict": "pass", "score": 0.9})
 LONG = trace(input="q", output="The parcel left the depot on Monday and came a day later. " * 1700)
@@ -43,7 +44,9 @@ def of_length(sentences):
 
 
 @both_formats
-@pytest.mark.parametrize(("context", "kept"), [(4096, 4096), (2048, 1027), (3000, 3000)])
+@pytest.mark.parametrize(
+    ("context", "kept"), [(4096, 4096), (2048, 1027), (3000, 3000), (2500, 1252), (3333, 3333)]
+)
 async def test_a_mild_cut_is_an_error(judging, model_server, provider, context, kept):
     def count(request):
         whole = len(request.prompt) // 4
@@ -51,7 +54,7 @@ async def test_a_mild_cut_is_an_error(judging, model_server, provider, context, 
 
     model_server.script = count
     async with judging(**provider) as (judge, grader):
-        for sentences in range(1, 6) if context == 3000 else ():  # no usual limit, so it has to be learned
+        for sentences in range(1, 6) if context == 3333 else ():  # no likely limit, so it has to be learned
             assert (await ask(judge, grader, of_length(sentences))).verdict == "pass"
         verdict = await ask(judge, grader, of_length(context * 4 // 54))
     assert (verdict.verdict, "OLLAMA_CONTEXT_LENGTH" in verdict.explanation) == ("error", True)
@@ -68,6 +71,33 @@ async def test_a_whole_prompt_that_counts_as_a_limit_passes(judging, model_serve
         verdict = await ask(judge, grader, of_length(280))
     billed = sum(reply.input_tokens or 0 for reply in replies)
     assert (verdict.verdict, verdict.calls[0].input_tokens) == ("pass", billed)
+
+
+async def test_a_server_that_cuts_every_prompt_at_an_odd_limit_is_found_out(judging, model_server):
+    model_server.script = lambda request: Reply(input_tokens=min(3333, len(request.prompt) // 4))
+    async with judging(**OPENAI) as (judge, grader):
+        verdicts = [(await ask(judge, grader, of_length(n))).verdict for n in (250, 260, 270)]
+    assert verdicts[1:] == ["error", "error"]
+
+
+async def test_a_gateway_that_does_not_count_is_checked_once(judging, model_server):
+    model_server.script = lambda request: Reply(input_tokens=4096)
+    async with judging(**OPENAI) as (judge, grader):
+        verdicts = [(await ask(judge, grader, of_length(n))).verdict for n in (280, 285, 290)]
+    assert (verdicts, len(model_server.requests)) == (["pass"] * 3, 5)
+
+
+@pytest.mark.parametrize("first_reply", [Reply(input_tokens=150_000, stop_reason="max_tokens"), None])
+async def test_two_calls_are_each_priced_by_their_own_length(judging, model_server, monkeypatch, first_reply):
+    """The second is a longer try, or else the check of a suspicious count."""
+    tiers = [Rates(2, 0, 2, 2, above=200_000), Rates(1, 0, 1, 1)]
+    monkeypatch.setattr("tracegrade.adapters.llm.judge.price_of", lambda *_: Price(tiers))
+    replies = [first_reply or Reply(input_tokens=102_400), Reply(input_tokens=150_000)]
+    model_server.script = lambda request: replies[request.number]
+    async with judging(**OPENAI) as (judge, grader):
+        [call] = (await ask(judge, grader, GOOD if first_reply else of_length(2000))).calls
+    assert call.input_tokens == sum(reply.input_tokens for reply in replies)
+    assert call.cost_usd == pytest.approx(call.input_tokens / 1e6)
 
 
 async def test_a_reply_that_an_outage_left_unconfirmed_is_still_charged(judging, model_server):
@@ -102,7 +132,7 @@ async def test_content_may_be_a_list_of_chunks(judging, model_server):
 )
 def test_every_billed_token_is_counted_once(usage, billed):
     body = completion(**{"prompt_tokens": 1000, "completion_tokens": 60} | usage)
-    assert read_completion(body).usage == billed
+    assert read_completion(body).usage == Usage(*billed)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tracegrade.adapters.llm.failures import Outage, Rejected
 from tracegrade.adapters.llm.wire import Reply
 from tracegrade.core.grading.judge_context import TokenCounts, cut_explanation, cut_prompt
-from tracegrade.core.grading.prices import Usage
+from tracegrade.core.grading.prices import summed
 
 Request = dict[str, Any]
 Send = Callable[[Request], Awaitable[Reply]]
@@ -38,13 +38,13 @@ async def send_whole(send: Send, request: Request, counts: TokenCounts, prefix: 
             return abs(usages[-1].input_tokens - read) <= _SAME_COUNT
 
         try:
-            is_cut = await _is_a_ceiling(counts_the_same, request, counts.has_other_than(read))
+            is_cut = await _is_a_ceiling(counts_the_same, request, counts, read)
         except Outage:
             counts.uncharged += usages
             raise
     if not is_cut:
         counts.add(read, size)
-    usage = Usage(*map(sum, zip(*usages, *counts.uncharged, strict=True)))
+    usage = summed(*usages, *counts.uncharged)
     counts.uncharged.clear()
     if is_cut:
         return Reply(problem=cut_explanation(read, prefix + rest), usage=usage)
@@ -52,13 +52,15 @@ async def send_whole(send: Send, request: Request, counts: TokenCounts, prefix: 
 
 
 async def _is_a_ceiling(
-    counts_the_same: Callable[[str], Awaitable[bool]], request: Request, is_known_to_count: bool
+    counts_the_same: Callable[[str], Awaitable[bool]], request: Request, counts: TokenCounts, read: int
 ) -> bool:
     """Whether a longer prompt gets no higher count, from a server that does count."""
     text = request["messages"][-1].get("content")
     try:
         if not isinstance(text, str) or not await counts_the_same(text + _PADDING):
             return False
-        return is_known_to_count or not await counts_the_same("Say ready.")
+        if not counts.has_other_than(read) and await counts_the_same("Say ready."):
+            counts.placeholder = read
+        return read != counts.placeholder
     except Rejected:  # a server that refuses a long prompt does not cut one
         return False

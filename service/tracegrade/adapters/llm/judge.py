@@ -19,7 +19,7 @@ from tracegrade.core.grading.grader import JudgeGrader
 from tracegrade.core.grading.judge_reply import read_reply
 from tracegrade.core.grading.judge_settings import JudgeSettings
 from tracegrade.core.grading.judge_spec import JudgeSpec
-from tracegrade.core.grading.prices import Price, Rates, Usage, listed_price
+from tracegrade.core.grading.prices import Price, Rates, listed_price, summed
 from tracegrade.core.grading.prompt import PROBE_RUBRIC, Prompt
 from tracegrade.core.grading.verdict import JudgeCall
 from tracegrade.core.traces.model import Trace
@@ -110,7 +110,7 @@ class Judge:
             call = read_reply(reply.text, prompt.user, grader.choices)
         call.input_tokens, call.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
         # A server that reports no usage has not said that the call was free.
-        if any(reply.usage) and (price := price_of(self.config, grader.model)):
+        if (call.input_tokens or call.output_tokens) and (price := price_of(self.config, grader.model)):
             call.cost_usd = price.of(reply.usage) * (1 - discount)
         TOKENS.labels(grader.model, "input").inc(call.input_tokens)
         TOKENS.labels(grader.model, "output").inc(call.output_tokens)
@@ -191,8 +191,7 @@ class Judge:
             again = await self._send_for_grading(request, prompt, share, give_up_at - monotonic())
         except (Outage, Rejected):
             return reply
-        both = Usage(*map(sum, zip(reply.usage, again.usage, strict=True)))
-        return Reply(again.text, again.problem, both)
+        return Reply(again.text, again.problem, summed(reply.usage, again.usage))
 
     async def _send_for_grading(
         self, request: dict[str, Any], prompt: Prompt, share: str, deadline: float

@@ -24,6 +24,7 @@ _SMALLEST_CONTEXT = 256  # a lower count is a placeholder, or what was left afte
 _MARGIN, _MARGIN_AT_A_LIMIT = 0.65, 0.9
 _LOWEST_CHARS_A_PIECE = 4  # some gateways do not count, but report a quarter of the length
 _BYTES_A_TOKEN_IF_HALVED = 7  # for each token that was read; a whole prompt usually has about 4
+_FEWEST_BYTES_A_TOKEN = 2
 _SMALLEST_CEILING = 1023
 _ENOUGH_COUNTS = 5  # different ones, before a model's usual bytes for a token are trusted
 _UNUSUAL = 1.03  # times the most bytes for a token that a whole prompt has had
@@ -36,21 +37,25 @@ class TokenCounts:
         self._counts: set[int] = set()  # the first few
         self._highest = (0, 0)  # a count, and its prompt's bytes
         self._most_bytes_a_token = 0.0
+        self.placeholder: int | None = None  # what a gateway that does not count reports for every prompt
         # Of replies that an outage left unconfirmed. The next reply bears it.
         self.uncharged: list[Usage] = []
 
     def is_suspicious(self, read: int, size: int) -> bool:
-        """Whether the count sits at a usual limit, has stopped growing, or is low for `size` bytes."""
-        if not _SMALLEST_CEILING <= read <= size:
+        """Whether the count sits at a likely limit, has stopped growing, or is low for `size` bytes."""
+        if not _SMALLEST_CEILING <= read <= size or read == self.placeholder:
             return False
         if _is_a_limit(read):
             return True
         has_stopped = read == self._highest[0] and abs(size - self._highest[1]) > 64
-        is_low = len(self._counts) >= _ENOUGH_COUNTS and size > _UNUSUAL * self._most_bytes_a_token * read
-        return is_low or (has_stopped and self.has_other_than(read))
+        is_low = size > _UNUSUAL * self._most_bytes_a_token * read
+        if is_low and len(self._counts) >= _ENOUGH_COUNTS:
+            return True
+        is_unheard_of = is_low or read > self._highest[0]
+        may_be_cut = size >= _FEWEST_BYTES_A_TOKEN * read
+        return may_be_cut and (has_stopped or (is_unheard_of and _is_round(read)))
 
     def has_other_than(self, read: int) -> bool:
-        """Some gateways do not count, but report one number whatever they are sent."""
         return bool(self._counts - {read})
 
     def add(self, read: int, size: int) -> None:
@@ -80,6 +85,11 @@ def cut_prompt(usage: Usage, prefix: str, rest: str) -> str | None:
 def _is_a_limit(tokens: int) -> bool:
     """Contexts are multiples of 1,024. Ollama keeps all of one, or half of it and a few tokens."""
     return (tokens + 1) % 512 <= 5
+
+
+def _is_round(tokens: int) -> bool:
+    """As a limit that someone typed is, such as 5,000, and its half."""
+    return (tokens + 1) % 50 <= 5
 
 
 def _is_half_a_context(tokens: int) -> bool:

@@ -9,6 +9,14 @@ class Usage(NamedTuple):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    calls: tuple["Usage", ...] = ()  # if it is a sum; each call's own length decides its price tier
+
+
+def summed(*calls: Usage) -> Usage:
+    if len(calls) == 1:
+        return calls[0]
+    *counts, _ = zip(*calls, strict=True)
+    return Usage._make((*map(sum, counts), calls))
 
 
 class Rates(NamedTuple):
@@ -25,6 +33,8 @@ class Price(NamedTuple):
     tiers: list[Rates]  # the longest prompts first
 
     def of(self, usage: Usage) -> float:
+        if usage.calls:
+            return sum(map(self.of, usage.calls))
         rates = next((tier for tier in self.tiers if usage.input_tokens > tier.above), self.tiers[-1])
         uncached = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
         return (
