@@ -243,3 +243,78 @@ def test_an_answer_from_a_query_is_known():
     first = told(query, system="Write PostgreSQL.", user="How many?")
     trace = run(first, chat(f"How many?\nQuery: {query}\nResult: 4", "There are 4 orders."))
     assert (trace.output, trace.gaps) == ("There are 4 orders.", {})
+
+
+# A request, its short answer, the application's instructions, those for a note, and the note.
+SHORT_ANSWERS = {
+    "fi": ("Mikä on Perun pääkaupunki?", "Lima", "Vastaa lyhyesti.", "Kirjaa muistio.", "Aiheena oli Peru."),
+    "ja": ("ペルーの首都は？", "リマ", "短く答えて。", "記録を書いて。", "利用者はペルーについて尋ねた。"),
+    "tr": ("Kaç gün sürer?", "3 gün", "Kısa yanıt ver.", "Kayıt tut.", "Müşteri süreyi sordu."),
+    "asks back": ("Lasku on väärin", "Mikä lasku?", "Auta asiakasta.", "Kirjaa muistio.", "Asiakas valitti."),
+    "in a document": (
+        "Perun pääkaupunki?",
+        "Lima",
+        "Lähde: Se on Lima, rannikolla.",
+        "Kirjaa.",
+        "Aihe: Peru.",
+    ),
+}
+
+
+@pytest.mark.parametrize("app", SHORT_ANSWERS.values(), ids=SHORT_ANSWERS)
+def test_sentences_with_no_sign_do_not_beat_a_short_answer(app):
+    asked, answer, helping, noting, note = app
+    answering, noted = told(answer, system=helping, user=asked), told(note, system=noting, user=asked)
+    label = told("geo", system="geo | math", user=asked)
+    for later in (
+        [noted],
+        [chat(f"{noting} {asked}", note)],
+        [chat(f"{noting} {answer}", note)],
+        [label, noted],
+    ):
+        assert run(answering, *later).gaps["output"] == gaps.AMBIGUOUS
+        decided = run(answering, *later, root=step("CHAIN", asked, answer))
+        assert (decided.output, decided.gaps) == (answer, {})
+
+
+@pytest.mark.parametrize(
+    ("job", "result"),
+    [
+        ("Valitse: lasku, tekniikka tai muu.", "tekniikka"),
+        ("Wähle eines:\n- Rechnung\n- Technik", "Technik"),
+        ("请选择：账单、技术、其他", "其他"),
+        ("Выбери отдел: счета или техника.", '{"отдел": "счета"}'),
+        ("Onko viesti sallittu?", '{"sallittu": true}'),
+        ("Hakusanat:", "lasku veloitettu kahdesti"),
+    ],
+)
+def test_a_choice_or_a_query_in_any_language_leaves_the_answer_known(job, result):
+    trace = run(told(result, system=job, user=ASKED), told(REFUNDED, system=HELP, user=ASKED))
+    assert (trace.output, trace.gaps) == (REFUNDED, {})
+
+
+@pytest.mark.parametrize(
+    ("between", "is_known"),
+    [
+        (step("RETRIEVER", "二重請求"), True),
+        (step("TOOL", "二重請求", HELP), True),
+        (step("TOOL", "二重請求", "ok"), False),
+    ],
+)
+def test_a_search_between_two_calls_shows_that_the_first_prepared_it(between, is_known):
+    trace = run(
+        told("二重請求", system="検索語", user=ASKED), between, told(REFUNDED, system=HELP, user=ASKED)
+    )
+    assert (trace.output, "output" not in trace.gaps) == (REFUNDED, is_known)
+
+
+def test_a_note_on_the_request_does_not_beat_an_answer_from_a_template():
+    trace = run(chat(f"Lähteet: ...\n{ASKED}", REFUNDED), chat(f"Muistio: {ASKED}", NOTE))
+    assert trace.gaps["output"] == gaps.AMBIGUOUS
+
+
+@pytest.mark.parametrize(("pause", "is_the_users"), [(0.002, False), (4, True)])
+def test_no_person_types_the_next_turn_at_once(pause, is_the_users):
+    later = continued("Puhuimme Perusta.", CAPITAL, CITY, "Tiivistä keskustelu.")
+    trace = read(span(1), span(2, chat(CAPITAL, CITY), 1), span(4, later, 1, during=(3 + pause, 9)))
+    assert ("output" not in trace.gaps) is is_the_users

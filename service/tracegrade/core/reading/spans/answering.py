@@ -1,6 +1,8 @@
 """Chooses the model call that answered, where checks, titles and the like come after it."""
 
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from tracegrade.core.reading.dialects.base import DialectSpan
@@ -74,7 +76,8 @@ def _answering_step(steps: list[Step], spans: dict[bytes, DialectSpan]) -> tuple
     if earlier is None:
         return last, None
     if not last.failed:
-        return last, AMBIGUOUS if are_rivals(earlier, last) else None
+        rivals = (are_rivals(step, last, spans) for step in _back_to_an_answer(before, earlier, last))
+        return last, AMBIGUOUS if any(rivals) else None
     if returned is None and may_be_prose(earlier.said) and not continues(earlier, last, last.prompt()):
         return earlier, FAILED_AFTER_A_REPLY
     return last, None
@@ -89,6 +92,16 @@ def _likeliest_rival(before: list[Step], last: Step) -> Step | None:
             if may_be_prose(step.said):
                 return step
     return before[-1] if before and not before[-1].goes_on else None
+
+
+def _back_to_an_answer(before: list[Step], likeliest: Step, last: Step) -> Iterator[Step]:
+    """A label may stand between the answer and a later call in sentences, so the steps before it count too."""
+    yield likeliest
+    if may_be_prose(last.said):
+        for earlier, later in reversed(list(pairwise(before))):
+            if earlier.goes_on or may_be_prose(later.said) or continues(later, last, last.prompt()):
+                break
+            yield earlier
 
 
 def _outside_helpers(calls: list[ModelCall], spans: dict[bytes, DialectSpan]) -> list[ModelCall]:

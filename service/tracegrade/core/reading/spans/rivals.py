@@ -1,5 +1,6 @@
 """Whether two replies could each be the answer, so that the reader must say that it cannot tell."""
 
+from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.checks import (
     asks_for_a_check,
@@ -12,6 +13,7 @@ from tracegrade.core.reading.spans.checks import (
     rules_in_a_sentence,
     speaks_of_a_step,
 )
+from tracegrade.core.reading.spans.handover import hands_over, is_a_search
 from tracegrade.core.reading.spans.prose import (
     asks,
     has_clauses,
@@ -21,15 +23,22 @@ from tracegrade.core.reading.spans.prose import (
     may_be_prose,
     word_count,
 )
-from tracegrade.core.reading.spans.steps import Step, continues, is_checked_by, quotes
+from tracegrade.core.reading.spans.steps import (
+    Step,
+    continues,
+    instructions,
+    is_checked_by,
+    is_shown_as_the_answer,
+    quotes,
+)
 from tracegrade.core.traces.gaps import ends_abruptly
 from tracegrade.core.traces.messages import is_question
 
 _LONGEST_CHECK = 6  # words
-_LONGEST_SPEAKER = 20  # characters, such as `Assistant: `
+_QUICKEST_PERSON = 250_000_000  # nanoseconds from a reply to the next message
 
 
-def are_rivals(earlier: Step, last: Step) -> bool:
+def are_rivals(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bool:
     """Whether the earlier reply may be the answer just as well as the last."""
     if last.goes_on or not last.said or not earlier.said or earlier.said == last.said:
         return False
@@ -39,11 +48,14 @@ def are_rivals(earlier: Step, last: Step) -> bool:
     if continues(earlier, last, prompt):
         return _may_not_be_the_users_turn(earlier, last)
     if not may_be_prose(earlier.said):
-        return _may_be_a_short_answer(earlier, last)
+        return _may_be_a_short_answer(earlier, last, spans)
     is_an_aside = _is_asked_for_an_aside(earlier, last)
-    if not is_an_aside and any(map(asks_for_a_query, _instructions(earlier, last))):
+    if not is_an_aside and any(map(asks_for_a_query, instructions(earlier, last))):
         return False
-    if (is_an_aside or _has_another_job(earlier, last)) and not _prepares(earlier, last):
+    may_have_answered = is_prose(earlier.said) or not hands_over(earlier, last, spans)
+    if (is_an_aside or (may_have_answered and _has_another_job(earlier, last))) and not _prepares(
+        earlier, last
+    ):
         return True
     # A list of questions may be suggestions of what to ask next.
     if listed_questions(last.said) > 1:
@@ -65,14 +77,12 @@ def are_rivals(earlier: Step, last: Step) -> bool:
 
 
 def _has_another_job(earlier: Step, last: Step) -> bool:
-    """Under other instructions, the last step reads the finished exchange, or takes the same request afresh."""
-    if not is_prose(earlier.said):
-        return False
+    """Under other instructions, the last step reads the finished exchange, or makes no use of the reply."""
     is_told_otherwise = _is_told_otherwise(earlier, last)
     if any(quotes(turn.text or "", earlier.said) for turn in last.prompt()):
-        return is_told_otherwise and _is_shown_as_the_answer(earlier, last)
-    request, asked = earlier.question(), last.question()
-    is_afresh = bool(request) and request in asked and (is_told_otherwise or request != asked)
+        return is_told_otherwise and is_shown_as_the_answer(earlier, last)
+    request = earlier.question()
+    is_afresh = bool(request) and (is_told_otherwise or request != last.question())
     is_a_check = word_count(earlier.said) <= _LONGEST_CHECK and asks_for_a_check(earlier.system_prompt())
     return is_afresh and not is_a_check and not _is_asked_for_an_aside(last, earlier)
 
@@ -88,7 +98,10 @@ def _may_not_be_the_users_turn(earlier: Step, last: Step) -> bool:
     asked = last.question()
     if listed_questions(last.said) > 2 or asks_for_an_aside(asked) or last.prompt()[-1].role == "system":
         return True
-    if _is_told_otherwise(earlier, last) and not _prepares(earlier, last):
+    if _is_told_otherwise(earlier, last) and not (asks(earlier.said) or _prepares(earlier, last)):
+        return True
+    is_too_soon = last.call.spans[0].start - earlier.call.spans[0].end < _QUICKEST_PERSON
+    if is_too_soon and not (asks(asked) or is_code(last.said)) and is_question(last.prompt()[-1]):
         return True
     if is_code(last.said):
         return not is_code(earlier.said)
@@ -96,7 +109,7 @@ def _may_not_be_the_users_turn(earlier: Step, last: Step) -> bool:
     return is_a_fragment and may_be_prose(earlier.said) and not asks(asked)
 
 
-def _may_be_a_short_answer(earlier: Step, last: Step) -> bool:
+def _may_be_a_short_answer(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bool:
     """A word or some JSON may be a router's or a rewriter's, or else the answer itself."""
     is_structured = is_code(earlier.said)
     if is_structured and is_verdict(last.said) and is_checked_by(earlier, last):
@@ -105,13 +118,13 @@ def _may_be_a_short_answer(earlier: Step, last: Step) -> bool:
         return False
     if listed_questions(last.said) > 1 or _is_asked_for_an_aside(earlier, last):
         return True
+    is_a_label = any(map(asks_for_a_label, instructions(earlier, last)))
     if not may_be_prose(last.said):
-        is_a_label = any(map(asks_for_a_label, _instructions(earlier, last)))
-        return not (is_a_label and last.question() == earlier.question() and _is_told_to_help(last))
-    is_an_option = any(
-        turn.role == "system" and earlier.said in (turn.text or "") for turn in earlier.prompt()
-    )
-    return not is_an_option and _is_shown_as_the_answer(earlier, last)
+        is_routed = is_a_label and last.question() == earlier.question() and _is_told_to_help(last)
+        return not (is_routed or is_a_search(earlier, last, spans))
+    if is_a_label and not is_shown_as_the_answer(earlier, last):
+        return False
+    return not hands_over(earlier, last, spans)
 
 
 def _is_told_to_help(step: Step) -> bool:
@@ -121,40 +134,16 @@ def _is_told_to_help(step: Step) -> bool:
 
 def _prepares(earlier: Step, last: Step) -> bool:
     """Whether the earlier step was plainly asked for a route, a query or a check of the request."""
-    if asks(earlier.said) or is_ruling(earlier.said):
+    if is_ruling(earlier.said):
         return True
     if is_code(earlier.said) and speaks_of_a_step(earlier.said):
         return True
-    instructions = _instructions(earlier, last)
-    return any(map(speaks_of_a_step, instructions)) or (
-        is_verdict(earlier.said) and any(map(asks_for_a_check, instructions))
-    )
+    told = instructions(earlier, last)
+    return any(map(speaks_of_a_step, told)) or (is_verdict(earlier.said) and any(map(asks_for_a_check, told)))
 
 
 def _is_asked_for_an_aside(earlier: Step, last: Step) -> bool:
-    return any(asks_for_an_aside(text.replace(earlier.said, "")) for text in _instructions(last, earlier))
-
-
-def _instructions(step: Step, other: Step) -> list[str]:
-    """What the step was told and the other was not. The user's own words are in both prompts."""
-    shared = [turn.text for turn in other.prompt() if turn.text]
-    told = [turn.text for turn in step.prompt() if turn.role == "system" and turn.text]
-    question = other.question()
-    own = [text for text in (*told, step.question()) if not any(text in each for each in shared)]
-    return [text.replace(question, "") for text in own]
-
-
-def _is_shown_as_the_answer(earlier: Step, last: Step) -> bool:
-    """Whether the last prompt holds the earlier exchange: as messages, or written out with the reply next."""
-    question = earlier.question()
-    for turn in last.prompt():
-        text = turn.text or ""
-        if turn.role == "assistant" and text.strip() == earlier.said:
-            return True
-        after = text.partition(question)[2] if question else ""
-        if earlier.said in after[: _LONGEST_SPEAKER + len(earlier.said)]:
-            return True
-    return False
+    return any(asks_for_an_aside(text.replace(earlier.said, "")) for text in instructions(last, earlier))
 
 
 def _may_be_a_ruling(earlier: Step, last: Step) -> bool:

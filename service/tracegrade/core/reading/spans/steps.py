@@ -17,6 +17,7 @@ from tracegrade.core.traces.turns import Turn
 from tracegrade.core.traces.written_requests import writes_a_request
 
 _PROBE = 40  # characters of a reply by which it is recognised in a later prompt
+_LONGEST_SPEAKER = 20  # characters, such as `Assistant: `
 
 
 class Step(Struct, gc=False):
@@ -82,6 +83,28 @@ def continues(earlier: Step, last: Step, prompt: list[Turn]) -> bool:
 
 def quotes(text: str, said: str) -> bool:
     return said[:_PROBE] in text or said[-_PROBE:] in text
+
+
+def instructions(step: Step, other: Step) -> list[str]:
+    """What the step was told and the other was not. The user's own words are in both prompts."""
+    shared = [turn.text for turn in other.prompt() if turn.text]
+    told = [turn.text for turn in step.prompt() if turn.role == "system" and turn.text]
+    question = other.question()
+    own = [text for text in (*told, step.question()) if not any(text in each for each in shared)]
+    return [text.replace(question, "") for text in own]
+
+
+def is_shown_as_the_answer(earlier: Step, last: Step) -> bool:
+    """Whether the last prompt holds the earlier exchange: as messages, or written out with the reply next."""
+    question = earlier.question()
+    for turn in last.prompt():
+        text = turn.text or ""
+        if turn.role == "assistant" and text.strip() == earlier.said:
+            return True
+        after = text.partition(question)[2] if question else ""
+        if earlier.said in after[: _LONGEST_SPEAKER + len(earlier.said)]:
+            return True
+    return False
 
 
 def is_checked_by(earlier: Step, last: Step) -> bool:
