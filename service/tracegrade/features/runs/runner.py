@@ -198,7 +198,7 @@ def priced(config: JudgeConfig, answer: Answer) -> Answer:
         tokens = [answer.record.get("input_tokens"), answer.record.get("output_tokens")]
         counts = [count for count in tokens if type(count) is int and 0 <= count < 2**53]
         if len(counts) == len(tokens) and (price := price_of(config, model)):
-            answer.cost_usd = price.of(Usage(*counts))
+            answer.cost_usd = price.of(Usage(counts[0], counts[1]))
     return answer
 
 

@@ -36,7 +36,7 @@ def is_a_search(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> b
         return True
     if is_shown_as_the_answer(earlier, last):
         return False
-    if asks(said) and (said == asked or said in _ahead_of_the_request(earlier, last)):
+    if said == asked or (asks(said) and said in _ahead_of_the_request(earlier, last)):
         return True
     is_keywords = said.islower() and word_count(said) >= _FEWEST_KEYWORDS and not has_clauses(said)
     return (is_keywords and not is_code(said)) or _looked_up_between(earlier, last, spans)
