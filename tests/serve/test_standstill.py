@@ -7,6 +7,7 @@ from tests.serve.common import APOLOGIES, graded, kafka_section, whole
 from tests.support.kafka import Kafka, create_topic, produce
 from tests.support.marks import slow
 from tests.support.postgres import psql
+from tests.support.score_stores import JsonReceiver
 from tests.support.service import Service
 from tests.support.waiting import eventually, eventually_async
 from tracegrade.features.loops import Pulses
@@ -47,6 +48,22 @@ monitors: {support: {graders: [polite], topics: true}}
         eventually(lambda: service.metric("tracegrade_standstill_seconds", loop="topics"), 120)
         status, text = service.get("/readyz")
         assert status == 200 and "topics stands still: TRACEGRADE_VECTORS" in text
+
+
+@slow
+def test_a_sink_that_is_down_is_named_and_turns_no_trace_away(database_url):
+    with JsonReceiver() as store:
+        store.script = lambda body: (503, {})
+        config = f"""
+events: {{phoenix: {{url: "{store.url}"}}}}
+graders: {{polite: {{type: contains, text: sorry, negate: true}}}}
+monitors: {{support: {{graders: [polite]}}}}
+"""
+        with Service(config, database_url) as service:
+            service.post("/v1/records", b'{"input": "Where is my parcel?", "output": "Near."}')
+            eventually(lambda: service.metric("tracegrade_standstill_seconds", loop="phoenix events"), 120)
+            status, text = service.get("/readyz")
+            assert status == 200 and "events.phoenix.url answered 503" in text
 
 
 @slow

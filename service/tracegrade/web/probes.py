@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 from prometheus_client import Gauge, generate_latest
 
+from tracegrade.core.config.events import SinkName
 from tracegrade.features.storage import OUTAGES
 from tracegrade.web.results import Json, described
 from tracegrade.web.rights import Right, needs
@@ -19,7 +21,8 @@ logger = logging.getLogger(__name__)
 router = APIRouter(tags=["probes"])
 
 _METRICS_TIMEOUT = 5
-_BESIDE_REQUESTS = {"topics"}  # loops that no request needs, so their faults must not turn traces away
+# Loops that no request needs, so their faults must not turn traces away.
+_BESIDE_REQUESTS = {"topics", *(f"{sink} events" for sink in get_args(SinkName))}
 
 STANDSTILL = Gauge(
     "tracegrade_standstill_seconds", "How long a loop has made no progress.", ["loop", "cause"]

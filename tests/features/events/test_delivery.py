@@ -68,6 +68,21 @@ async def test_retry_after_is_kept(db, sender, receiver):
     assert len(receiver.requests) == 1
 
 
+@pytest.mark.parametrize(
+    ("headers", "answer"),
+    [
+        ({"Content-Type": "text/html"}, b"<h1>Bad host"),
+        ({}, b"Client sent an HTTP request to an HTTPS server.\n"),
+    ],
+)
+async def test_a_proxys_400_loses_nothing(db, sender, receiver, headers, answer):
+    receiver.answer(400, headers, answer)
+    await append_events(db, ["otlp"], events(range(3)))
+    with pytest.raises(Unavailable, match="answered 400"):
+        await sender.deliver(RUNNING)
+    assert await waiting(db) == 3
+
+
 @pytest.mark.parametrize(("status", "rejected", "refused"), [(400, 0, 3), (413, 0, 3), (200, 2, 2)])
 async def test_what_is_refused_for_good_is_counted(db, sender, receiver, status, rejected, refused):
     response = ExportLogsServiceResponse(partial_success={"rejected_log_records": rejected})

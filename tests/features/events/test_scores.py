@@ -132,7 +132,9 @@ async def test_a_rate_limit_keeps_the_progress(db, deliver, store):
 
 
 @pytest.mark.parametrize("sink", ["langfuse", "phoenix"])
-@pytest.mark.parametrize("answer", [(404, {"detail": "Not Found"}), (401, {}), (200, "Log in")])
+@pytest.mark.parametrize(
+    "answer", [(404, {"detail": "Not Found"}), (401, {}), (200, "Log in"), (400, "Use TLS")]
+)
 async def test_a_wrong_address_or_key_loses_nothing(db, deliver, store, sink, answer):
     store.script = lambda body: answer
     with pytest.raises(Unavailable, match=f"events.{sink}.url answered"):

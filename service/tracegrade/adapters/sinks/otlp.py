@@ -18,6 +18,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, LogRecord
 
+from tracegrade.adapters.sinks.replies import is_misdirected
 from tracegrade.core.errors import BadInput, Unavailable
 from tracegrade.core.pipeline.events import VerdictEvent
 from tracegrade.core.reading.reader import OWN_SCOPE
@@ -58,7 +59,7 @@ class OtlpSink:
             return min(_rejected(answer), len(events))
         if reply.status == 413 and (half := len(events) // 2):
             return await self.send(events[:half]) + await self.send(events[half:])
-        if reply.status in (400, 413):
+        if reply.status in (400, 413) and not is_misdirected(reply.status, reply.content_type, answer):
             return len(events)
         # OTLP gives up on 401, 404 and 500 too. But a new token or URL cures those, and the outbox can wait.
         if pause := retry_after_seconds(reply.headers.get("Retry-After")):

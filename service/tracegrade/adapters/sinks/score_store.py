@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import aiohttp
 import msgspec
 
+from tracegrade.adapters.sinks.replies import is_misdirected
 from tracegrade.core.errors import BadInput, Unavailable
 from tracegrade.core.pipeline.scores import Delivery, Score
 from tracegrade.core.retry_after import retry_after_seconds
@@ -77,7 +78,8 @@ class ScoreStore(ABC):
             raise Unavailable(f"cannot reach events.{self.name}.url: {type(error).__name__}") from None
         # A login page in front of the store answers 200 too.
         is_taken = 200 <= reply.status < 300 and reply.content_type != "text/html"
-        if is_taken or reply.status in REFUSALS + also:
+        is_refused = reply.status in REFUSALS and not is_misdirected(reply.status, reply.content_type, answer)
+        if is_taken or is_refused or reply.status in also:
             return reply.status, answer
         if pause := retry_after_seconds(reply.headers.get("Retry-After")):
             self._not_before = time.monotonic() + min(pause, _MAX_RETRY_AFTER)
