@@ -67,7 +67,7 @@ async def test_refunds_lead_an_incident_although_unusual_requests_are_kept_by_pr
             assert "refund" in re.search(r"<h3>(.*)</h3>", page)[1]
             address, count = re.search(r'href="([^"]*)">List its traces \((\d+)', page).groups()
             assert f"kept: {count}." in service.get(unescape(address))[1].lower()
-        assert service.get("/api/verdicts?monitor=shop&group=request:fail:2000:gone")[0] == 404
+        assert service.get("/api/verdicts?monitor=shop&group=request:fail:2000:0000abcd")[0] == 404
         assert service.get("/api/verdicts?monitor=shop&group=refunds")[0] == 400
 
         button = re.findall(r'name="group" value="([^"]*)"', page)[1]
@@ -76,6 +76,13 @@ async def test_refunds_lead_an_incident_although_unusual_requests_are_kept_by_pr
         cases = json.loads(service.get("/api/datasets/found/cases")[1])
         assert len({case["input"] for case in cases}) == 5
         assert service.get("/alike?dataset=found")[0] == 200
+
+        erased = {example["trace_id"] for example in refunds["examples"]} | {refunds["trace_ids"][0]}
+        for trace_id in erased:
+            assert service.post("/api/erasures", json.dumps({"trace": trace_id}).encode())[0] == 200
+        export = service.get(f"/api/verdicts/export?{urlencode(refunds['filters'])}")[1]
+        listed = {json.loads(row)["trace_id"] for row in export.splitlines()}
+        assert listed == set(refunds["trace_ids"]) - erased
 
 
 def test_a_judges_reasons_are_grouped_and_examples_become_cases(cli, tmp_path, model_server):

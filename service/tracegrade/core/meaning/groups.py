@@ -60,7 +60,7 @@ class Grouping:
     ) -> None:
         usual = list(dict.fromkeys(background))
         enough = len(usual) >= _LEAST_BACKGROUND
-        own = _spread(list(dict.fromkeys(texts)), len(usual) if enough else _CLUSTERED)
+        own = spread(list(dict.fromkeys(texts)), len(usual) if enough else _CLUSTERED)
         self._space = Space([*usual, *own], table, centred=not together, among=texts)
         self._texts = texts
         # A wording is known by its terms, joined, which take far less memory so.
@@ -73,8 +73,8 @@ class Grouping:
         are_long = sum(len(words.encode()) for words in alike) > _LONG_WORDING * len(alike)
         self._clustered = most = _CLUSTERED // 2 if are_long else _CLUSTERED
         frequent = sorted(alike, key=lambda words: -len(alike[words]))[: most // 4]
-        spread = _spread(list(alike), most - len(frequent))
-        wordings = list(dict.fromkeys([*frequent, *spread, *alike]))
+        others = spread(list(alike), most - len(frequent))
+        wordings = list(dict.fromkeys([*frequent, *others, *alike]))
         self._members = [alike[words] for words in wordings]
         self._wordings = wordings
         self._vectors = self._embed(wordings[:most])
@@ -162,7 +162,7 @@ class Grouping:
         return text if len(text) <= _NAME_LENGTH else f"{text[: _NAME_LENGTH - 1]}…"
 
 
-def _spread(items: list[Item], most: int) -> list[Item]:
+def spread(items: list[Item], most: int) -> list[Item]:
     if len(items) <= most:
         return items
     return [items[place * len(items) // most] for place in range(most)]

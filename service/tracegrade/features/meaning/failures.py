@@ -1,6 +1,7 @@
 """Why things fail: failures in groups, by what was asked and by the grader's reason."""
 
 import re
+import zlib
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from tracegrade.adapters.store.database import storable
 from tracegrade.adapters.store.incidents import Incident, incident_verdicts
 from tracegrade.adapters.store.weighted_units import UnitSelection, WeightedUnit, weighted_units
 from tracegrade.core.errors import BadInput, NotFound
-from tracegrade.core.meaning.groups import Group, Grouping
+from tracegrade.core.meaning.groups import Group, Grouping, spread
 from tracegrade.core.meaning.trend import Direction, trend
 from tracegrade.core.meaning.vectors import vectors_name
 from tracegrade.features.meaning.tables import compute, turn, word_table
@@ -25,8 +26,9 @@ GROUPS_WITH_EXAMPLES = 50
 
 _BACKGROUND = 500
 _LISTED = 200
-# What the failures were grouped by, their verdicts, how many at most, and a member.
-_KEY = re.compile(r"(request|reason):([a-z,]+):([0-9]{1,5}):(.+)", re.DOTALL)
+_MARKED = 12  # members of a group, beside its examples, by which it is found again
+# What the failures were grouped by, their verdicts, how many at most, and the marks of some members.
+_KEY = re.compile(r"(request|reason):([a-z,]+):([0-9]{1,5}):([0-9a-f.]+)")
 
 
 class FailureGroup(Struct):
@@ -91,10 +93,13 @@ async def group_members(
     since: datetime | None,
     until: datetime | None,
 ) -> list[WeightedUnit]:
-    """The arguments are a group's `filters`. No group is stored, so it is made again."""
+    """The arguments are a group's `filters`. No group is stored, so it is made again.
+
+    It is the one that has most of the marked members, since some may have been erased or have expired.
+    """
     if not (parts := _KEY.fullmatch(key)):
         raise BadInput("`group` must be as a group of failures gave it in its `filters`")
-    by, outcomes, limit, member = parts.groups()
+    by, outcomes, limit, marks = parts.groups()
     wanted = UnitSelection(
         monitor=storable(monitor),
         grader=grader and storable(grader),
@@ -103,12 +108,22 @@ async def group_members(
         until=until,
     )
     units, _ = await weighted_units(runtime.db, wanted, min(int(limit), MAX_UNITS))
-    grouped = await _group(runtime, wanted, units, [by])
-    for group in grouped.by[by]:
-        members = [grouped.units[index] for index in group.members]
-        if any(unit.unit_id == member for unit in members):
-            return members
-    raise NotFound("that group is not among these failures any more; open it again from their page")
+    grouped, marked = await _group(runtime, wanted, units, [by]), set(marks.split("."))
+    groups = [[grouped.units[index] for index in group.members] for group in grouped.by[by]]
+    matches = [sum(_mark(unit) in marked for unit in members) for members in groups]
+    if not any(matches):
+        raise NotFound("that group is not among these failures any more; open it again from their page")
+    return groups[matches.index(max(matches))]
+
+
+def _mark(unit: WeightedUnit) -> str:
+    return f"{zlib.crc32(unit.unit_id.encode()):08x}"
+
+
+def _marks(group: Group, units: list[WeightedUnit]) -> str:
+    """The examples differ in wording and the others in time, so that few are one person's."""
+    chosen = dict.fromkeys([*group.examples, *spread(group.members, _MARKED)])
+    return ".".join(_mark(units[index]) for index in chosen)
 
 
 async def incident_groups(runtime: Runtime, incident: Incident) -> FailureGroups:
@@ -206,7 +221,7 @@ async def _report(
     total, times = sum(unit.weight for unit in units), [unit.time.timestamp() for unit in units]
 
     def describe(kind: str, rank: int, one: Group) -> FailureGroup:
-        key = f"{kind}:{','.join(wanted.outcomes)}:{limit}:{units[one.examples[0]].unit_id}"
+        key = f"{kind}:{','.join(wanted.outcomes)}:{limit}:{_marks(one, units)}"
         filters = {name: value for name, value in scope.items() if value} | {"group": key}
         weights = [units[index].weight for index in one.members]
         steps, direction = trend([times[index] for index in one.members], weights, times[-1], times[0])
