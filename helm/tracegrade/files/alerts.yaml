@@ -134,8 +134,9 @@ groups:
         annotations:
           summary: Users ask about something new.
           description: >-
-            Several users of {{ $labels.monitor }} ask about a subject that was not there before. Read the
-            examples, and check that the application can handle it.
+            Requests to {{ $labels.monitor }} are about a subject that was not there before. Unless they carry user
+            ids, tracegrade cannot tell how many people asked. Read the examples, and check that the application can
+            handle it.
           traces_url: |-
             http://localhost:4318
             {{- with printf "tracegrade_incident_start_timestamp_seconds{kind='new_topic',job=%q,monitor=%q}" $labels.job $labels.monitor | query -}}

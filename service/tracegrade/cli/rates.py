@@ -108,7 +108,9 @@ def _from_to(before: float | None, after: float | None, alert: "Incident") -> st
 def _cause(alert: "Incident") -> Iterator[str]:
     if alert.cause:
         yield from (f"{field}={value}" for field, value in alert.cause.items())
-    elif alert.kind not in ("judge_drift", "new_topic"):
+    elif alert.kind == "new_topic":
+        yield alert.who_asked
+    elif alert.kind != "judge_drift":
         yield alert.segment or ("being searched for" if alert.cause_pending else "none stands out")
     if detail := alert.cause_detail:
         yield _from_to(detail.rate_before, detail.rate_after, alert)

@@ -16,10 +16,11 @@ def print_new_topics(found: Sequence["NewTopic"]) -> None:
             topic.name,
             moment(topic.incident.fired_at),
             percent(topic.incident.rate_after),
+            topic.incident.who_asked,
             "\n".join(" ".join(example.request.split())[-100:] for example in topic.examples[:3]),
         )
         for topic in found
     ]
     if rows:
         print()
-        print_table(["topic", "noticed", "share then", "examples"], rows, "New topics")
+        print_table(["topic", "noticed", "share then", "people", "examples"], rows, "New topics")

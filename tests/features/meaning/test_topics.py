@@ -51,9 +51,23 @@ def test_a_backtest_names_the_new_topic(cli, tmp_path):
     [alert] = (alert for alert in report["alerts"] if alert["kind"] == "new_topic")
     assert all(trace_id.startswith("recipes") for trace_id in alert["trace_ids"])
     assert alert["cause"] is None
+    assert 6 <= alert["users"] <= 150
     [topic] = report["new_topics"]
     assert "recipe" in topic["name"]
     assert "ana.silva" not in json.dumps(report)
+
+
+def test_without_user_ids_a_notice_says_that_it_cannot_tell_who_asked(cli, database_url):
+    anonymous = [record | {"user_id": None, "session_id": record["user_id"]} for record in records()]
+    doubt = "cannot tell how many people asked"
+    with Service(CONFIG, database_url) as service:
+        assert service.post("/v1/records", json.dumps(anonymous).encode())[0] < 300
+        [alert] = eventually(lambda: json.loads(service.get("/api/incidents")[1]))
+        assert (alert["kind"], alert["users"]) == ("new_topic", None)
+        for path in "/", f"/incidents/{alert['id']}", "/monitors/shop/topics":
+            assert doubt in service.get(path)[1].lower(), path
+    for command in ["status"], ["topics", "shop"]:
+        assert doubt in cli(*command, config=CONFIG, env={"COLUMNS": "400"}).stdout
 
 
 async def test_topics_have_shares_and_rates_and_go_with_their_people(cli, tmp_path, make_runtime):

@@ -53,6 +53,16 @@ class Incident(msgspec.Struct, kw_only=True):
     new_values: list[NewValue] = []  # first seen near the start
     in_backlog: bool = False  # it pages only if it is still open when the backlog has been read
     shift: Shift | None = None
+    users: int | None = (
+        None  # who had asked about a `new_topic` when it fired; null if the requests do not tell
+    )
+
+    @property
+    def who_asked(self) -> str:
+        """Of a `new_topic`."""
+        if self.users is None:
+            return "cannot tell how many people asked: without user ids, it may be one"
+        return f"about {self.users} users had asked"
 
 
 _FIELDS = Incident.__struct_fields__

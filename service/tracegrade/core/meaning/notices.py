@@ -25,6 +25,7 @@ class Notice(Struct):
     usual_share: float
     members: list[Request]
     id: str = ""  # of its incident, once it has one
+    users: int | None = None  # when it fired
 
 
 def add_surges(notices: list[Notice], surges: Iterable[tuple[Surge, Space]]) -> None:
@@ -42,7 +43,7 @@ def add_surges(notices: list[Notice], surges: Iterable[tuple[Surge, Space]]) -> 
             notice = notices[-1]
         if notice is None:
             started = min(member.time for member in core)
-            notice = Notice(min(started, now), now, surge.share, surge.usual_share, [])
+            notice = Notice(min(started, now), now, surge.share, surge.usual_share, [], users=surge.users)
             notices.append(notice)
         known = {member.unit_id for member in notice.members}
         new = [member for member in core if member.unit_id not in known]

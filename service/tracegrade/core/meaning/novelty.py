@@ -39,6 +39,7 @@ class Surge(NamedTuple):
     members: list[Request]  # its centre, then the nearest to that
     share: float  # of the recent visits
     usual_share: float
+    users: int | None  # None if too few of the members name one to rule out a single person
 
 
 def visits(requests: Sequence[Request]) -> list[int]:
@@ -113,16 +114,16 @@ class _Reference:
                     people = {recent[place].person or place // _STRETCH for place in places}
                     users = {recent[place].user_key for place in places} - {None}
                     strays = _LEAST_GROWTH / 2 * _RANKS[widest] * (end - oldest) / len(self._vectors)
+                    known = len(users) if len(users) >= limit[rank] else None
                     if len(people) > limit[rank] and (
-                        len(users) >= limit[rank]
-                        or is_a_crowd(recent[oldest:end], inside[centre, widest], strays, self.space)
+                        known or is_a_crowd(recent[oldest:end], inside[centre, widest], strays, self.space)
                     ):
                         to_centre = closeness[centre, np.subtract(places, oldest)]
                         nearest_first = [places[at] for at in np.argsort(-to_centre).tolist()]
                         found.update(nearest_first[: len(places) // 2])
                         members = [recent[place] for place in nearest_first]
                         usual = float(_RANKS[rank] - 1) / len(self._vectors)
-                        yield Surge(recent[end - 1], members, len(members) / size, usual)
+                        yield Surge(recent[end - 1], members, len(members) / size, usual, known)
 
     def _limits(self, window: int) -> NDArray[np.intp]:
         """For each rank, the least count of others in the ball that growth cannot explain."""

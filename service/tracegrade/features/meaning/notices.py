@@ -134,6 +134,7 @@ def as_incident(monitor: str, notice: Notice) -> Incident:
         rate_before=notice.usual_share,
         rate_after=notice.share,
         trace_ids=trace_ids,
+        users=notice.users,
     )
 
 
