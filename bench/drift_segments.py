@@ -15,16 +15,23 @@ from pathlib import Path
 import numpy as np
 
 from bench.drift import YEAR, delay, fork, pages, summary, times
-from bench.drift_streams import ALL_FOUR, FIELDS, TENANTS, Change, Verdicts, cell_of, generate
+from bench.drift_streams import ALL_FOUR, FIELDS, PLACES, TENANTS, Change, Verdicts, cell_of, generate
 from bench.peers.environments import SLICELINE
 from tracegrade.core.stats.causes.search import find_cause
 from tracegrade.core.stats.causes.units import Unit
 from tracegrade.core.stats.drift.baseline import DAY
 from tracegrade.core.stats.drift.detector import DriftDetector
+from tracegrade.core.stats.drift.swings import FIRST_CYCLE
 
 SEED = 90_011
 LOOK_BACK = 3 * DAY
 READINGS = {"on firing": 1, "an hour on": 60, "six hours on": 360}  # minutes after firing
+ROLLOUT_START = 8 * 60
+ROLLOUTS = {  # a version's share, from a tenth to half
+    "a step": lambda minute: np.where(minute < ROLLOUT_START, 0.1, 0.5),
+    "a ramp": lambda minute: np.interp(minute - ROLLOUT_START, [0, DAY / 2], [0.1, 0.5]),
+    "a wave": lambda minute: 0.3 - 0.2 * np.cos(2 * np.pi * np.clip((minute - ROLLOUT_START) / DAY, 0, 1)),
+}
 
 
 def constant(value: float):
@@ -109,16 +116,21 @@ class Results:
 
 def steady(runs: int) -> None:
     """False alarms, and doublings that last a day."""
-    minutes, false_alarms, delays = YEAR // 4, 0, []
+    minutes, at_first, false_alarms, delays = YEAR // 4, 0, 0, []
     for run in range(runs):
-        seed, detector, done = (SEED, 0, run), DriftDetector(), 0
+        seed, detector, done = (SEED, 0, run), DriftDetector(), FIRST_CYCLE
         calm, doubled = generate(TENANTS, minutes, seed), generate(TENANTS, minutes, seed, times(2))
+        at_first += pages(detector, calm.between(0, done))
         for start in range(7 * DAY, minutes - DAY, 3 * DAY + 317):
             false_alarms += pages(detector, calm.between(done, start))
             done = start
             delays.append(delay(detector, doubled.between(start, start + DAY), start))
         false_alarms += pages(detector, calm.between(done, minutes))
-        print(f"{false_alarms} false alarms in {(run + 1) / 4} years; x2: {summary(delays)}", flush=True)
+        print(
+            f"{at_first + false_alarms} false alarms in {(run + 1) / 4} years, "
+            f"{at_first} of them within 36 hours of a start; x2: {summary(delays)}",
+            flush=True,
+        )
 
 
 def planted(runs: int, sliceline: bool) -> None:
@@ -163,23 +175,26 @@ def promotions(trials: int) -> None:
 
 
 def cold(trials: int) -> None:
-    """False alarms in the first three days, and a canary that goes from a tenth to half in its ninth hour."""
-    alarmed = sum(
-        pages(DriftDetector(), generate(ALL_FOUR, 3 * DAY, (SEED, 3, trial))) > 0 for trial in range(trials)
-    )
-    print(f"{alarmed} of {trials} cold starts with a daily swing alarmed", flush=True)
-    start, delays = 8 * 60, defaultdict(list)
-    share = lambda minute: np.where(minute < start, 0.1, 0.5)  # noqa: E731
-    change = Change(factor=constant(6), canary=share, part=(("version", "v2"),))
-    for trial in range(trials // 4):
-        verdicts = generate(replace(ALL_FOUR, mix=False), start + DAY, (SEED, 4, trial), change)
-        for fields in (), ("version",):
-            stream, detector = replace(verdicts, fields=fields), DriftDetector()
-            pages(detector, stream.between(0, start))
-            found = 0 if detector.incidents else delay(detector, stream.between(start, start + DAY), start)
-            delays[fields].append(found)
-    for fields, found in delays.items():
-        print(f"half the traffic, by {', '.join(fields) or 'no field'}: {summary(found)}")
+    """False alarms in the first three days, and a bad version's rollouts on the first."""
+    for fields in (), ("model",):
+        streams = (generate(replace(ALL_FOUR, fields=fields), 3 * DAY, (SEED, 3, n)) for n in range(trials))
+        alarms = [pages(DriftDetector(), stream) for stream in streams]
+        print(
+            f"a daily swing, by {', '.join(fields) or 'no field'}: "
+            f"{sum(alarms)} false alarms in {np.count_nonzero(alarms)} of {trials} cold starts"
+        )
+    for number, (name, share) in enumerate(ROLLOUTS.items()):
+        change = Change(factor=constant(6), canary=share, part=(("version", "v2"),))
+        delays = defaultdict(list)
+        for trial in range(trials // 4):
+            verdicts = generate(replace(ALL_FOUR, mix=False), FIRST_CYCLE, (SEED, 4, number, trial), change)
+            for fields in (), ("version",), ("model",):
+                stream = replace(verdicts, fields=fields)
+                if fields == ("model",):  # the same two values, under a name that does not suggest a rollout
+                    stream = replace(stream, segment=verdicts.segment // PLACES["version"])
+                delays[fields].append(delay(DriftDetector(), stream, ROLLOUT_START))
+        for fields, found in delays.items():
+            print(f"{name}, by {', '.join(fields) or 'no field'}: {summary(found)}")
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ FIELDS = {
     "locale": ["en", "de", "fr", "ja"],
     "version": ["v1", "v2"],
 }
-_PLACES = dict(zip(FIELDS, (1, 2, 80, 320), strict=True))
+PLACES = dict(zip(FIELDS, (1, 2, 80, 320), strict=True))
 _CELLS = 640
 # From 9% down to 1%. The first tenant has exactly 2%.
 _TENANT_SHARES = np.append(0.02, 0.98 * (_sizes := 1 / np.arange(5, 44)) / _sizes.sum())
@@ -88,7 +88,7 @@ class Verdicts:
                 yield from self.between(start, start + DAY)._minutes().items()
 
     def _minutes(self) -> dict[int, dict[Cell, MinuteEvidence]]:
-        named = sum(_digit(self.segment, name) * _PLACES[name] for name in self.fields)
+        named = sum(_digit(self.segment, name) * PLACES[name] for name in self.fields)
         places = self.minute * _CELLS + named
         order = np.argsort(places, kind="stable")
         ordered = self.where(order)
@@ -122,7 +122,7 @@ def cell_of(segment: int, fields: tuple[str, ...]) -> Cell:
 
 
 def _digit(segment: Array, name: str) -> Array:
-    return segment // _PLACES[name] % len(FIELDS[name])
+    return segment // PLACES[name] % len(FIELDS[name])
 
 
 def generate(traffic: Traffic, minutes: int, seed: Any, change: Change | None = None) -> Verdicts:
@@ -151,7 +151,7 @@ def generate(traffic: Traffic, minutes: int, seed: Any, change: Change | None = 
     rate = np.where(segment, 0.14, 0.02) if traffic.mix else 0.05
     [others] = rng.spawn(1)
     segment = segment + _other_fields(count, others)
-    segment += (others.random(count) < change.canary(clock)[opened]) * _PLACES["version"]
+    segment += (others.random(count) < change.canary(clock)[opened]) * PLACES["version"]
     affected = np.ones(count, bool)
     for name, value in change.part:
         affected &= _digit(segment, name) == FIELDS[name].index(value)
@@ -191,4 +191,4 @@ def _bursts(minutes: int, rng: np.random.Generator) -> list[Array]:
 
 def _other_fields(count: int, rng: np.random.Generator) -> Array:
     tenant, locale = rng.choice(40, count, p=_TENANT_SHARES), rng.choice(4, count, p=_LOCALE_SHARES)
-    return tenant * _PLACES["tenant"] + locale * _PLACES["locale"]
+    return tenant * PLACES["tenant"] + locale * PLACES["locale"]

@@ -224,8 +224,9 @@ def test_a_flood_of_sessions_is_sampled_into_a_small_state():
 
 @pytest.fixture(scope="module")
 def week_old():
-    detector = DriftDetector()
-    assert pages(detector, generate(ALL_FOUR, 12 * DAY, 5).between(0, 7 * DAY)) == 0
+    detector, calm = DriftDetector(), generate(ALL_FOUR, 12 * DAY, 5)
+    assert pages(detector, calm.between(0, DAY)) == 1  # the mix's first rise, which might be a rollout
+    assert pages(detector, calm.between(DAY, 7 * DAY)) == 0
     return detector
 
 

@@ -78,14 +78,13 @@ def minutes_to_fire(traffic, shares, rate=0.3):
     [[0.5], [0.35], [0.25] * 12 + [0.5], np.linspace(0.1, 0.5, 12).tolist()],
     ids=["half", "a third", "stages", "ramp"],
 )
-def test_a_moderate_rollout_in_the_first_hours_fires_about_when_it_would_with_no_field(running, rollout):
+def test_a_moderate_rollout_in_the_first_hours_fires_when_it_would_with_no_field(running, rollout):
     delays = []
     for fields in (), ("model",):
         traffic = Traffic(fields=fields)
         assert traffic.run(running, canary(0.1, 0.3)) == []
         delays.append(minutes_to_fire(traffic, rollout + rollout[-1:] * 50))
-    # Three level hours might yet be the trough of a wave.
-    assert delays[1] <= delays[0] + (2 * HOUR if running == 3 * HOUR else HOUR)
+    assert delays[1] <= delays[0]
     assert delays[1] < np.inf or (running, rollout) == (3 * HOUR, [0.35])  # missed with no field too
 
 
@@ -151,17 +150,48 @@ def test_two_hard_values_may_swing_at_different_hours():
     assert events == []
 
 
-@pytest.mark.parametrize("field", ["attributes.service.version", "attributes.promptVersion", "rollout_hash"])
+@pytest.mark.parametrize("field", ["attributes.service.version", "model"])
 def test_a_first_day_rollout_shaped_like_a_wave_fires_as_it_does_with_no_field(field):
     wave = 0.3 - 0.2 * np.cos(np.linspace(0, 2 * np.pi, DAY // STEP))
     unsegmented = minutes_to_fire(Traffic(fields=()), wave, 0.5)
     assert minutes_to_fire(Traffic(fields=(field,)), wave, 0.5) <= unsegmented < np.inf
 
 
-def test_an_alert_that_is_held_for_a_first_day_ramp_fires_once_the_ramp_stands_still():
-    traffic = Traffic()
-    traffic.run(HOUR, canary(0.1, 0.3))
-    assert minutes_to_fire(traffic, np.linspace(0.1, 0.5, 36).tolist() + [0.5] * 100) <= 14 * HOUR
+def first_rollout(rng):
+    """The bad value's share at each step: a ramp, stages or a wave, which may be undone."""
+    low, high = rng.uniform(0.02, 0.2), rng.uniform(0.3, 0.9)
+    rise = np.linspace(0, 1, rng.integers(1, 18 * HOUR // STEP) + 1)[1:]
+    rise = [rise, np.ceil(rise * 3) / 3, (1 - np.cos(np.pi * rise)) / 2][rng.integers(3)]
+    top = np.ones(rng.integers(0, 6 * HOUR // STEP))
+    after = rise[::-1] if rng.random() < 0.5 else np.ones(6 * HOUR // STEP)
+    before = np.zeros(rng.integers(1, 30 * HOUR // STEP))
+    return low + (high - low) * np.concatenate([before, rise, top, after])
+
+
+def named_and_unnamed(seed):
+    rng = np.random.default_rng(seed)
+    shares, rate = first_rollout(rng), rng.uniform(0.15, 0.6)
+    named = ("region", "model")[rng.integers(2) :]
+    return [minutes_to_fire(Traffic(seed, fields), shares, rate) for fields in (named, ())]
+
+
+def test_a_mix_with_no_history_hides_nothing():
+    named, unnamed = np.array([named_and_unnamed(seed) for seed in range(40)]).T
+    assert np.isfinite(unnamed).sum() >= 30
+    assert np.all(named <= unnamed + STEP)
+
+
+@pytest.mark.parametrize(("hours", "again_after"), [(3, DAY), (10, DAY + 14 * HOUR), (10, 2 * DAY)])
+@pytest.mark.parametrize("start", [0, 4 * HOUR])
+def test_a_first_days_peak_excuses_no_rollout_if_it_was_brief_or_at_other_hours(start, hours, again_after):
+    delays = []
+    for fields in ("model",), ():
+        traffic = Traffic(fields=fields)
+        traffic.run(start, canary(0.05, 0.4))
+        traffic.run(hours * HOUR, canary(0.3, 0.4))
+        traffic.run(again_after - hours * HOUR, canary(0.05, 0.4))
+        delays.append(minutes_to_fire(traffic, [0.7] * 36, 0.4))
+    assert delays[0] <= delays[1] < np.inf
 
 
 def test_a_swing_that_has_always_kept_time_is_excused_only_at_that_time():
@@ -191,11 +221,14 @@ def test_promoting_a_version_that_breaks_the_judge_fires():
 
 @pytest.mark.parametrize("first_hour", [0, 6, 12, 18])
 def test_a_daily_swing_is_not_drift_but_going_far_past_it_is(first_hour):
-    traffic, events = Traffic(first_hour, ("region", "model")), []
+    traffic, unnamed, events = Traffic(first_hour, ("region", "model")), Traffic(first_hour, ()), []
     for hour in range(first_hour, first_hour + 6 * 24):
         hard = 0.25 + 0.2 * np.sin(2 * np.pi * hour / 24)
-        events += traffic.run(HOUR, {"easy": (1 - hard, 0.02), "hard": (hard, 0.2)})
-    assert events == []
+        mix = {"easy": (1 - hard, 0.02), "hard": (hard, 0.2)}
+        events.append(traffic.run(HOUR, mix))
+        if hour < first_hour + 24:  # its first rise might be a rollout
+            assert ("drift fired" in events[-1]) == ("drift fired" in unnamed.run(HOUR, mix))
+    assert not any(events[30:])
     assert traffic.run(6 * HOUR, {"hard": (1.0, 0.2)}) == ["drift fired"]
 
 

@@ -16,7 +16,6 @@ Kind = Literal["drift", "objective", "missing"]
 _OBJECTIVE_THRESHOLD = 9.0
 _OBJECTIVE_RECOVERY = 0.75  # of the allowed failures; the gap keeps a rate on the line from flapping
 _MAX_RECOVERY_DISPERSION = 3.0
-_HELD_PROOF = 2.0  # what an alert may lose while it is held, as the baseline learns the foot of a ramp
 
 
 class FiringState(Struct, frozen=True):
@@ -59,16 +58,7 @@ class _UsualSwing(NamedTuple):
     baseline: Baseline
 
     def margin(self, window: WindowCounts) -> float:
-        margin = self.baseline.margin(window, mixed=False)
-        trail = self.baseline.trails.get(self.baseline.mix_field or "")
-        if trail is None:
-            return margin
-        if window.start <= trail.held:
-            margin += _HELD_PROOF
-        if margin >= 0 and window.strata and self.baseline.may_be_first_swing(window):
-            trail.held = max(trail.held, window.start)
-            return -1e-9  # just short of proof, which keeps the window out of the baseline meanwhile
-        return margin
+        return self.baseline.margin(window, mixed=False)
 
 
 class BaselineAlarm(Alarm):
@@ -90,7 +80,6 @@ class BaselineAlarm(Alarm):
         baseline = self.baseline
         if not minute.size:
             return
-        baseline.trace_mix(minute)
         if baseline.learned is None:
             if self.incident:
                 self._relearn_during(self.incident, minute)

@@ -5,8 +5,7 @@ from math import exp, log
 from msgspec import Struct, field
 
 from tracegrade.core.stats.drift.noise import Dispersion, Wander
-from tracegrade.core.stats.drift.swings import DAY, LEAST_SWING, Mix, Swings, is_takeover, names_a_release
-from tracegrade.core.stats.drift.trail import Trail
+from tracegrade.core.stats.drift.swings import DAY, LEAST_SWING, Mix, Swings, names_a_release
 from tracegrade.core.stats.drift.window_counts import WindowCounts, join, log_ratio, logit
 
 __all__ = ["DAY", "WARM_UP", "Baseline"]
@@ -51,7 +50,6 @@ class Baseline(Struct):
     wander: Wander = field(default_factory=Wander)
     segment_wander: Wander = field(default_factory=Wander)  # of a segment, apart from the whole's
     swings: dict[str, Swings] = {}
-    trails: dict[str, Trail] = {}  # of the fields that are too young to have shown a swing
     hour: WindowCounts | None = None  # the mix that is being measured
     mix_field: str | None = None  # the field whose mix swings most, if any does
 
@@ -78,28 +76,6 @@ class Baseline(Struct):
         stretch.expected = min(
             self.unmixed(stretch) * (swings.ceiling if swings else 1), stretch.size * 0.999
         )
-
-    def may_be_first_swing(self, window: WindowCounts) -> bool:
-        """Until a day has been seen, a mix that moves as if with the day is given time to come back."""
-        if self.mix_field not in self.trails or self.mix_field not in window.fields or self.learned is None:
-            return False
-        before, after = self.learned.sizes(self.mix_field), window.sizes(self.mix_field)
-        if is_takeover(before, after):
-            return False
-        gains = {
-            value: size / window.size - before.get(value, 0.0) / self.learned.size
-            for value, size in after.items()
-        }
-        value = max(gains, key=gains.__getitem__)
-        return self.trails[self.mix_field].follows_the_day(value, gains[value])
-
-    def trace_mix(self, minute: WindowCounts) -> None:
-        """Call it for every minute, before that is tested."""
-        self.trails = {
-            name: self.trails.get(name) or Trail() for name in minute.fields if self._is_young(name)
-        }
-        for name, trail in self.trails.items():
-            trail.add(minute, name)
 
     def segments(self, stretch: WindowCounts, name: str, *, own_rates: bool = True) -> dict[str, _Counts]:
         """For each of a field's values. One that was never seen is expected to match the whole."""

@@ -25,6 +25,7 @@ _BEATS = {DAY: _HABIT, _WEEK: 3}  # by period: the alarming peaks that make usua
 _KEPT_HIGHS = 3  # days
 _EARLY, _LATE = 3 * _HOUR, _HOUR  # around the hours of a peak that keeps time
 _OVERSTAY = 2  # times the longest peak
+_LONGEST_TRIAL = 7 * _HOUR  # a first day's peak that is over by then is taken for a rollout that was undone
 _KEPT_LOWS = 48
 _NOISE = 4.5  # standard errors of independent verdicts, which is about two if they come in sessions
 _TAKEOVER_GAIN = 0.25
@@ -113,20 +114,34 @@ class Swings(Struct):
 
         swings = list(self._usual_swings())
         always, due, timed = _ceilings(swings, mix.minute, rates)
-        familiar = self._familiar_part(mix, learned, rates, swings)
+        awaited = self._awaited_swings(mix.minute)
+        _, due_again, yesterday = _ceilings(awaited, mix.minute, rates)
+        familiar = self._familiar_part(mix, learned, rates, swings + awaited)
         noise = mix.noise(rates)
         excused = always < (always + timed) / 2 < lift - noise
         self.alarming |= (lift - noise > always or familiar is not mix) and (alarmed or excused)
         stayed = mix.minute - self._above_since((1 + always) / 2)
         stays = (peak.ended - peak.began for peak in self._comparable(always, rates))
-        ceiling = max(due, always if stayed <= _OVERSTAY * max(stays, default=0) else 1.0)
+        ceiling = max(due, due_again, always if stayed <= _OVERSTAY * max(stays, default=0) else 1.0)
         if ceiling >= LEAST_SWING:  # peaks are read short, so that chance makes none; a real one goes higher
             ceiling += noise / 2
         if familiar is not mix:
             ceiling = min(ceiling, max(1.0, familiar.lift(rates)))
         # A mix that has stayed has not recovered when its usual hours come round.
         self.ceiling = min(ceiling, self.ceiling) if alarmed else ceiling
-        self.reach = max(always, timed, height, lift, 1 / lift) if self.young else max(always, timed)
+        self.reach = max(always, timed, yesterday)
+        if self.young:
+            self.reach = max(self.reach, height, lift, 1 / lift)
+
+    def _awaited_swings(self, now: int) -> list[_Swing]:
+        """A first day is all that the mix has ever done, so its peaks may come again at their hours of the second."""
+        return [
+            _Swing([peak], DAY)
+            for peak in self.peaks
+            if peak.minute in self.founding
+            and now <= peak.ended + DAY + _LATE
+            and peak.ended - peak.began > _LONGEST_TRIAL
+        ]
 
     def _usual_swings(self) -> Iterator[_Swing]:
         quiet: list[Peak] = []
@@ -134,9 +149,7 @@ class Swings(Struct):
             higher = self.peaks[:rank]
             if not peak.alarming:
                 quiet.append(peak)
-                if peak.minute in self.founding:  # so it is taken to have been there before, too
-                    yield _Swing([peak])
-                elif len(quiet) > 1:
+                if len(quiet) > 1:
                     yield _Swing(quiet[-2:])
             if rank + 1 >= _HABIT:
                 yield _Swing([*higher, peak])
