@@ -146,6 +146,15 @@ async def test_a_typed_value_that_no_trace_has_stays_out_of_the_metrics(make_run
     assert 'canary="#1 v2"' in scrape.text and "typed-by-hand" not in scrape.text
 
 
+async def test_typed_text_that_only_matches_once_cut_short_stays_out_of_the_metrics(make_runtime, tmp_path):
+    runtime, stored = await make_runtime(SEGMENTED), "long-name-" * 8
+    await ingest_rows(runtime, tmp_path, traffic(20, [("v1", 0.05), (stored, 0.25)]))
+    answer = await watch_canary(runtime, Question.of(**QUESTION | {"candidate": stored + "typed-by-hand"}))
+    assert answer.graders[0].candidate.verdicts
+    scrape = await Scrape.of(runtime)
+    assert 'canary="#1"' in scrape.text and "typed-by-hand" not in scrape.text
+
+
 async def test_waiting_outlasts_an_outage_and_keeps_its_start(make_runtime, tmp_path):
     runtime, asked = await make_runtime(SEGMENTED), []
 

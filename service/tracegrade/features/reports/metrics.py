@@ -20,6 +20,7 @@ from tracegrade.core.config.model import Config
 from tracegrade.core.config.monitor import MonitorConfig
 from tracegrade.core.meaning.names import NEW_TOPIC
 from tracegrade.core.pipeline.effects import FEEDBACK
+from tracegrade.core.pipeline.sharing import spellings
 from tracegrade.core.stats.tally import OUTCOMES, Tally
 from tracegrade.core.window import EPOCH
 from tracegrade.features.calibration.correction import Correction, correct
@@ -186,7 +187,7 @@ async def _present_metrics(runtime: Runtime, series: list[Series]) -> bytes:
         _add_lane(page, lane)
     for canary in await watched_canaries(db, _MAX_CANARIES):
         if canary.current and canary.answer.monitor in monitors:
-            _add_canary(page, canary, monitors[canary.answer.monitor])
+            _add_canary(page, canary, monitors[canary.answer.monitor], series)
     for (grader, version), check in (await latest_checks(db)).items():
         if grader in graders and graders[grader].version == version:
             page.add("judge_agreement_ratio", {"grader": grader, "grader_version": version}, check.agreement)
@@ -290,12 +291,18 @@ def _add_new_topics(page: _Page, name: str, settings: MonitorConfig, incidents: 
         page.add("incident_start_timestamp_seconds", labels, latest.started_at)
 
 
-def _add_canary(page: _Page, canary: WatchedCanary, monitor: MonitorConfig) -> None:
+def _segments_of(series: list[Series], name: str, monitor: MonitorConfig, field: str) -> set[str]:
+    """The values that a monitor's traffic has, if the field is a configured one."""
+    first = field in monitor.dimension_fields[:1]
+    own = (one for one in series if one.monitor == name)
+    return {value for one in own for value in (one.segments if first else one.dimensions.get(field, ()))}
+
+
+def _add_canary(page: _Page, canary: WatchedCanary, monitor: MonitorConfig, series: list[Series]) -> None:
     answer = canary.answer
-    name = f"#{canary.id}"
-    # Only a configured field's values may reach a metric, and only those that its traffic has.
-    if answer.field in monitor.dimension_fields and any(one.candidate.verdicts for one in answer.graders):
-        name += f" {answer.candidate}"
+    # Typed text can match a segment once it is redacted or cut short, so only a segment's own name is shown.
+    known = spellings(answer.candidate) & _segments_of(series, answer.monitor, monitor, answer.field)
+    name = f"#{canary.id} {min(known)}" if known else f"#{canary.id}"
     for one in answer.graders:
         labels = {"monitor": answer.monitor, "grader": one.grader, "canary": name}
         lower, upper = one.interval or (None, None)
