@@ -1,6 +1,6 @@
 """How often the product's 95% intervals hold the truth, on seeded draws.
 
-python -m bench.intervals [--quick] [--seed N]
+python -m bench.intervals [--quick] [--segments] [--seed N]
 """
 
 import argparse
@@ -14,9 +14,10 @@ import numpy as np
 from bench.drift import PUBLIC, SEED
 from bench.drift_streams import Array, Verdicts
 from tracegrade.core.stats.calibration import Confusion, WeightedLabel, corrected_rate
-from tracegrade.core.stats.clusters import summarise
+from tracegrade.core.stats.clusters import cell_effects, summarise, summarise_cells
 from tracegrade.core.stats.intervals import Interval, wilson
 from tracegrade.core.stats.rates import estimate_rate
+from tracegrade.features.monitoring.rates import figures
 
 Rng = np.random.Generator
 
@@ -80,6 +81,42 @@ def rates(draws: int, seed: int) -> None:
             print(f"  {setting}: {found[setting]:.1%}, and {again:.1%} on ten times the draws")
 
 
+def beside_another(rng: Rng, rate: float, own: Array, other: Array, correlation: float) -> list[Interval]:
+    """A segment's interval with its own design effect, and with its series'. The arrays give users' sizes."""
+    sizes, concentration = np.concatenate([own, other]), 1 / correlation - 1
+    user = np.repeat(np.arange(len(sizes)), sizes)
+    failed = (
+        rng.random(len(user)) < rng.beta(rate * concentration, (1 - rate) * concentration, len(sizes))[user]
+    )
+    zeros, cluster = np.zeros(len(user), int), rng.integers(1, 2**32, len(sizes))[user]
+    verdicts = Verdicts(zeros, (user >= len(own)) * 1, cluster, zeros, zeros + 1.0, failed.astype(int))
+    [(_, cells)] = verdicts.minutes()
+    tallies, observations = zip(*((cell.tally, cell.observations) for cell in cells.values()), strict=True)
+    whole = summarise(b"".join(observations))
+    effects = (cell_effects(tallies, each, whole)[0] for each in (summarise_cells(observations), b""))
+    return [figures(tallies[0], design_effect=effect).interval or (0.0, 1.0) for effect in effects]
+
+
+def segments(draws: int, seed: int) -> None:
+    rng, crowd = np.random.default_rng((seed, 2)), np.ones(3000, int)
+    kinds = {
+        "3 users of 100 verdicts, beside a crowd": lambda: (np.full(3, 100), crowd),
+        "10 users of 30, beside a crowd": lambda: (np.full(10, 30), crowd),
+        "30 users of 30, beside a crowd": lambda: (np.full(30, 30), crowd),
+        "250 sessions of mean length 4, beside a crowd": lambda: (rng.geometric(1 / 4, 250), crowd),
+        "1,500 users of one, beside a user of 1,500": lambda: (crowd[:1500], np.array([1500])),
+    }
+    for name, sizes in kinds.items():
+        found = []
+        for rate, correlation in product((0.05, 0.3), (0.1, 0.3, 0.6)):
+            pairs = [beside_another(rng, rate, *sizes(), correlation) for _ in range(draws)]
+            found.append([coverage(iter(each), 1 - rate) for each in zip(*pairs, strict=True)])
+        for whose, (covered, width) in zip(("own", "series'"), np.transpose(found, (1, 2, 0)), strict=True):
+            print(
+                f"{name}, {whose}: mean {covered.mean():.1%}, worst {covered.min():.1%}, width {width.mean():.1%}"
+            )
+
+
 def tau2_pairs() -> list[tuple[bool, bool]]:
     """Whether the lenient judge, and the benchmark's own check, passed each conversation."""
     with gzip.open(PUBLIC / "tau2-judge-verdicts" / "verdicts.jsonl.gz", "rt") as lines:
@@ -112,6 +149,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="a tenth of the draws")
     parser.add_argument("--seed", type=int, default=SEED)
+    parser.add_argument("--segments", action="store_true", help="only the segments' intervals")
     options = parser.parse_args()
-    for part in few_failing_sessions, rates, calibration:
+    for part in (segments,) if options.segments else (few_failing_sessions, rates, segments, calibration):
         part(40 if options.quick else 400, options.seed)

@@ -21,7 +21,9 @@ from tracegrade.adapters.store.profiles import expire_profiles, profiled_verdict
 from tracegrade.adapters.store.verdict_search import VerdictCursor, VerdictFilter, find_verdicts
 from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Verdict
+from tracegrade.core.pipeline import blocks
 from tracegrade.core.pipeline.effects import Deltas, SeriesAttribution
+from tracegrade.core.stats.intervals import wilson
 from tracegrade.features.monitoring import fold
 from tracegrade.features.monitoring import watch as watching
 from tracegrade.features.monitoring.history import load_history
@@ -194,3 +196,54 @@ async def test_late_judge_verdicts_join_the_profiles_and_expire(make_runtime, mo
     assert sum(one.attributes["attributes.locale"] == "de" for one in judged) >= len(judged) - 2
     await expire_profiles(runtime.db, time.time() + 7200)
     assert await profiled_verdicts(runtime.db, "support", 0, time.time() + 60) == []
+
+
+async def post_users(runtime, model, users, turns, minute=NOW):
+    """Every fifth user fails throughout."""
+    deltas, chance = Deltas(), random.Random(f"{model}{minute}")
+    version = runtime.graders["polite"].version
+    for user in range(users):
+        attribution = SeriesAttribution(
+            monitor="support",
+            grader="polite",
+            grader_version=version,
+            policy_version="p",
+            time=minute * 60,
+            dimensions=(("model", model), ("attributes.tenant", "xy"[user % 2])),
+            cluster=chance.getrandbits(32),
+        )
+        for _ in range(turns):
+            deltas.post(attribution, Verdict("pass" if user % 5 else "fail"))
+    await append_deltas(runtime.db, deltas)
+
+
+@pytest.mark.parametrize("folded", [False, True])
+async def test_a_segments_interval_rests_on_its_own_users(make_runtime, folded):
+    runtime = await make_runtime(TWO_FIELDS)
+    for minute in NOW - 1, NOW:
+        await post_users(runtime, "few", 5, 100, minute)
+        await post_users(runtime, "many", 500, 1, minute)
+    if folded:
+        await fold_deltas(runtime.db)
+    [series] = await load_series(runtime)
+    for model, users in ("few", 10), ("many", 1000):
+        low, high = wilson(0.8 * users, users)
+        history = await load_history(runtime, "support", "polite", 7200, model, max_points=1)
+        shown = series.segments[model].interval
+        assert high - low < shown[1] - shown[0] < 1.7 * (high - low)
+        assert (history.points[-1].design_effect > 10) == (model == "few")
+    assert series.dimensions["attributes.tenant"]["x"].design_effect > 20
+
+
+async def test_segments_stored_without_their_own_users_take_the_series_design_effect(
+    make_runtime, monkeypatch
+):
+    runtime = await make_runtime(TWO_FIELDS)
+    with monkeypatch.context() as earlier_version:
+        earlier_version.setattr(blocks, "summarise_cells", lambda _: b"")
+        await post_users(runtime, "few", 10, 100, NOW - 1)
+        await fold_deltas(runtime.db)
+    await post_users(runtime, "many", 500, 1)
+    [series] = await load_series(runtime)
+    assert series.segments["few"].design_effect == pytest.approx(series.design_effect)
+    assert series.design_effect > 20

@@ -117,7 +117,7 @@ async def _read(
                     SeriesKey(delta.monitor, delta.grader, delta.grader_version),
                     delta.minute // step * step,
                 )
-                blocks[key].append(delta.block)
+                blocks[key].append(delta.block.summarised())
                 found[key].clusters += summarise(b"".join(delta.block.observations))
                 if delta.minute > (found[key].last_unfolded or 0) and delta.block.total().tally.verdicts > 0:
                     found[key].last_unfolded = delta.minute

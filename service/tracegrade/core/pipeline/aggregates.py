@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from tracegrade.core.pipeline.blocks import Block, merge_blocks, minute_blocks
 from tracegrade.core.pipeline.dimensions import UNNAMED, decode_dimensions, segment_of
 from tracegrade.core.pipeline.effects import Delta, Deltas
-from tracegrade.core.stats.clusters import summarise
+from tracegrade.core.stats.clusters import cell_effects, summarise
 
 _SEPARATOR = "\x00"  # no value holds it
 
@@ -21,8 +21,8 @@ class Aggregate(Struct):
     @classmethod
     def of(cls, deltas: Deltas) -> "Aggregate":
         """The deltas must all be of one series."""
-        block = merge_blocks([each.block for each in minute_blocks(deltas)])
-        return cls(block, summarise(b"".join(delta.observations for delta in deltas.values())))
+        block = merge_blocks([each.block for each in minute_blocks(deltas)], observations=True)
+        return cls(block.summarised(), summarise(b"".join(block.observations)))
 
     def total(self) -> Delta:
         return self.block.total()
@@ -34,6 +34,19 @@ class Aggregate(Struct):
         """
         split = merge_blocks([self.block], partial(_values, fields, unnamed))
         return {tuple(name.split(_SEPARATOR)): delta for name, delta in split.deltas() if name}
+
+    def with_effects(
+        self, *fields: str, unnamed: str | None = None
+    ) -> dict[tuple[str, ...], tuple[Delta, float]]:
+        """As `by`, with each part's own design effect."""
+        split = merge_blocks([self.block], partial(_values, fields, unnamed))
+        parts = list(split.deltas())
+        effects = cell_effects([delta.tally for _, delta in parts], split.clusters, self.clusters)
+        return {
+            tuple(name.split(_SEPARATOR)): (delta, effect)
+            for (name, delta), effect in zip(parts, effects, strict=True)
+            if name
+        }
 
     def by_segment(self) -> dict[str, Delta]:
         """Split by the first dimension's value, whatever its field."""

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from tracegrade.core.pipeline.dimensions import decode_dimensions, encode_dimensions
 from tracegrade.core.pipeline.effects import BucketKey, Delta, Deltas, Origin
+from tracegrade.core.stats.clusters import CELL_WIDTH, summarise_cells
 from tracegrade.core.stats.measures import Measures
 from tracegrade.core.stats.tally import Tally
 
@@ -32,6 +33,7 @@ class Block(Struct, array_like=True, gc=False):
     tallies: bytes = b""
     observations: list[bytes] = []  # for each cell; empty in buckets, which keep only their summary
     measures: dict[int, Measures] = {}  # by the cell's position
+    clusters: bytes = b""  # the summary of each cell's observations, side by side
 
     def deltas(self) -> Iterator[tuple[str, Delta]]:
         for index, values in enumerate(_TALLY.iter_unpack(self.tallies)):
@@ -45,7 +47,13 @@ class Block(Struct, array_like=True, gc=False):
             for index, each in self.measures.items()
             if each.numbers or each.labels or each.unrated
         }
-        return Block(self.cells, self.tallies, self.observations, kept)
+        return Block(self.cells, self.tallies, self.observations, kept, self.clusters)
+
+    def summarised(self) -> "Block":
+        """With summaries in place of the observations. A series with no dimensions needs only its own."""
+        split = any(map(decode_dimensions, self.cells))
+        clusters = summarise_cells(self.observations) if split else b""
+        return Block(self.cells, self.tallies, [], self.measures, clusters)
 
     def total(self) -> Delta:
         """Without observations."""
@@ -107,6 +115,10 @@ def merge_blocks(
     order = np.argsort(places, kind="stable")
     starts = np.searchsorted(places[order], np.arange(len(names)))
     merged = Block(list(names), _add_up(b"".join([block.tallies for block in blocks]), starts, order))
+    if any(block.clusters for block in blocks):
+        packed = b"".join([block.clusters or bytes(len(block.cells) * CELL_WIDTH * 4) for block in blocks])
+        rows = np.frombuffer(packed, "<f4").reshape(-1, CELL_WIDTH)
+        merged.clusters = np.add.reduceat(rows[order], starts).tobytes()
     if observations:
         parts = list(chain.from_iterable([b.observations or [b""] * len(b.cells) for b in blocks]))
         parts = list(map(parts.__getitem__, order.tolist()))

@@ -83,7 +83,8 @@ def _bucket_additions(minutes: Iterable[MinuteBlock]) -> dict[BucketId, list[Buc
     additions: defaultdict[BucketId, list[Bucket]] = defaultdict(list)
     for each in minutes:
         if each.origin == "live":
-            addition = Bucket(each.block.without_tools(), summarise(b"".join(each.block.observations)))
+            clusters = summarise(b"".join(each.block.observations))
+            addition = Bucket(each.block.without_tools().summarised(), clusters)
             for span in SPANS:
                 start = each.minute // span * span
                 additions[each.monitor, each.grader, each.grader_version, span, start].append(addition)

@@ -59,8 +59,8 @@ def step_for(minutes: int, max_points: int = _MAX_POINTS) -> int:
     return next((step for step in _STEPS if minutes <= step * max_points), days * DAY)
 
 
-def point(minute: int, version: str, counted: Delta, clusters: bytes = b"") -> Point:
-    found = figures(counted.tally, clusters, measures=counted.measures)
+def point(minute: int, version: str, counted: Delta, clusters: bytes = b"", effect: float = 1.0) -> Point:
+    found = figures(counted.tally, clusters, effect, counted.measures)
     return Point(**structs.asdict(found), time=timestamp(minute * 60), grader_version=version)
 
 
@@ -92,8 +92,9 @@ async def load_history(
     for minute, version, aggregate in steps:
         if not part:
             points.append(point(minute, version, aggregate.total(), aggregate.clusters))
-        elif counted := aggregate.by(*part, unnamed=first).get(tuple(part.values())):
-            points.append(point(minute, version, counted))
+        elif found := aggregate.with_effects(*part, unnamed=first).get(tuple(part.values())):
+            counted, effect = found
+            points.append(point(minute, version, counted, effect=effect))
     incidents = await find_incidents(db, monitor, grader, since=timestamp((end - minutes) * 60))
     incidents = [incident for incident in incidents if incident.started_at < timestamp(end * 60)]
     objective = settings.objective if settings else None

@@ -93,7 +93,7 @@ def first_minute(now: float, window: float) -> int:
 def figures(
     tally: Tally, clusters: bytes = b"", design_effect: float = 1.0, measures: Measures | None = None
 ) -> Figures:
-    """`design_effect` stands in where no cluster summaries are kept."""
+    """`design_effect` stands in for `clusters` where it is already known."""
     widened = structs.replace(
         tally,
         pass_weight_squared=tally.pass_weight_squared * design_effect,
@@ -125,16 +125,14 @@ def figures(
     return found
 
 
-def _split(
-    aggregate: Aggregate, fields: Sequence[str], design_effect: float
-) -> dict[str, dict[str, Figures]]:
+def _split(aggregate: Aggregate, fields: Sequence[str]) -> dict[str, dict[str, Figures]]:
     """By field, then by value, busiest first."""
     split = {}
     for field in fields:
-        parts = aggregate.by(field, unnamed=fields[0])
+        parts = aggregate.with_effects(field, unnamed=fields[0]).items()
         split[field] = {
-            value: figures(part.tally, b"", design_effect, part.measures)
-            for (value,), part in sorted(parts.items(), key=lambda entry: (-entry[1].tally.seen, entry[0]))
+            value: figures(part.tally, b"", effect, part.measures)
+            for (value,), (part, effect) in sorted(parts, key=lambda one: (-one[1][0].tally.seen, one[0]))
         }
     return split
 
@@ -166,7 +164,7 @@ def build_series(
             "unknown",
             "most verdicts fail, and there is no objective or baseline to judge that by",
         )
-    dimensions = _split(aggregate, fields, whole.design_effect)
+    dimensions = _split(aggregate, fields)
     if not whole.rated:
         watch = WatchSummary(warming_up=watch.warming_up)
     return Series(
