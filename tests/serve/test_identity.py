@@ -19,6 +19,7 @@ from tracegrade.features.installation import copies
 from tracegrade.features.installation.membership import Membership
 from tracegrade.features.installation.ownership import adopt
 from tracegrade.features.intake.kafka import KafkaTransport
+from tracegrade.features.reports.status import status
 
 
 def monitors(*names):
@@ -75,6 +76,19 @@ async def test_replicas_may_differ_but_the_longest_retention_holds(make_runtime)
     assert (await old.may_expire(), await new.may_expire()) == (True, False)
     await old.leave()
     assert await new.may_expire()
+
+
+async def test_status_shows_a_twin_that_differs_only_in_a_filter_and_gives_the_remedy(make_runtime, cli):
+    filtered = monitors("support").replace("{graders: [", "{where: {service: staging}, graders: [")
+    runtimes = [await make_runtime(text) for text in (monitors("support"), monitors("support"), filtered)]
+    members = [Membership(runtime) for runtime in runtimes]
+    for member in members:
+        await member.join()
+    assert [len(each.processes) for each in (await status(runtimes[0])).configurations] == [2, 1]
+    await runtimes[0].db.execute("UPDATE processes SET seen_at = now() + interval '1 hour'")
+    assert "give it its own database" in cli("status", config=filtered).stdout
+    await members[2].leave()
+    assert len((await status(runtimes[0])).configurations) == 1
 
 
 async def joins_beside(running, newcomer):

@@ -1,5 +1,7 @@
 """The installation that a database belongs to: its identity, its place in Kafka and its running processes."""
 
+from datetime import datetime
+
 import msgspec
 from msgspec import Struct
 
@@ -21,6 +23,13 @@ class ConfigOutline(Struct):
     retention: dict[str, float]
     digest: str
     name: str | None = None
+
+
+class RunningConfiguration(Struct):
+    since: datetime  # when the oldest of its processes started
+    processes: list[str]
+    monitors: list[str]
+    source_topics: list[str]
 
 
 class Process(Struct):
@@ -94,6 +103,21 @@ async def report_process(db: Executor, process_id: str, outline: ConfigOutline) 
         LIVE_SECONDS,
     )
     return [Process(row[0], row[1], row[2], msgspec.json.decode(row[3], type=ConfigOutline)) for row in rows]
+
+
+async def running_configurations(db: Executor) -> list[RunningConfiguration]:
+    """Oldest first."""
+    rows = await db.fetch(
+        """SELECT id, started_at, outline FROM processes
+           WHERE seen_at > now() - make_interval(secs => $1) ORDER BY started_at, id""",
+        LIVE_SECONDS,
+    )
+    by_digest: dict[str, RunningConfiguration] = {}
+    for process_id, started_at, stored in rows:
+        outline = msgspec.json.decode(stored, type=ConfigOutline)
+        first = RunningConfiguration(started_at, [], outline.monitors, outline.source_topics)
+        by_digest.setdefault(outline.digest, first).processes.append(process_id)
+    return list(by_digest.values())
 
 
 async def remove_process(db: Executor, process_id: str) -> None:

@@ -9,6 +9,11 @@ from tracegrade.cli.shell import ConfigOption, JsonOption, print_json, print_tab
 
 app = typer.Typer()
 
+_SIDE_BY_SIDE = (
+    "Each trace is graded by whichever reads it. If this is an update, finish or undo it. If one is another "
+    "installation, give it its own database, kafka.group and TRACEGRADE_INSTALLATION."
+)
+
 
 @app.command()
 def status(
@@ -50,6 +55,14 @@ def status(
         balances = (astuple(balance) for balance in report.audit)
         columns = ["partition", "read", "open", "finished", "repeats", "dead letters", "gap"]
         print_table(columns, balances, "Audit of spans and records")
+    if len(report.configurations) > 1:
+        print()
+        running = (
+            (moment(each.since), *map(", ".join, (each.processes, each.monitors, each.source_topics)))
+            for each in report.configurations
+        )
+        print_table(["since", "processes", "monitors", "topics"], running, "Configurations side by side")
+        print(_SIDE_BY_SIDE)
     if report.gaps:
         print()
         rows = ((gap.service, gap.reason, moment(gap.last_seen)) for gap in report.gaps)

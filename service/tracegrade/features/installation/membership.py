@@ -18,6 +18,7 @@ from tracegrade.adapters.store.installation import (
     settle_name,
 )
 from tracegrade.core.errors import BadInput
+from tracegrade.core.pipeline.policy import Policy
 from tracegrade.features.runtime import Runtime
 
 RENEWAL_SECONDS = 2
@@ -106,7 +107,8 @@ def _outline(runtime: Runtime) -> ConfigOutline:
     config = runtime.config
     # Sections such as `judge` are left out: roles may rightly differ in them.
     shared = config.model_dump_json(include={"retention", "assembly"})
-    graded = sorted((name, sorted(monitor.graders)) for name, monitor in config.monitors.items())
+    policies = (Policy(name, monitor, runtime.graders) for name, monitor in config.monitors.items())
+    graded = sorted((policy.version, sorted(policy.config.graders)) for policy in policies)
     versions = sorted((name, grader.version) for name, grader in runtime.graders.items())
     digest = hashlib.sha256(repr((shared, graded, versions, config.kafka.source_topics)).encode()).hexdigest()
     topics = config.kafka.source_topics if runtime.settings.kafka_bootstrap_servers else []

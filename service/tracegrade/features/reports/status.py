@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from tracegrade.adapters.store.balances import load_balances
 from tracegrade.adapters.store.incidents import Incident, find_incidents
+from tracegrade.adapters.store.installation import RunningConfiguration, running_configurations
 from tracegrade.adapters.store.intake_health import DeadLetters, Gap, dead_letter_summary, recent_gaps
 from tracegrade.core.meaning.names import TOPICS
 from tracegrade.core.pipeline.balance import Balance
@@ -23,6 +24,7 @@ class Status(Struct):
     dead_letters: DeadLetters
     gaps: list[Gap]
     audit: list[Balance]
+    configurations: list[RunningConfiguration] = []  # more than one only during an update
 
 
 async def status(runtime: Runtime, window: Window | None = None) -> Status:
@@ -41,4 +43,5 @@ async def status(runtime: Runtime, window: Window | None = None) -> Status:
         dead_letters=await dead_letter_summary(runtime.db),
         gaps=await recent_gaps(runtime.db, since, _MAX_GAPS),
         audit=await load_balances(runtime.db),
+        configurations=await running_configurations(runtime.db),
     )
