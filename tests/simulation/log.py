@@ -139,6 +139,12 @@ class Consumer:
     async def end_offsets(self, partitions):
         return {partition: len(self.log.records(partition)) for partition in partitions}
 
+    async def offsets_for_times(self, times):
+        return {
+            partition: next((each for each in self.log.records(partition) if each.timestamp >= since), None)
+            for partition, since in times.items()
+        }
+
     async def committed(self, partition):
         return self.log.commits.get((self.group, partition))
 

@@ -26,7 +26,7 @@ class MemoryStore:
         self._ledger, self._ledger_without_work = {}, {}
         self._totals, self._holdings, self._in_memory = defaultdict(Counter), {}, {}
         self._topics, self._starts, self._sources, self._reported_at = {}, {}, {}, {}
-        self._refill_points = {}
+        self._refill_points, self._pauses = {}, {}
         self._era, self._rekey_time = 0, -math.inf
 
     @asynccontextmanager
@@ -123,6 +123,17 @@ class MemoryStore:
             self._totals[heir]["read"] += part.spans
             part.stream = heir
         return [replace(part, content=None) for part in orphans]
+
+    async def note_pauses(self, by_sender):
+        self._pauses |= {
+            sender: max(pause, self._pauses.get(sender, 0)) for sender, pause in by_sender.items()
+        }
+
+    async def load_pauses(self):
+        return dict(self._pauses)
+
+    async def note_partial_verdicts(self, continued_at):
+        return len(continued_at)  # only a metric counts them
 
     # The ledger and dead letters
 

@@ -245,7 +245,7 @@ class World:
                 continue
             if outcome != run.expected:
                 problems.append(f"{run.trace_id} is {outcome}, not {run.expected}")
-            elif not -self._slack() <= time - run.closes_at <= 200:
+            elif not -self._slack() <= time - run.closes_at <= self._most_late():
                 problems.append(f"{run.trace_id} is dated {time - run.closes_at:+.0f} s from its closing")
         if self.counted != len(found):
             problems.append(f"{self.counted} verdicts were counted for {len(found)} traces")
@@ -269,7 +269,13 @@ class World:
 
     def _slack(self):
         """A wrong timestamp in a backlog leaves only the time when the consumer stopped."""
-        return 2 * TICK if self.log.stamps_records or max(map(abs, self.skews)) < 60 else 200
+        return 200 if self._has_wrong_clocks() else 2 * TICK
+
+    def _most_late(self):
+        return 200
+
+    def _has_wrong_clocks(self):
+        return not self.log.stamps_records and max(map(abs, self.skews)) >= 60
 
     def describe(self):
         setting = {"keyed": self.keyed, "skews": self.skews, "log_append_time": self.log.stamps_records}
@@ -282,7 +288,7 @@ class StarvedWorld(World):
     """Consumers get too few turns for their traffic, so they fall minutes behind, and their commits fail."""
 
     RUNS, MOST_FAULTS, BUSY_SECONDS = 40, 10, 160
-    SKEWS = [0], [0, -1, 1]  # a backlog's wrong timestamps are made up for only within `max_pause`
+    STARVED_SECONDS = 220
 
     def __init__(self, seed, db):
         super().__init__(seed, db)
@@ -290,8 +296,12 @@ class StarvedWorld(World):
         self._share_of_turns = self.chance.choice([0.05, 0.2, 0.6])
         self._fetch_sizes = self.chance.choice([[1], [1, 3], [3, 50]])
 
+    def _most_late(self):
+        """A record with a wrong timestamp may count as late as when it was read."""
+        return super()._most_late() + self.STARVED_SECONDS * self._has_wrong_clocks()
+
     def _take_turns(self):
-        starved = self._starved_from < self.now < self._starved_from + self.BUSY_SECONDS + 60
+        starved = self._starved_from < self.now < self._starved_from + self.STARVED_SECONDS
         self.log.fetch_sizes, self.log.lost_commit_share = (self._fetch_sizes, 0.7) if starved else ([50], 0)
         turns = super()._take_turns()
         return [each for each in turns if not starved or self.chance.random() < self._share_of_turns]

@@ -10,6 +10,7 @@ from tests.support.recorded import recorded_cases
 from tests.support.spans import agent_spans, model_call, request, span, trace_id
 from tracegrade.core.config.pipeline import AssemblyConfig
 from tracegrade.core.pipeline.assembly import Arrival, Assembler
+from tracegrade.core.pipeline.open_trace import UNNAMED_LOSS
 from tracegrade.core.pipeline.parking import bring_back, reopen
 from tracegrade.core.reading.otlp.requests import decode_otlp
 from tracegrade.core.reading.payload import decode_payload
@@ -357,3 +358,32 @@ def test_a_jump_of_the_clock_is_worked_through_in_slices():
     slices = list(assembler().steps(arrivals, 100))
     assert max(map(len, slices)) < 500
     assert sum(map(len, slices)) == 5000
+
+
+def test_a_record_whose_time_is_in_doubt_for_hours_holds_its_trace_and_does_not_age_it():
+    first, late = sent(0, *agent_spans("t")[1:]), sent(7000, agent_spans("t")[0])
+    first.until = 8000
+    assert closings(assembler(), [first, late], 10**6) == [("complete", 8010)]
+    rootless = sent(0, model_call("t", 2, "Done."))
+    rootless.until = HALF_A_DAY
+    assert closings(assembler(), [rootless], 10**6) == [("rootless", HALF_A_DAY + 1800)]
+
+
+def test_a_loss_that_names_no_trace_damages_those_that_were_open_about_then():
+    def whole(time, name):
+        return at(time, piece(name, 0))
+
+    a = assembler()
+    closed = a.step([whole(0, "before"), at(0, piece("parked", 1))], 50)
+    parts = a.park(["parked"])
+    loss = at(100, UNNAMED_LOSS, offset=7)
+    closed += a.step([whole(95, "open"), loss, whole(105, "just after"), whole(111, "after")], 200)
+    assert {trace.trace_id: trace.closed for trace in closed} == {
+        "before": "complete",
+        "open": "damaged",
+        "just after": "damaged",
+        "after": "complete",
+    }
+    assert list(a.needed_offsets()) == [7]
+    [reopened] = reopen(parts + a.park(a.due_for_parking()))
+    assert reopened.flaw == "damaged"

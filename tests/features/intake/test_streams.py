@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+from prometheus_client import REGISTRY
 
 from tests.support.spans import agent_spans, model_call, request, span, trace_id
 from tracegrade.adapters.store import dead_letters
@@ -146,6 +147,36 @@ async def test_late_spans_of_a_graded_trace_are_not_parked(runtime):
     await log.at(60)
     [balance] = await load_balances(runtime.db)
     assert (balance.open, balance.finished, balance.repeats) == (0, 3, 1)
+
+
+@pytest.mark.parametrize(("flags", "pause"), [(0x301, 1200), (0, 3600)], ids=["remote parents", "no flags"])
+async def test_a_verdict_on_a_part_is_owned_up_to_and_its_sender_is_then_waited_for(runtime, flags, pause):
+    def first(name):
+        return request([model_call(name, 2, "Let me think.", flags=flags)])
+
+    def last(name):
+        return request([model_call(name, 3, "I am sorry, I could not fix it.", flags=flags)])
+
+    log, counted = Partition(runtime), REGISTRY.get_sample_value("tracegrade_partial_verdicts_total")
+    await log.at(0, first("cut"), first("repeated"))
+    await log.at(pause, last("cut"), first("repeated"))
+    await log.at(pause + 60)
+    await log.at(pause + 70, last("cut"))
+    await log.at(pause + 200)
+    assert await verdict(runtime, "cut") == ("rootless", 1, "pass")
+    continued_at = (await explain(runtime.db, trace_id("cut"))).continued_at
+    assert continued_at.timestamp() == pytest.approx(START + pause, abs=1)
+    assert (await explain(runtime.db, trace_id("repeated"))).continued_at is None
+    assert REGISTRY.get_sample_value("tracegrade_partial_verdicts_total") == counted + 1
+
+    elsewhere = Partition(runtime, "spans:1")
+    await elsewhere.at(10_000, first("next"))
+    await elsewhere.at(10_060)
+    await elsewhere.restart()
+    await elsewhere.at(10_000 + 1.4 * pause, last("next"))
+    await elsewhere.at(30_000)
+    assert await verdict(runtime, "next") == ("rootless", 2, "fail")
+    assert await gaps(runtime) == [0, 0]
 
 
 @pytest.mark.parametrize("loss", ["checkpoint", "parked row", "closed trace"])

@@ -8,6 +8,7 @@ from tracegrade.core.pipeline.sessions import MAX_EPISODE_SECONDS
 BATCH_ROWS = 5000
 
 _ADMITTED_SECONDS = 30 * 86400  # since a trace last had the value
+_PAUSE_SECONDS = 8 * 86400  # from the start of its day, so at least a week
 _CUTOFF = "now() - make_interval(secs => $1)"
 _OLD_TURN = f"time < extract(epoch FROM {_CUTOFF})::float8"
 # Erasing a trace finds the session that holds it through its turn.
@@ -21,6 +22,8 @@ async def expire_rows(db: Database, retention: RetentionConfig) -> dict[str, int
     rules = [
         ("dead_letters", f"stored_at < {_CUTOFF}", longest),
         ("admitted_values", f"seen_at < {_CUTOFF}", _ADMITTED_SECONDS),
+        ("partial_verdicts", f"stored_at < {_CUTOFF}", longest),
+        ("sender_pauses", f"day < {_CUTOFF}", _PAUSE_SECONDS),
         ("gaps", f"last_seen < {_CUTOFF}", retention.ledger),
         ("session_turns", f"{_OLD_TURN} AND {_EPISODE_NOT_KEPT}", retention.ledger),
         # Open turns are left only by a monitor that is gone.

@@ -88,6 +88,10 @@ def explain(trace_id: str, as_json: JsonOption = False, config: ConfigOption = N
         return
     closing = f"closed {found.closed}, spans: {found.spans}" if found.closed else "its ledger row has expired"
     print(f"{printable(found.trace_id)}  {moment(found.time, seconds=True)}  {closing}\n")
+    if found.continued_at:
+        print(
+            f"These verdicts are of a part: the trace went on at {moment(found.continued_at, seconds=True)}.\n"
+        )
     print_table(
         ["monitor", "decision", "probability", "policy", "why"],
         [[m.monitor, m.decision, m.probability, m.policy_version, m.reason] for m in found.monitors],

@@ -4,7 +4,7 @@ import heapq
 import math
 import zlib
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, count
 
 from msgspec import Struct
@@ -14,8 +14,9 @@ from tracegrade.core.pipeline.deadlines import Deadlines
 from tracegrade.core.pipeline.open_trace import INCOMPLETE as INCOMPLETE
 from tracegrade.core.pipeline.open_trace import Assembly as Assembly
 from tracegrade.core.pipeline.open_trace import Closing as Closing
-from tracegrade.core.pipeline.outline import Outlook, outlook_with_root, outlook_without_root
+from tracegrade.core.pipeline.outline import Outline, Outlook, outlook_with_root, outlook_without_root
 from tracegrade.core.pipeline.parking import ParkedPart, take_part
+from tracegrade.core.pipeline.patience import Patience
 from tracegrade.core.pipeline.roots import RootHistory
 from tracegrade.core.traces.limits import MAX_TRACE_BYTES, MAX_TRACE_SPANS
 from tracegrade.core.traces.model import Encoding, Fragment
@@ -54,6 +55,7 @@ class Assembler:
         self.clock = -math.inf
         self.repeats = 0  # fragments that their open trace already had
         self.dropped = 0  # fragments past a trace's limits
+        self.patience = Patience()
         self._early: list[tuple[float, int, Arrival]] = []  # a heap of arrivals ahead of the clock
         self._order = count()
         self._open: dict[str, Assembly] = {}
@@ -62,11 +64,12 @@ class Assembler:
         self._waiting = Deadlines()  # all other open traces
         self._early_size = self._held_size = self._outlines_size = self._parked_size = 0
         self._resumed_at = math.inf  # when the latest outage ended, until the clock gets there
-        self._patience = 0.0  # how long roots are expected from then on
+        self._root_wait = 0.0  # how long roots are expected from then on
         self._roots_expected_until = -math.inf
         self._jumped_to = -math.inf  # where the clock then landed, if nothing had come meanwhile
         self._jump_was_false = False  # a trace from before it has gone on: its producer's clock is behind
         self._roots = RootHistory()
+        self._damaged_until = -math.inf  # a trace that begins before then may have lost its first spans
         self._closed: list[Assembly] = []
         self._work = 0  # spans added or reviewed in this slice
 
@@ -99,13 +102,13 @@ class Assembler:
 
     def expect_stragglers(self, now: float) -> None:
         """After an outage senders are still retrying, so traces that lack a root wait another `idle` for it."""
-        self._resumed_at, self._patience = now, self.rules.idle
+        self._resumed_at, self._root_wait = now, self.rules.idle
 
     def expect_backlog(self, now: float) -> None:
         """If it ends long before `now`, it is history or its producer's clock is behind. A short wait tells."""
         if self._resumed_at == math.inf:
             self._resumed_at = now - self.rules.idle  # a re-keyer may have reached its end before we began
-            self._patience = min(_QUIET_PERIODS_AFTER_BACKLOG * self.rules.quiet, self.rules.idle)
+            self._root_wait = min(_QUIET_PERIODS_AFTER_BACKLOG * self.rules.quiet, self.rules.idle)
 
     def step(self, arrivals: Iterable[Arrival], clock: float) -> list[Assembly]:
         """The traces that close by `clock`, before which nothing more is expected to arrive."""
@@ -209,6 +212,9 @@ class Assembler:
                 )
                 continue
             if trace is None or trace.trace_id != trace_id:
+                if not trace_id:
+                    self._suspect_all(arrival)
+                    continue
                 trace = self._open.get(trace_id)
                 if trace and now >= trace.opened + self.rules.max_age:
                     self._close(trace, "too_old", now)
@@ -221,7 +227,7 @@ class Assembler:
             if trace.last_offset != offset or trace.time != now or trace.first_offset is None:
                 self._touch(trace, arrival)
             if arrival.until > trace.time:
-                self._postpone(trace, min(arrival.until, now + self.rules.longest_pause))
+                self._allow_for_doubt(trace, arrival.until)
             if not fragment.parent_id:  # a log record's is never empty
                 trace.rooted = True
             if fragment.encoding is _REJECTED:
@@ -242,16 +248,31 @@ class Assembler:
         trace = Assembly(trace_id, {}, now, now, offset, offset, size, arrival.replayed, self.stream, now)
         if first.parent_id:
             trace.sender = zlib.crc32(first.origin)
+        if now < self._damaged_until:
+            trace.flaw = "damaged"
         self._open[trace_id] = self._held[trace_id] = self._active[trace_id] = trace
         self._held_size += size
         return trace
 
+    def _suspect_all(self, loss: Arrival) -> None:
+        """Spans are lost, and nothing tells whose. Any trace that is open about now may lack them."""
+        self.repeats += 1  # the audit has read the marker
+        until = max(self.clock, min(loss.until, loss.time + self.rules.idle), loss.time) + self.rules.quiet
+        if self._damaged_until <= self.clock or self.clock == -math.inf:  # or else all are marked already
+            for trace in self._open.values():
+                trace.flaw = trace.flaw or "damaged"
+                self._hold(trace, loss.offset)  # so that the mark is parked, or made again by a replay
+        self._damaged_until = max(self._damaged_until, until)
+
+    def _hold(self, trace: Assembly, offset: int) -> None:
+        if trace.first_offset is None:
+            self._held[trace.trace_id] = trace
+            trace.first_offset, trace.held_since = offset, self.clock
+        trace.first_offset = min(trace.first_offset, offset)
+
     def _touch(self, trace: Assembly, arrival: Arrival) -> None:
         trace_id = trace.trace_id
-        if trace.first_offset is None:
-            self._held[trace_id] = trace
-            trace.first_offset, trace.held_since = arrival.offset, self.clock
-        trace.first_offset = min(trace.first_offset, arrival.offset)
+        self._hold(trace, arrival.offset)
         trace.last_offset = arrival.offset
         trace.replayed &= arrival.replayed
         if trace.time > self.clock:  # restored or postponed, or the clock was rewound
@@ -262,6 +283,7 @@ class Assembler:
             self._active.move_to_end(trace_id)
         else:
             self._jump_was_false |= self._is_from_before_jump(earlier)
+            self.patience.note_more(trace, self.clock - earlier)
             self._waiting.discard(trace_id)
             self._active[trace_id] = trace
 
@@ -270,14 +292,21 @@ class Assembler:
         for trace in self._active.values():
             self._waiting.set(trace.trace_id, trace.time + self.rules.quiet)
         self._active.clear()
-        self.clock = self._roots_expected_until = self._jumped_to = -math.inf
+        self.clock = self._roots_expected_until = self._jumped_to = self._damaged_until = -math.inf
 
     def _is_from_before_jump(self, time: float) -> bool:
         return time + self.rules.idle < self._jumped_to
 
+    def _allow_for_doubt(self, trace: Assembly, until: float) -> None:
+        """Its latest span may be as late as `until`. To wait for that must not make it too old."""
+        rules = self.rules
+        self._postpone(trace, min(until, self.clock + rules.max_age))
+        trace.opened = max(trace.opened, trace.time + rules.quiet + rules.longest_pause - rules.max_age)
+
     def _postpone(self, trace: Assembly, time: float) -> None:
         trace.time = max(trace.time, time)
         self._active.pop(trace.trace_id, None)
+        self.patience.lingering.pop(trace.trace_id, None)
         self._waiting.set(trace.trace_id, trace.time + self.rules.quiet)
 
     def _advance(self, clock: float, forced: bool = False) -> bool:
@@ -291,7 +320,7 @@ class Assembler:
         if clock >= self._resumed_at - rules.quiet:
             self._resumed_at = math.inf
             if clock - self.clock > rules.quiet:  # nothing came meanwhile
-                self._roots_expected_until = clock + self._patience
+                self._roots_expected_until = clock + self._root_wait
             if rules.idle < clock - self.clock < math.inf:  # a new owner's first step is no jump
                 self._jumped_to, self._jump_was_false = clock, False
         while True:
@@ -319,11 +348,14 @@ class Assembler:
         too_old = trace.opened + rules.max_age
         if not rooted and now < min(trace.time + rules.idle, too_old):
             return min(trace.time + rules.idle, too_old), closing  # most roots come, so read nothing yet
-        if not rooted:
+        if rooted:
+            outlook = self._outlook(trace, rooted)
+        else:
             self._roots.note_overdue(trace)
-        outlook = self._outlook(trace, rooted)
-        if outlook == "unclear" and not rooted and self._history_awaits_root(trace, now):
-            outlook = "running"
+            outlines = trace.outlines(None)
+            outlook = outlook_without_root(outlines, rules.parents_filtered)
+            if outlook == "unclear" and self._history_awaits_root(trace, outlines, now):
+                outlook = "running"
         if outlook == "running":
             return too_old, "unfinished"
         if rooted and outlook == "ended":
@@ -333,9 +365,14 @@ class Assembler:
             return too_old, "too_old"
         if outlook == "unclear" and self._jump_was_false and self._is_from_before_jump(trace.time):
             deadline = self._jumped_to + rules.longest_pause
-        return max(deadline, self._roots_expected_until), closing
+        deadline = max(deadline, self._roots_expected_until)
+        if deadline <= now and not rooted:
+            wait = self.patience.wait_for(trace, outlines, rules, self._roots.roots_seen(trace))
+            if (deadline := min(trace.time + wait, too_old)) > now:
+                self.patience.lingering[trace.trace_id] = trace
+        return deadline, closing
 
-    def _history_awaits_root(self, trace: Assembly, now: float) -> bool:
+    def _history_awaits_root(self, trace: Assembly, outlines: Mapping[bytes, Outline], now: float) -> bool:
         """It is asked last, when it also holds the traces that fell silent with this one.
 
         That most roots come is reason to wait. To go without a verdict takes more: that all others have.
@@ -343,10 +380,7 @@ class Assembler:
         rules, roots = self.rules, self._roots
         if not trace.sender or now < trace.time + rules.longest_pause:
             return False
-        if (
-            outlook_without_root(trace.outlines(None), rules.parents_filtered, root_expected=True)
-            != "running"
-        ):
+        if outlook_without_root(outlines, rules.parents_filtered, root_expected=True) != "running":
             return False
         if now < trace.opened + rules.max_age:
             roots.note_silent(trace)
@@ -361,8 +395,12 @@ class Assembler:
     def _shed(self) -> None:
         """When parking no longer helps, evict first what would close first: long runs go last."""
         while self._outlines_size > self.capacity / 2 or self._parked_size > self.rules.parked:
-            trace = self._open[self._waiting.pop()] if self._waiting else _first(self._active)
-            self._close(trace, "evicted", self.clock if self.clock > -math.inf else trace.time)
+            closing: Closing = "evicted"
+            if self.patience.lingering:  # it has had the wait that its spans ask for
+                trace, closing = _first(self.patience.lingering), "rootless"
+            else:
+                trace = self._open[self._waiting.pop()] if self._waiting else _first(self._active)
+            self._close(trace, closing, self.clock if self.clock > -math.inf else trace.time)
 
     def _close(self, trace: Assembly, closing: Closing, time: float) -> None:
         trace_id = trace.trace_id
@@ -373,6 +411,9 @@ class Assembler:
         self._count_sizes(trace, -1)
         if trace.rooted and trace.sender:
             self._roots.note_rooted(trace)
+        if not trace.rooted:
+            self.patience.lingering.pop(trace_id, None)
+            trace.waited = max(time - trace.time, 0)
         trace.closed = trace.flaw or closing
         trace.time = time
         self._closed.append(trace)

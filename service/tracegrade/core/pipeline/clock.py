@@ -22,6 +22,11 @@ class LogClock:
         self._lag = 0.0  # negative if the producers are ahead
         self._first_stamp = self._last_stamp = -math.inf
 
+    @property
+    def lag(self) -> float:
+        """What is being added to timestamps. It is too little by however long the partition was silent at first."""
+        return self._lag if self._may_lag else 0.0
+
     def stamp(
         self, timestamps: Sequence[float], now: float, *, trusted: bool, more: bool = False
     ) -> list[float]:
@@ -79,18 +84,19 @@ class LogClock:
 
 
 def latest_times(
-    timestamps: Sequence[float], times: Sequence[float], now: float, slack: float
+    timestamps: Sequence[float], times: Sequence[float], now: float, slack: float, most: float = math.inf
 ) -> list[float]:
     """For each record whose timestamp was not believed, how late it may truly have arrived. 0 for the others.
 
     In a backlog such a record gets the time of the one before it, which may be long before the rest of its trace.
+    No time is too early by more than `most`.
     """
     latest, bound = [], now
     for stamp, time in zip(reversed(timestamps), reversed(times), strict=True):
         error = abs(stamp - time)
         if error <= slack:
             bound = time
-        until = min(bound, time + error)
+        until = min(bound, time + error, time + most)
         latest.append(until if until > time + slack else 0.0)
     return latest[::-1]
 

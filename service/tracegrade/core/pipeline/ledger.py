@@ -13,6 +13,7 @@ from tracegrade.core.errors import BadInput
 from tracegrade.core.grading.verdict import Outcome
 from tracegrade.core.pipeline.assembly import Closing
 from tracegrade.core.pipeline.dimensions import Dimensions
+from tracegrade.core.pipeline.patience import Rootless
 
 Decision = Literal["graded", "pending", "filtered", "not_sampled", "incomplete"]
 
@@ -45,6 +46,7 @@ class LedgerRow(Struct, array_like=True, gc=False):
     closed: Closing
     spans: int
     entries: list[LedgerEntry]
+    rootless: Rootless | None = None
 
 
 class DatedRow(NamedTuple):
@@ -58,6 +60,7 @@ class _Block(Struct, array_like=True):
     entries: list[msgspec.Raw]
     entry_lists: list[list[int]]
     rows: list[tuple[float, Closing, int, int]]  # time, closing, spans, entry list
+    rootless: dict[int, Rootless] = {}  # by row
 
 
 _BLOCK_VERSION = b"\x01"
@@ -81,6 +84,8 @@ def pack_block(rows: Iterable[DatedRow]) -> bytes:
         number = list_numbers.setdefault(_encode(row.entries), len(list_numbers))
         if number == len(block.entry_lists):
             block.entry_lists.append([entries.setdefault(_encode(e), len(entries)) for e in row.entries])
+        if row.rootless:
+            block.rootless[len(block.rows)] = row.rootless
         block.rows.append((time, row.closed, row.spans, number))
     block.entries = [msgspec.Raw(entry) for entry in entries]
     return _BLOCK_VERSION + zlib.compress(_encode(block), level=1)
@@ -93,4 +98,4 @@ def unpack_rows(data: bytes, positions: Iterable[int]) -> Iterator[DatedRow]:
     for position in positions:
         time, closed, spans, number = block.rows[position]
         entries = [_decode_entry(block.entries[entry]) for entry in block.entry_lists[number]]
-        yield DatedRow(time, LedgerRow(closed, spans, entries))
+        yield DatedRow(time, LedgerRow(closed, spans, entries, block.rootless.get(position)))

@@ -6,10 +6,12 @@ from msgspec import Struct
 
 from tracegrade.core.pipeline.outline import SPAN_ENCODINGS, Outline, is_entry, outline
 from tracegrade.core.traces.filters import Filter
-from tracegrade.core.traces.model import Fragment
+from tracegrade.core.traces.model import Encoding, Fragment
 
 Closing = Literal["complete", "rootless", "unfinished", "too_old", "too_large", "damaged", "evicted"]
 INCOMPLETE: frozenset[Closing] = frozenset({"unfinished", "too_old", "too_large", "damaged", "evicted"})
+# Stands for spans that are lost together with their trace ids.
+UNNAMED_LOSS = Fragment("", b"", b"", Encoding.REJECTED, b"", b"")
 
 
 class Assembly(Struct, gc=False):
@@ -34,6 +36,7 @@ class Assembly(Struct, gc=False):
     parked: dict[bytes, Outline] | None = None  # what is left here of the fragments in the database
     parked_size: int = 0
     loaded: int = 0  # how many of `fragments` were brought back from the database
+    waited: float = 0.0  # from its latest fragment until it closed
 
     def outlines(self, entry: Filter | None) -> dict[bytes, Outline]:
         return (self.parked or {}) | outline(self.fragments, entry)

@@ -107,7 +107,7 @@ class PartitionAssembler(GroupMember):
 async def _rekeyed(
     owned: OwnedPartition, progress: StreamProgress, watermarks: Watermarks, mark: int
 ) -> list[Arrival]:
-    arrivals = []
+    arrivals: list[Arrival] = []
     latest = time.time() + _CLOCK_SKEW
     if owned.rejections:
         progress.deliveries.excuse()
@@ -116,9 +116,12 @@ async def _rekeyed(
         if mark and batch.topic not in (0, mark):
             continue  # it follows on from spans that were deleted with the topic. All are re-keyed again.
         replayed = record.offset < progress.read_before
-        arrivals += batch.arrivals(record.offset, record.serialized_value_size, replayed)
         if corruption(record):
             progress.deliveries.excuse()
+            for bundle in batch.bundles:
+                if not bundle.time:  # lost too: it is past the clock, and near the last that came
+                    bundle.time, bundle.until = watermarks.time, arrivals[-1].time if arrivals else 0.0
+        arrivals += batch.arrivals(record.offset, record.serialized_value_size, replayed)
         missing = progress.deliveries.missing_before(batch)
         if not replayed:
             progress.moved.read += missing  # read from a source, and now nowhere: a gap

@@ -12,6 +12,7 @@ from tracegrade.adapters.store.sessions import insert_turns
 from tracegrade.core.config.events import SinkName
 from tracegrade.core.pipeline.ledger import DatedRow, LedgerRow
 from tracegrade.core.pipeline.outcome import Effects, TraceOutcome
+from tracegrade.core.pipeline.patience import Rootless
 
 
 class Written(Struct):
@@ -52,6 +53,8 @@ def _ledger_rows(by_id: dict[str, TraceOutcome]) -> tuple[dict[str, DatedRow], d
     for trace_id, outcome in by_id.items():
         trace = outcome.assembly
         row = LedgerRow(trace.closed, len(trace.fragments), outcome.entries)
+        if trace.closed == "rootless" and not outcome.provisional:
+            row.rootless = Rootless.of(trace)
         (without if outcome.provisional else with_llm_work)[trace_id] = DatedRow(trace.time, row)
     return with_llm_work, without
 

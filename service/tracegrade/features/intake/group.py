@@ -86,7 +86,8 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
     def dated(self, owned: OwnedPartition) -> Iterator[tuple[ConsumerRecord, float, float]]:
         """Each record with its time and, if that is only a guess, the latest that it may be."""
         stamps = [(record.timestamp or 0) / 1000 for record in owned.records]
-        latest = latest_times(stamps, owned.times, time.time(), self.runtime.config.assembly.quiet / 2)
+        slack = self.runtime.config.assembly.quiet / 2
+        latest = latest_times(stamps, owned.times, time.time(), slack, owned.doubt)
         return zip(owned.records, owned.times, latest, strict=True)
 
     async def run(self, stop: asyncio.Event) -> None:

@@ -11,6 +11,7 @@ from tracegrade.core.pipeline.assembly import Assembler, Closing
 TRACES = Counter("tracegrade_traces", "Traces closed, by how.", ["closed"])
 SPANS = Counter("tracegrade_spans", "Spans and records in closed traces.")
 LATE_SPANS = Counter("tracegrade_late_spans", "Spans that came after their trace had closed.")
+PARTIAL_VERDICTS = Counter("tracegrade_partial_verdicts", "Traces graded without a root that then went on.")
 DEAD_LETTERS = Counter("tracegrade_dead_letters", "Input that could not be read.")
 UNKEYED_RECORDS = Counter("tracegrade_unkeyed_records", "Records without a key on a topic declared keyed.")
 FAILURES = Counter("tracegrade_consumer_failures", "Times that a Kafka consumer had to start over.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -12,7 +13,8 @@ from msgspec.structs import replace
 from tracegrade.adapters.kafka.corruption import corruption
 from tracegrade.core.config.model import Config
 from tracegrade.core.pipeline.clock import LogClock, source_name
-from tracegrade.core.pipeline.fragment_batch import FragmentBatch
+from tracegrade.core.pipeline.fragment_batch import Bundle, FragmentBatch
+from tracegrade.core.pipeline.open_trace import UNNAMED_LOSS
 from tracegrade.core.pipeline.topic_batches import as_lost, read_batch
 from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake.source_records import SourceReader
@@ -48,6 +50,8 @@ class OwnedPartition:
         self.dated_before = 0  # the clock has already passed the records before this offset
         self.records: Sequence[ConsumerRecord] = ()  # of the latest poll
         self.times: list[float] = []  # when each of them arrived, by `clock`
+        self.doubt = math.inf  # how much too early those times can be
+        self._doubted_lag = 0.0
         # Their timestamps jump, and later records must confirm it.
         self.undated: Sequence[ConsumerRecord] = ()
         self.rejections: list[Rejection] = []
@@ -91,6 +95,9 @@ class OwnedPartition:
         if (records := [*self.undated, *fetched]) and (fetched or not more):
             self.times = self._date(records, now, more=more)
             self.records, self.undated = records[: len(self.times)], records[len(self.times) :]
+            if self.clock.lag != self._doubted_lag:
+                self._doubted_lag = self.clock.lag
+                self.doubt = await self._doubt_of_lag(config.assembly.longest_pause)
         self._follow_wall_clock(now, config.assembly.quiet)
 
     def _date(self, records: Sequence[ConsumerRecord], now: float, *, more: bool) -> list[float]:
@@ -102,12 +109,30 @@ class OwnedPartition:
             times += self.clock.stamp(stamps, now, trusted=trusted, more=more)
         return times
 
+    async def _doubt_of_lag(self, least: float) -> float:
+        """Without a limit, all traces of a wrong clock's long backlog would stay open until its end.
+
+        The partition's latest records give one: they cannot have arrived later than now.
+        """
+        doubt, now, lag = least, time.time(), self.clock.lag
+        while lag and now - doubt > max(self.clock.time, lag):
+            since = now - doubt - lag
+            async with asyncio.timeout(KAFKA_TIMEOUT):
+                found = await self._consumer.offsets_for_times({self.partition: round(since * 1000)})
+            if first := found[self.partition]:
+                is_same_clock = first.timestamp / 1000 <= time.time() - lag
+                return doubt if is_same_clock else math.inf
+            doubt *= 2
+        return math.inf
+
     def batch_in(self, record: ConsumerRecord, latest: float = 2**33) -> FragmentBatch:
         """For tracegrade's own topics."""
         batch = read_batch(record.value or b"", self.position(record), latest)
         if not (lost := corruption(record)):
             return batch
         bundles = [replace(bundle, fragments=as_lost(bundle.fragments)) for bundle in batch.bundles]
+        if batch.rejections:
+            bundles.append(Bundle(0.0, b"", [UNNAMED_LOSS]))
         return FragmentBatch(bundles, [lost])
 
     def _follow_wall_clock(self, now: float, quiet: float) -> None:

@@ -12,7 +12,7 @@ from tracegrade.adapters.store.checkpoints import Checkpoint, save_checkpoints
 from tracegrade.adapters.store.commit import record_gaps, register_policies
 from tracegrade.adapters.store.database import Executor
 from tracegrade.adapters.store.dead_letters import insert_dead_letters
-from tracegrade.adapters.store.ledger import graded_traces, ledger_rows
+from tracegrade.adapters.store.ledger import graded_traces
 from tracegrade.adapters.store.versions import register_versions
 from tracegrade.adapters.telemetry import traced
 from tracegrade.core.pipeline.assembly import Assembly
@@ -22,6 +22,7 @@ from tracegrade.core.traces.model import Rejection
 from tracegrade.features.intake import metrics
 from tracegrade.features.intake.beside import Meanwhile, begun_on_loop, graded_beside_loop
 from tracegrade.features.intake.commit import Written, write_outcomes
+from tracegrade.features.intake.late import Late, record_late
 from tracegrade.features.judging.budget import allowances, budget_factors
 from tracegrade.features.loops import Every
 from tracegrade.features.runtime import Runtime
@@ -110,7 +111,7 @@ class Recorder:
                 async with self._runtime.db.transaction() as tx:
                     await save_checkpoints(tx, after if last else before)
                     written = await write_outcomes(tx, batch, self._runtime.config.event_sinks)
-                    late = await _late_spans(tx, written.repeated)
+                    late = await record_late(tx, written.repeated)
                     dead_letters = await insert_dead_letters(tx, rejections) if last else 0
                     if last and with_last_batch:
                         await with_last_batch(tx)
@@ -122,23 +123,13 @@ class Recorder:
         return new, repeated
 
 
-async def _late_spans(tx: Executor, repeated: Sequence[TraceOutcome]) -> dict[str, int]:
-    """A repeat is harmless if the trace came whole both times. Otherwise the verdict lacked these spans."""
-    fresh = [outcome.assembly for outcome in repeated if not outcome.assembly.replayed]
-    rows = await ledger_rows(tx, [trace.trace_id for trace in fresh]) if fresh else {}
-    return {
-        trace.trace_id: len(trace.fragments)
-        for trace in fresh
-        if trace.trace_id in rows and {trace.closed, rows[trace.trace_id][1].closed} != {"complete"}
-    }
-
-
-def _count(written: Written, late: dict[str, int], dead_letters: int) -> None:
+def _count(written: Written, late: Late, dead_letters: int) -> None:
     traces = [outcome.assembly for outcome in written.new]
     for closing, count in collections.Counter(trace.closed for trace in traces).items():
         metrics.TRACES.labels(closing).inc(count)
     repeats = [outcome.assembly for outcome in written.repeated if not outcome.assembly.replayed]
-    metrics.TRACES.labels("duplicate").inc(sum(trace.trace_id not in late for trace in repeats))
+    metrics.TRACES.labels("duplicate").inc(sum(trace.trace_id not in late.spans for trace in repeats))
     metrics.SPANS.inc(sum(len(trace.fragments) for trace in traces + repeats))
-    metrics.LATE_SPANS.inc(sum(late.values()))
+    metrics.LATE_SPANS.inc(sum(late.spans.values()))
+    metrics.PARTIAL_VERDICTS.inc(late.partial_verdicts)
     metrics.DEAD_LETTERS.inc(dead_letters)

@@ -17,6 +17,7 @@ from tracegrade.adapters.store.sources import RekeyClock, SourceProgress, share_
 from tracegrade.adapters.telemetry import traced
 from tracegrade.core.pipeline.clock import LogClock, source_name
 from tracegrade.core.pipeline.fragment_batch import Packer, Sender
+from tracegrade.core.pipeline.open_trace import UNNAMED_LOSS
 from tracegrade.core.pipeline.topic_batches import heartbeat, partition_of, topic_mark
 from tracegrade.core.traces.model import Decoded
 from tracegrade.features.intake.group import PATIENCE_SECONDS, GroupMember
@@ -136,6 +137,10 @@ class Rekeyer(GroupMember):
                 if decoded.rejections:
                     sent[record.offset % spread] += len(decoded.rejections)
                     packers[record.offset % spread].reject(decoded.rejections)
+                    if UNNAMED_LOSS in decoded.fragments:  # the loop below takes it to the first partition
+                        for number in range(1, spread):
+                            sent[number] += 1
+                            packers[number].add(arrived, UNNAMED_LOSS, until)
                 trace_id = None
                 for fragment in decoded.fragments:
                     if fragment.trace_id != trace_id:

@@ -9,6 +9,7 @@ from tracegrade.adapters.kafka.corruption import corruption
 from tracegrade.core.config.model import Config
 from tracegrade.core.pipeline.clock import source_name
 from tracegrade.core.pipeline.fragment_batch import placed
+from tracegrade.core.pipeline.open_trace import UNNAMED_LOSS
 from tracegrade.core.pipeline.topic_batches import as_lost
 from tracegrade.core.reading.otlp.requests import Signal
 from tracegrade.core.reading.payload import decode_payload
@@ -70,7 +71,7 @@ class SourceReader:
         for index in reversed(range(len(records))):
             record = records[index]
             decoded = self._decoded[record.offset] = _decode(config, record)
-            if decoded.fragments or record.offset < self._excused_before:
+            if (decoded.fragments and not corruption(record)) or record.offset < self._excused_before:
                 return index + 1, unreadable
             if _MAY_HOLD_RECORDS.match(record.value or b"") and not corruption(record):
                 unreadable += len(decoded.rejections)
@@ -93,7 +94,8 @@ def _decode(config: Config, record: ConsumerRecord) -> Decoded:
     except Exception as error:  # it would fail the same way on every try
         decoded = Decoded(rejections=[Rejection("value", f"decoding failed with {type(error).__name__}")])
     if lost := corruption(record):
-        return Decoded(as_lost(decoded.fragments), [lost])
+        is_named = decoded.fragments and not decoded.rejections
+        return Decoded([*as_lost(decoded.fragments), *([] if is_named else [UNNAMED_LOSS])], [lost])
     if decoded.rejections:
         position = f"{source_name(record.topic, record.partition)}@{record.offset}"
         decoded.rejections = placed(decoded.rejections, position)

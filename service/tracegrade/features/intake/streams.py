@@ -17,6 +17,7 @@ from tracegrade.adapters.store.open_traces import (
     insert_parts,
     note_traces_in_memory,
 )
+from tracegrade.adapters.store.pauses import load_pauses, note_pauses
 from tracegrade.core.pipeline.assembly import Arrival, Assembly
 from tracegrade.core.pipeline.balance import Movements
 from tracegrade.core.pipeline.parking import ParkedPart, reopen
@@ -53,6 +54,8 @@ class Streams:
         self._recorder = recorder
         self._checkpointing = Every(1)
         self._adoption = Every(10)
+        self._pause_check = Every(10)
+        self._pauses: dict[int, float] | None = None
         self._last_turn = self._running_since = time.monotonic()
 
     async def advance(self, readings: Sequence[Reading], on_checkpoint: OnCheckpoint | None = None) -> bool:
@@ -62,6 +65,7 @@ class Streams:
         """
         pipeline = await self._recorder.pipeline()
         streams = [reading.progress for reading in readings]
+        await self._share_pauses(streams)
         closed: list[Assembly] = []
         used = sum(stream.assembler.size for stream in streams)
         for reading in readings:
@@ -102,6 +106,15 @@ class Streams:
             stream.checkpoint = checkpoint
         await self._adopt(streams[0])
         return True
+
+    async def _share_pauses(self, streams: Sequence[StreamProgress]) -> None:
+        if self._pause_check.due() or self._pauses is None:
+            for stream in streams:
+                if noted := stream.assembler.patience.take_noted():
+                    await note_pauses(self._runtime.db, noted)
+            self._pauses = await load_pauses(self._runtime.db)
+        for stream in streams:
+            stream.assembler.patience.pauses = self._pauses
 
     async def _park(self, streams: Sequence[StreamProgress], closed: list[Assembly]) -> list[ParkedPart]:
         """Late spans of a graded trace are not parked: they join `closed`."""

@@ -11,6 +11,7 @@ from tracegrade.adapters.store.inbox import is_in_inbox
 from tracegrade.adapters.store.jobs import pending_jobs
 from tracegrade.adapters.store.ledger import graded_traces, ledger_rows
 from tracegrade.adapters.store.open_traces import find_parts, streams_holding
+from tracegrade.adapters.store.pauses import continued_at
 from tracegrade.adapters.store.samples import units_of_trace
 from tracegrade.adapters.store.sessions import TurnState, turn_states
 from tracegrade.adapters.store.verdicts import StoredVerdict, verdicts_of
@@ -59,6 +60,7 @@ class Explanation(Struct):
     spans: int | None
     kept_units: list[str]
     monitors: list[MonitorDecision]
+    continued_at: datetime | None = None  # it went on then, after its verdicts: they are of a part
 
 
 async def explain(db: Executor, trace_id: str) -> Explanation:
@@ -95,7 +97,7 @@ async def explain(db: Executor, trace_id: str) -> Explanation:
         )
         for monitor, own in groupby(entries, key=lambda entry: entry.monitor)
     ]
-    return Explanation(trace_id, time, closed, spans, kept, monitors)
+    return Explanation(trace_id, time, closed, spans, kept, monitors, await continued_at(db, trace_id))
 
 
 async def _still_open(db: Executor, given: str, candidates: list[str]) -> str | None:
