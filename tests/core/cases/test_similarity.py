@@ -16,23 +16,23 @@ from tracegrade.core.cases.similarity import (
 from tracegrade.core.traces.model import Message, ToolCall, Trace
 
 TEMPLATES = [
-    "Where is my order {id}? It was due on {number} March.",
-    "I was charged twice for invoice {id}, please refund {number} euros.",
+    "Where is my order {id}? It was due in March.",
+    "I was charged twice for invoice {id}, please refund 40 euros.",
     "My name is {name} and I cannot log in to my account since the update.",
     "Please send the parcel for {name} to the office instead of the home address.",
     "How do I reset the password for {email}?",
     "Cancel subscription {id}",
     "Renew subscription {id}",
-    "The app crashes with error code {number} on start-up.",
-    "Can I exchange the size {number} shoes for a larger pair?",
-    "Do you ship to postcode {number}?",
-    "我的订单{id}在哪里？已经等了{number}天了。",
+    "The app crashes with error code 17 on start-up.",
+    "Can I exchange the shoes of order #{number} for a larger pair?",
+    "Can you ship parcel no. {number} abroad?",
+    "我的订单{id}在哪里？已经等了5天了。",
     "请帮我取消订单{id}并退款。",
     "发票{id}的金额不对，请重新开具。",
     "注文{id}の配送先を変更したいです。",
     "คำสั่งซื้อ{id}ของฉันอยู่ที่ไหน",
-    "ฉันต้องการคืนสินค้าหมายเลข{number}",
-    "Где мой заказ {id}? Прошло уже {number} дней.",
+    "ฉันต้องการคืนพัสดุหมายเลข{number}",
+    "Где мой заказ {id}? Прошло уже 9 дней.",
     "أين طلبي رقم {number}؟",
     "मेरा ऑर्डर {id} कब आएगा?",
     "주문 {id} 환불해 주세요",
@@ -251,17 +251,20 @@ def at_once(traces):
     [
         ("Where is my order {}?", 48_000, 1),
         ("Where is my order {}?", 1, 1),
-        ("Status of ZX-{} please", 48_000, 1),
-        ("Status of ZX-{} please", 100, 1),
+        ("Status of ZX-{} please", 48_000, 5),
+        ("Status of ZX-{} please", 100, 5),
         ("Missä on tilaukseni {}?", 1, 1),
         ("{} numaralı siparişim nerede?", 1000, 1),
         ("{}号订单到哪了", 1000, 1),
         ("Ma commande {} m'a été facturée", 1000, 1),
         ("My order never came. The number was {}", 1000, 5),
         ("Track {}", 1900, 5),
-        ("Ble mae fy archeb {}?", 48_000, 5),
-        ("Ble mae fy archeb {}?", 1, 5),
-        ("Ble mae fy archeb ZX-{}?", 48_000, 1),
+        ("Ble mae fy archeb {}?", 1, 1),
+        ("Nasaan ang order ko {}?", 48_000, 1),
+        ("Beth am ZX-{}?", 48_000, 5),
+        ("Cancel subscription {}", 2000, 6),
+        ("Bestellung {} fehlt", 1, 5),
+        ('{{"orderId": {}, "action": "track"}}', 100, 1),
     ],
 )
 def test_lookups_that_arrive_one_at_a_time_make_few_cases(template, first, most):
@@ -272,7 +275,7 @@ def test_lookups_that_arrive_one_at_a_time_make_few_cases(template, first, most)
 
 @pytest.mark.parametrize("form", ["00{}", "12-{}-88"])
 def test_a_serial_numbers_form_shows_a_lookup_whatever_the_answers(form):
-    asked = (f"Ble mae fy archeb {form.format(n)}?" for n in range(1000, 1020))
+    asked = (f"Beth am {form.format(n)}?" for n in range(1000, 1020))
     assert streamed(Trace(trace_id="", input=text, output="a" * n) for n, text in enumerate(asked)) == 5
 
 
@@ -282,7 +285,8 @@ def test_a_serial_numbers_form_shows_a_lookup_whatever_the_answers(form):
         ("find", "order_id", None, 1),
         ("find", "parcelId", None, 1),
         ("getOrder", "number", None, 1),
-        ("find", "number", {"state": "lost"}, 1),
+        ("find", "number", {"state": "lost"}, 300),
+        ("refund_order", "amount", {"state": "done"}, 300),
         ("check", "number", False, 300),
         ("factorize", "n", [2, 3], 300),
     ],
@@ -311,7 +315,7 @@ def test_what_a_tool_did_with_a_number_counts_in_any_language(tool, argument, re
     ],
 )
 @pytest.mark.parametrize("first", [2, 104_700])
-def test_numbers_stay_apart_in_any_language_while_answers_depend_on_them(template, first):
+def test_numbers_stay_apart_in_any_language_whatever_the_answers(template, first):
     def asked(count, **fields):
         return [
             Trace(trace_id="", input=template.format(n), **{key: of(n) for key, of in fields.items()})
@@ -320,7 +324,54 @@ def test_numbers_stay_apart_in_any_language_while_answers_depend_on_them(templat
 
     assert at_once(asked(300, output=lambda n: f"{n}: {'na' if n % 7 else 'ie'}")) == 300
     assert at_once(asked(300, output=lambda n: "Sori", expected=lambda n: 2 * n)) == 300
-    assert at_once(asked(120, output=lambda n: "Sori")) == 120  # too few to be sure of a lookup
+    assert at_once(asked(300, output=lambda n: "Sori")) == 300
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "refund {n} euros on order {id}",
+        "refund {n} on order {id}",
+        "refund {n} euros on order {n}",
+        "Order {n}: send {n} more",
+        "Transfer {n}00 to account {id}",
+        "Erstatte {n} für Bestellung {id}",
+        "订单{id}退款{n}元",
+        "Where is my order {id}? It was due {n} days ago.",
+        '{{"order_id": {id}, "amount": {n}}}',
+    ],
+)
+def test_an_amount_beside_an_id_keeps_requests_apart_and_the_id_does_not(template):
+    def asked(n, order):
+        call = ToolCall("act", {"order_id": order if "{id}" in template else n, "amount": n})
+        return Trace(trace_id="", input=template.format(n=n, id=order), output="Sorry", tool_calls=[call])
+
+    traces = [asked(100 + at % 30, 11 + at) for at in range(90)]
+    assert (streamed(traces), at_once(traces)) == (30, 30)
+
+
+@pytest.mark.parametrize("template", ["Renew my subscription {}", "Rechnung {} fehlt", "Show invoice {}?"])
+def test_a_year_is_an_id_only_among_other_ids(template):
+    def cases(numbers):
+        return at_once(Trace(trace_id="", input=template.format(n), output="Sorry") for n in numbers)
+
+    assert (cases([2023, 2024]), cases(range(1900, 2040)), cases([2023, 2024, 48113])) == (2, 140, 3)
+    assert cases(range(2000, 2300)) == 1
+
+
+def test_an_answer_that_calls_a_number_an_order_shows_a_lookup():
+    def cases(answer):
+        asked = range(48_000, 48_300)
+        return at_once(Trace(trace_id="", input=f"Beth am {n}?", output=answer.format(n)) for n in asked)
+
+    assert (cases("Order {} is lost."), cases("Dim {} yma.")) == (1, 300)
+
+
+@pytest.mark.parametrize("stored", ["= 7919", "# 7919", "? 7919", "7919 ~1a2b3c"])
+def test_numbers_as_earlier_versions_stored_them_still_match(stored):
+    known = [Variant(f"is 0 good\t{numbers}", 200) for numbers in (stored, "* ~1a2b3c", "*")]
+    arrived = [Variant(wording(f"Is {n} good?")) for n in (7919, 7917)]
+    assert [group.members for group in group_variants(known + arrived)] == [[0, 3], [1, 2], [4]]
 
 
 def test_one_number_is_one_case_whatever_it_was_answered():
@@ -368,6 +419,11 @@ def test_an_errors_or_a_versions_number_is_no_lookup(template):
         "My invoice is {} too high",
         "My order is {} days late",
         "Order {} chairs",
+        "Order {} red chairs",
+        "Put these in order: {}, 12, 7",
+        "I keep getting E{} on my account",
+        "Write the number {}0 in words",
+        "What is CVE-2021-{}0?",
         "Gibt es Rabatt auf eine Bestellung von {} Stühlen?",
     ],
 )
@@ -395,7 +451,7 @@ def test_a_year_a_code_or_an_amount_near_a_lookups_word_stays_apart(template, fi
         "Где мой заказ? Номер {}",
         "Where is my 7{} order?",
         "Meine Bestellung mit der Nummer 7{} fehlt",
-        "Where is order {0}? I paid ${0}",
+        "Where is order {}? I paid $40",
     ],
 )
 def test_lookups_make_one_case_though_every_answer_differs(template, first):

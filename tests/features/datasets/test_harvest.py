@@ -83,14 +83,11 @@ async def test_a_failure_becomes_one_redacted_case_that_can_be_replayed(make_run
 
 async def test_duplicates_collapse_across_batches_without_new_versions(make_runtime, feed):
     runtime, rng = await make_runtime(CONFIG % ""), random.Random(2)
-    # A number that only its treatment shows to be a slot takes 128 variants.
-    unlisted = [each for each in TEMPLATES if "{number}" in each and "{id}" not in each]
-    templates = [*TEMPLATES, *unlisted, *unlisted]
-    records = [trace(n, input=filled(templates[n % 30], rng)) for n in range(1650)]
-    await feed(runtime, records[:1500])
+    records = [trace(n, input=filled(TEMPLATES[n % 20], rng)) for n in range(1100)]
+    await feed(runtime, records[:1000])
     cases = await feed(runtime, records)
     await asyncio.gather(harvest(runtime), harvest(runtime))
-    assert [case["count"] for case in cases] == [165] * 5 + [55] * 15
+    assert [case["count"] for case in cases] == [55] * 20
     assert await export(runtime, "hard") == cases
     assert (await list_datasets(runtime.db))[0].version == 1
 
@@ -198,14 +195,16 @@ async def test_erasure_reaches_every_version_copy_and_run(make_runtime, feed):
 
 async def test_cases_that_prove_to_be_one_lookup_are_folded_unless_a_person_touched_them(make_runtime, feed):
     runtime = await make_runtime(CONFIG % "")
-    records = [trace(n, f"sorry, {n}", input=f"Ble mae fy archeb {n}?") for n in range(48_000, 48_140)]
+    records = [
+        trace(n, f"sorry, {n}", input=f"Where is order {n}?") for n in range(2000, 2160)
+    ]  # years, at first
     await feed(runtime, records[:8])
-    await run(runtime, {"t48000": {"id": "t48000", "output": "Yma"}}, dataset="hard", graders=["no-shrug"])
+    await run(runtime, {"t2000": {"id": "t2000", "output": "Yma"}}, dataset="hard", graders=["no-shrug"])
     early = await feed(runtime, records[:100])
     assert len(early) == 100
     await add_label(runtime, early[70]["id"], "fail", "no-apology", TESTER)
     await edit_cases(runtime, "hard", [early[50]["id"]], {"expected": "Yma"}, TESTER)
     cases = await feed(runtime, records)
     assert [case["id"] for case in cases] == [case["id"] for case in (*early[:8], early[50], early[70])]
-    assert sum(case["count"] for case in cases) == 140
+    assert sum(case["count"] for case in cases) == 160
     assert [case["id"] for case in await export(runtime, "hard", 2)] == [case["id"] for case in early]

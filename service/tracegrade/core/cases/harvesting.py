@@ -5,12 +5,19 @@ from typing import NamedTuple
 
 import msgspec
 
-from tracegrade.core.cases.numbers import is_treated_alike, looked_up, treatment
-from tracegrade.core.cases.similarity import Variant, group_variants, request_text, resembles_any, wording
+from tracegrade.core.cases.numbers import ids_in
+from tracegrade.core.cases.similarity import (
+    Variant,
+    group_variants,
+    request_text,
+    resembles_any,
+    telling_numbers,
+    wording,
+)
 from tracegrade.core.config.datasets import HarvestConfig
 from tracegrade.core.traces.model import Trace
 
-_EXAMPLES_KEPT = 5  # of the cases that were made before their numbers proved to be a lookup's
+_EXAMPLES_KEPT = 5  # of the cases that were made before their numbers proved to be ids
 
 
 class KeptUnit(NamedTuple):
@@ -53,16 +60,15 @@ def merge_duplicates(
             first.count = arrivals + (first.count if is_known else 0)
             first.template, first.wording = template, text
             (merged.grown if is_known else merged.new).append(first)
-            if is_treated_alike(text.partition("\t")[2]):
-                spare = [known[i] for i in members[_EXAMPLES_KEPT:] if i < len(known) and known[i].untouched]
-                first.count += sum(case.count for case in spare)
-                merged.spare.extend(case.case_id for case in spare)
+            later = (known[index] for index in members[_EXAMPLES_KEPT:] if index < len(known))
+            spare = [c for c in later if c.untouched and telling_numbers(c.wording) != telling_numbers(text)]
+            first.count += sum(case.count for case in spare)
+            merged.spare.extend(case.case_id for case in spare)
     return merged
 
 
 def _wording(trace: Trace) -> str:
-    request = request_text(trace)
-    return wording(request, looked_up(trace.tool_calls), treatment(request, trace))
+    return wording(request_text(trace), ids_in(trace))
 
 
 def room_left(config: HarvestConfig, monitor: str, harvested: Sequence[HarvestedCase], control: bool) -> int:

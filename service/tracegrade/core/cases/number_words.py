@@ -13,33 +13,45 @@ def _any_of(spaced: str, unspaced: str = "") -> str:
     return f"(?:{unicodedata.normalize('NFKC', pattern)})"
 
 
+# Nouns for what is looked up by its number.
 THING = _any_of(
-    r"""(?<!\bto\s)(?<!\bi\s)(?<!\bwe\s)(?<!\byou\s)(?<!\bplease\s)order orders invoice ticket booking reservation
-    account parcel package shipment delivery purchase tracking subscription transaction receipt claim customer
-    confirmation reference ref id sku bestellung bestellnummer auftrag~ rechnung~ sendung~ paket~ commande facture
-    colis pedido factura fatura paquete encomenda ordine fattura bestelling factuur pakket~ beställning~
-    bestilling~ ordren? ordernummer faktur~ tilau[sk]~ tellimus~ užsakym~ pasūtījum~ zamówieni~ przesyłk~
-    objednávk~ narudžb~ (?:meg)?rendelés~ comand[aă] sipariş~ παραγγελ~ заказ~ посылк~ замовленн~ поръчк~
-    ה?הזמנה (?:ال)?طلب~ سفارش~ pesanan đơn_hàng agizo""",
-    "订单 訂單 发票 快递 运单 包裹 注文 請求書 予約 주문 예약 송장 คำสั่งซื้อ ออเดอร์ พัสดุ ऑर्डर অর্ডার ஆர்டர்",
+    r"""(?<!\bin\s)orders? invoice ticket booking reservation account parcel package shipment tracking subscription
+    transaction receipt confirmation ref id sku rma (?<=my\s)(?:case|return|refund)
+    claim customer delivery purchase reference
+    (?:case|policy|member|serial|phone)(?=\s(?:number|no\b|#))
+    (?:bestellung|auftrag|rechnung|sendung|paket|buchung|bestelling|factuur|pakket)(?:s?nummer)?
+    ordernummer bestellnummer kundennummer commande facture colis réservation reserva pedido factura
+    fatura paquete encomenda ordine fattura pacco prenotazione
+    beställning(?:en)? bestilling(?:en)? ordren? faktur[aąęyu] tilau(?:s|sta|kse~) tellimuse?
+    užsakym~ (?:pa)?sūtījum~ zamówieni~ przesyłk~ objednávk~ narudžb~ porudžbin~ naročil[oa] (?:meg)?rendelés~
+    comand[aă] comenzii sipariş~ sifariş~ παραγγελ~ заказ(?:[ауеы]|ом)? посылк~ замовленн~ поръчк~ тапсырыс~
+    ה?הזמנה (?:ال)?طلبي?ة? سفارش آرڈر pesanan đơn_hàng agizo archeb
+    pöntun~ eskaera ordú porosi[an]? нарачк~ поруџбин~ buyurtma~ захиалг~ შეკვეთა պատվեր~""",
+    "订单 訂單 单号 單號 发票 快递 运单 包裹 注文 請求書 予約 주문 예약 송장 คำสั่งซื้อ ออเดอร์ พัสดุ ऑर्डर অর্ডার ஆர்டர் "
+    "ఆర్డర్ ಆರ್ಡರ್ ഓർഡർ ઓર્ડર ਆਰਡਰ ትዕዛዝ",
 )
+# After these, a short number is as often a price, a count or a footnote.
+SELDOM_SHORT = _any_of("claim customer delivery purchase reference")
+# Some languages put this between the noun and its number.
+MY = _any_of("mín min mi mea meu mia μου ko saya yangu langu của_tôi שלי من", "ของฉัน ของผม")
 NUMBER = _any_of(
-    "number no nr num id n° nummer~ número numéro numero numer numaralı nolu nomor số číslo номер رقم",
-    "号 號 番号 번호 หมายเลข नंबर",
+    r"""number no nr num id n° n(?=\.) nummer~ número numéro numero numer numaralı nolu nomor namba nambari
+    số číslo broj számú номер رقم מספר شماره""",
+    "编号 編號 号 號 番号 번호 번 หมายเลข नंबर",
 )
-NUMBER_SIGN = f"(?:{NUMBER}|{_any_of('code is')})"
-LOOKING_UP = _any_of("status track look_?up where_is where's")
-ASKING_FOR = _any_of(r"(?<!\ba\s)status_(?:of|for|on) track look_?up where_is where's")
+ASKING_FOR = _any_of(
+    r"(?<!\ba\s)status_(?:of|for|on) track look_?up where_is where's (?:check|update|news)_on"
+)
+# After these, "order" or "claim" is a verb.
+BEFORE_A_VERB = _any_of(
+    "(?:want|like|need|wish|have|how|able|going)_to i we you please can could will let's i'll we'll"
+)
 # After a number, these show that it counts nothing and describes nothing.
 NO_NOUN = _any_of(
-    """please pls thanks now right today yet again currently for at in on from and but it i that which is was has
-    had does did says shows seems needs looks appears remains keeps arrives ships contains includes"""
+    """please pls thanks now right today yet again still never currently for at in on from to and but it i that
+    which (?:is|was|has|had|does|did)(?:n['’]t)? says shows seems needs looks appears remains keeps arrives ships
+    contains includes gets goes comes came arrived because since est es está ist"""
 )
-BEFORE_AN_AMOUNT_OR_PLACE = _any_of(
-    """of to over above under below than worth costs? total amount balance limit price zip postcode code
-    von über nach de à sur"""
-)
-COUNTED = _any_of("days? weeks? months? years? hours? minutes? items units pieces pcs")
 FAULT_OR_VERSION = _any_of(
     "errors? errno exception https? version fehler(?:code)? erreur erro errore fout błąd ошибк~",
     "错误 錯誤 エラー 오류 版本",
@@ -53,19 +65,19 @@ ARITHMETIC = _any_of(
     dos(?:e|es|is|age|ierung) overdose dawk~ доз[аыуи]~ aged""",
     "质数 質數 素数 素數 소수 乘以 除以 平方 剂量 劑量 用量 복용량 أولي جرعة अभाज्य खुराक จำนวนเฉพาะ",
 )
-DOSE_OR_AGE = _any_of(
+MEASURE = _any_of(
     r"""(?:year|yr|month|week|day)s?[\s-]old yo mg mcg μg ml iu kg kilos? lbs? mmol mmhg (?:milli)?grams? tablets?
     pills? drops años anos anni ans mois meses mesi jahren? jährig~ monaten? jaar~ år~ vuot~ vuoti~ lata? éves
-    ani yaş~ ετών χρονών лет года? рок[иі]в? летн~ месяц~ мг мкг мл кг tuổi tahun سنة سنوات ملغ ساله""",
-    "岁 歲 歳 个月 毫克 毫升 公斤 ミリ 세(?!트) 살 개월 ขวบ มก साल वर्ष मिलीग्राम",
-)
-MEASURE = _any_of(
-    """g l oz m cm mm km kmh mph mi miles? meters? metres? ft feet inch(?:es)? lit(?:er|re)s? cups? degrees? grad
+    ani yaş~ ετών χρονών лет года? рок[иі]в? летн~ месяц~ мг мкг мл кг tuổi tahun سنة سنوات ملغ ساله
+    g l oz m cm mm km kmh mph mi miles? meters? metres? ft feet inch(?:es)? lit(?:er|re)s? cups? degrees? grad
     grados w kw kwh v hz kb mb gb tb kcal г л м см км""",
-    "% ‰ ° 公里 米 克 度",
+    "岁 歲 歳 个月 毫克 毫升 公斤 ミリ 세(?!트) 살 개월 ขวบ มก साल वर्ष मिलीग्राम % ‰ ° 公里 米 克 度",
 )
-MONEY = _any_of(
-    "usd eur gbp chf dollars? dólares euros? pounds? kr zł руб~ yen rupees?", r"[$€£¥₹₩₽] 元 円 원"
+OTHER_UNIT = _any_of(
+    """usd eur gbp chf dollars? dólares euros? pounds? kr zł руб~ yen rupees?
+    days? weeks? months? years? hours? minutes? items units pieces pcs people persons guests
+    january february march april june july august september october november december""",
+    r"[$€£¥₹₩₽] 元 円 원 个 個 件 개",
 )
 
 NUMERALS = frozenset(

@@ -1,266 +1,236 @@
 """Which numbers in a request name a thing, and which change the question.
 
-"Where is order 7919?" is one request whatever the order. "Is 7919 prime?" is not. Where no listed word tells
-which kind a number is, it matters until its form, or how the application treated it, shows that it does not.
+"Where is order 7919?" is one request whatever the order. "Is 7919 prime?" is not. Each number is judged on its
+own, and matters unless something shows that it is an id: a lost case costs more than a spare one.
 """
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-
-from msgspec import UNSET
+from collections.abc import Collection, Iterator, Sequence
 
 from tracegrade.core.cases import number_words as words
-from tracegrade.core.traces.embedded_json import as_text
-from tracegrade.core.traces.model import ToolCall, Trace
+from tracegrade.core.traces.model import Trace
 from tracegrade.core.traces.paths import opened
 from tracegrade.core.versions import content_version
 
-# A request's numbers are stored as one text: a mark if their kind is known, the numbers, and else their treatment.
-_EXACT, _LOOKUP, _TREATED = "=", "#", " ~"
-_ANY = "*"  # stands for the numbers of a request that has been seen with many
-_MARKS = "=#? "  # earlier versions wrote a third
-_LOOKUP_VARIANTS = 6
-_TREATED_VARIANTS = 128  # more than there are ages or percentages
-_TREATED_SHARE = 0.95
+# A request's numbers are stored as one text. An id is `_`, and a number that is likely to be one ends in `?`.
+_ID, _LIKELY = "_", "?"
+_OLD_MARKS = re.compile(r"^[=#?] |^\* ?| ?~\w*$")  # earlier versions wrote these around the numbers
+_FEWEST_SIGNS = 6
 _LONGEST_NUMBERS = 4000  # characters
 _LONG_NUMBER = 5  # digits
-_LONGEST_FAULT = 12  # characters; a longer code names one incident
+_GENERATED_CODE = 20  # characters: a UUID or a hash, which nobody knows by name
 _REACH = 40  # characters around a number that say what it is
+_ANSWER_READ = 1000  # characters
 
 _TOKEN = re.compile(
-    r"[-−#]?(?:(?<![\w.])\.|[a-z_]*)\d[\da-z_]*(?:(?:[-.,:/⁄]|\s?[-+*×÷/^<>=]\s?(?=\d))[\da-z_]+)*"
+    r"[-−#]?(?:(?<![\w.])\.|(?<![a-z_])[a-z_]+)?\d[\da-z_]*(?:(?:[-.,:/⁄]|\s?[-+*×÷/^<>=]\s?(?=\d))[\da-z_]+)*"
 )
 _ADDRESS = re.compile(r"[^\s@]*@\S+")
-_SUFFIXED = r"[-−]?[\d.,:]+-?[a-z]+(?:-[a-z]+)*"  # 40mg, 4-year-old, 10:30am
-_COMPOUND = r"(?:[\d.,/]+(?:x|mg|mcg|ml|kg|g|ft|in|h|m|mm|cm|min|mmhg))+[\d.,]*"  # 100mg/5ml, 1920x1080
-_QUANTITY = re.compile(f"{_SUFFIXED}|{_COMPOUND}")
-_OPERATOR = re.compile(r"[\da-z)]\s?[+*×÷^]\s?[\d(]|\d[a-z]?\s?[=<>]\s?\d|\d [-−/x] \d|[√∫⁄]")
-# Nobody counts with a leading zero, or in three groups that are no date.
-_SERIAL = re.compile(r"0\d{4,}|(?!\d{4}-\d\d?-\d\d?$|\d\d?-\d\d?-\d{2,4}$)\d+(?:-\d+){2,}")
+_KEY = re.compile(r'\b([A-Za-z_]{2,40})(?:": ?"?|=|: )')  # `"orderId": 12` reads as `order id: 12`
 _PREFIXED = re.compile(r"\b[A-Z]+-(?=\d)", re.ASCII)  # many languages join a small word to a number so too
-_DIGITS = re.compile(r"\d+")
 
-_THING_BEFORE = re.compile(rf"{words.THING}(?:[\s:#.]*{words.NUMBER_SIGN})*[\s:#.]*$")
-_THING_AFTER = re.compile(rf"\s?{words.NUMBER_SIGN}\s?{words.THING}")
-_THING, _LOOKING_UP = re.compile(words.THING), re.compile(words.LOOKING_UP)
-_ASKED_BEFORE = re.compile(rf"(?:{words.ASKING_FOR}(?: my)?|{words.THING} status)[\s:]*$")
-_CLAUSE_START = r"(?:^|[.,;!?(。\n]|\s[-–—])\s*"
-_OWN_CLAUSE = re.compile(
-    rf"{_CLAUSE_START}(?:(?:the|its|my) )?(?:{words.NUMBER}(?: is| was)?|it is|it's)?[\s:.]*$"
+# The forms of a token.
+_YEAR = r"(?:19|20)\d\d"
+_QUANTITY = re.compile(
+    rf"""[-−]?[\d.,:]+-?[a-z]+(?:-[a-z]+)*  # 40mg, 4-year-old, 10:30am
+    | (?:[\d.,/]+(?:x|mg|mcg|ml|kg|g|ft|in|h|m|mm|cm|min|mmhg))+[\d.,]*  # 100mg/5ml, 1920x1080
+    | [-−]?\d*(?:[.,:/]\d+)+  # 4.50, 1,000, 10:30, 3/2024
+    | (?:\d\d?|{_YEAR})(?:-(?:\d\d?|{_YEAR}))+ | {_YEAR} | (?:q|fy)\d+  # 3-5, 2024-03-15, FY24
+    | (?:0x|cve|iso|iec|rfc).*  # names of errors and standards
+    """,
+    re.VERBOSE,
 )
-_INTRODUCED = re.compile(
-    rf"(?:\b(?:with|under)(?: the)? {words.NUMBER}|\band it is|\bcheck on|\bupdate on)[\s:.]*$"
-)
-_NUMBER_BEFORE = re.compile(rf"{words.NUMBER}[\s:.]*$")
-_AMOUNT_BEFORE = re.compile(rf"{words.BEFORE_AN_AMOUNT_OR_PLACE}(?: is| was)?[\s:]*$")
-_NO_NOUN_AFTER = re.compile(rf" ?(?:$|[^\w -]|- |{words.NO_NOUN})")
-_MAY_COUNT = re.compile(rf"(?:(?<!number)(?<!id)(?<!code) is|{_CLAUSE_START}order) $")
-_PLURAL_AFTER = re.compile(r" (?:\w+s|too|more|less|short)\b(?! (?:the|an?|my|me)\b)")
-_FAULT_BEFORE = re.compile(
-    rf"(?:{words.FAULT_OR_VERSION}|status code)(?:[\s:(]*(?:status|{words.NUMBER_SIGN}))*[\s:(]*$"
-)
-_STATUS_BEFORE = re.compile(r"status(?: is| was)?[\s:=(]*$")
-_ARITHMETIC = re.compile(words.ARITHMETIC)
-_DOSE_OR_AGE, _MEASURE, _MONEY, _COUNTED = (
-    re.compile(rf"\d[\s-]?{unit}") for unit in (words.DOSE_OR_AGE, words.MEASURE, words.MONEY, words.COUNTED)
-)
-_ID_ARGUMENT = re.compile(rf"(?:\bid|{words.THING}(?: number| no| code)?)$")
+_SERIAL = re.compile(r"(?:\d+[-/])?0\d{3,}|\d+(?:-\d+){2,}|.*[a-z].*")  # nobody counts so
+_OPERATOR = re.compile(r"[\da-z)]\s?[+*×÷^]\s?[\d(]|\d[a-z]?\s?[=<>]\s?\d|\d [-−/x] \d|[√∫⁄]")
+
+# What stands before it.
+_THING_NAMED = rf"{words.THING}(?: ?{words.MY})?"
+_SIGN, _IS = rf"[\s:#.]*(?:{words.NUMBER}|code)", "(?: (?:is|was|ist|lautet|es|est|é|è))?"
+_NUMBERED_THING = re.compile(rf"{_THING_NAMED}(?:{_SIGN})+{_IS}[\s:#.]*$")
+_THING_BEFORE = re.compile(rf"{_THING_NAMED}[\s:#]*$")
+_AS_A_VERB = re.compile(rf"{words.BEFORE_A_VERB} {words.THING} $")
+_SELDOM_SHORT = re.compile(rf"{words.SELDOM_SHORT}[\s:]*$")
+_ASKED_FOR = re.compile(rf"{words.ASKING_FOR}(?: my)?[\s:]*$")
+_CALLED_A_NUMBER = re.compile(rf"{words.NUMBER}{_IS}[\s:.]*$")
+_SAID_ALONE = re.compile(r"(?:^|[.!?。\n]|\bstatus:?)\s*$")
+_FAULT_BEFORE = re.compile(rf"{words.FAULT_OR_VERSION}(?:{_SIGN})*[\s:(]*$")
+# What stands after it.
+_NUMBERED_THING_AFTER = re.compile(rf"\s?{words.NUMBER}\s?{words.THING}")
+_NO_NOUN_AFTER = re.compile(rf" ?(?:$|[^\w -]|- |{words.NO_NOUN}|\w+ (?:the|an?|my|me)\b)")
+_PLURAL_AFTER = re.compile(r"(?: [a-z]+)? [a-z]{3,}(?<![su])s\b")
+_MEASURED, _COUNTED = (re.compile(rf"\d[\s-]?{unit}") for unit in (words.MEASURE, words.OTHER_UNIT))
+
+_THING, _ARITHMETIC = re.compile(words.THING), re.compile(words.ARITHMETIC)
+_ID_ARGUMENT = re.compile(rf"{words.THING}(?: number| no| code)?$")
 _WORD_BREAK = re.compile(r"[_-]|(?<=[a-z])(?=[A-Z])")
 
 
-def looked_up(calls: Iterable[ToolCall]) -> frozenset[str]:
-    """What the application itself passed to a tool as an id. Its code says so, whatever the user's language."""
-    return frozenset(
-        _as_token(value)
-        for call in calls
-        for name, value in _arguments(call).items()
-        if _ID_ARGUMENT.search(_spaced(name))
-        or (_ID_ARGUMENT.search(_spaced(f"{call.name} {name}")) and _digits(str(value)) >= 3)
-    )
+def ids_in(trace: Trace) -> frozenset[str]:
+    """What the application itself took for an id, in a tool's argument or its answer, however the user put it."""
+    ids = set()
+    for call in trace.tool_calls:
+        arguments = opened(call.arguments)
+        for name, value in arguments.items() if isinstance(arguments, dict) else ():
+            said = _spaced(f"{call.name} {name}")
+            if said.endswith(" id") or (_ID_ARGUMENT.search(said) and _digits(str(value)) >= 3):
+                ids.add(_comparable(str(value)))
+    if isinstance(trace.output, str):
+        named = filter(_is_named_as_id, _tokens(trace.output[:_ANSWER_READ]))
+        ids.update(_comparable(found[0]) for found in named if _digits(found[0]) >= 4)
+    return frozenset(ids)
 
 
-def treatment(request: str, trace: Trace) -> str:
-    """Equal for requests whose numbers made no difference: one tool fetched them, or the answers only echo them."""
-    asked = set(_DIGITS.findall(unicodedata.normalize("NFKC", request)))
-
-    def without_echo(value: object) -> str:
-        text = unicodedata.normalize("NFKC", as_text(value))
-        return _DIGITS.sub(lambda number: "" if number[0] in asked else number[0], text)
-
-    if tools := sorted({call.name for call in trace.tool_calls if _fetches(call, asked)}):
-        return content_version(tools)
-    reference = None if trace.expected is UNSET else without_echo(trace.expected)
-    return content_version({"output": without_echo(trace.output), "expected": reference})
-
-
-def telling_numbers(text: str, ids: Collection[str] = (), treated: str = "") -> str:
-    """The numbers that may change the question, as one text. Empty if there are none."""
-    # An underscore in place of the hyphen keeps a code in one token, once its capitals are gone.
-    text = _PREFIXED.sub(lambda prefix: prefix[0][:-1] + "_", unicodedata.normalize("NFKC", text)).casefold()
-    if "@" in text:
-        text = " ".join(word for word in text.split() if not _ADDRESS.match(word))
-    tokens = list(_TOKEN.finditer(text))
-    names_a_thing = bool(tokens and _THING.search(text))
-    kept = [found for found in tokens if not _is_identifier(found, ids, names_a_thing)]
-    if not kept:
+def marked_numbers(text: str, ids: Collection[str] = ()) -> str:
+    """A request's numbers in order, each marked with what is known of it."""
+    tokens = list(_tokens(text))
+    if not tokens:
         return ""
-    plain = [_plain_digits(found[0]) for found in kept]
-    numbers = " ".join(plain)
-    if len(numbers) > _LONGEST_NUMBERS:
-        numbers = content_version(numbers)
+    folded = tokens[0].string
+    names_a_thing, calculates = bool(_THING.search(folded)), bool(_ARITHMETIC.search(folded))
+    times_said = Counter(_comparable(found[0]) for found in tokens)
 
-    if _ARITHMETIC.search(text) or any(_has(_DOSE_OR_AGE, each) or _is_sum(each) for each in kept):
-        return f"{_EXACT} {numbers}"
-    about_a_thing = (names_a_thing or _LOOKING_UP.search(text)) and not any(map(_names_a_fault, kept))
-    if about_a_thing and len(kept) < len(tokens):  # these are details of a thing that has its id
-        return f"{_LOOKUP} {numbers}"
-    if any(_has(_MEASURE, each) for each in kept):
-        return f"{_EXACT} {numbers}"
-    is_lookup = about_a_thing and any(_is_asked_for(each, names_a_thing) for each in kept)
-    if is_lookup or all(map(_SERIAL.fullmatch, plain)):
-        return f"{_LOOKUP} {numbers}"
-    return f"{numbers}{_TREATED}{treated}"
+    def marked(found: re.Match[str]) -> str:
+        plain, key = _plain_digits(found[0]), _comparable(found[0])
+        # In "order 12: send 12 more", a tool's `order_id=12` does not say which.
+        is_known = key in ids and (times_said[key] == 1 or _digits(key) >= _LONG_NUMBER)
+        if _is_named_as_id(found) or (is_known and not _is_amount(found)):
+            return _ID
+        return plain + _LIKELY if not calculates and _looks_like_id(found, names_a_thing) else plain
+
+    numbers = " ".join(map(marked, tokens))
+    return numbers if len(numbers) <= _LONGEST_NUMBERS else content_version(telling(numbers))
 
 
-def always_matter(numbers: str) -> bool:
-    """Those of a sum, a measurement, a dose or an age."""
-    return numbers.startswith(_EXACT)
+def with_proven_ids(variants: Sequence[tuple[str, int]]) -> list[str]:
+    """The marked numbers of requests that have the same words, each given with how often it was seen.
+
+    A position holds ids once six requests show signs of that, and a third of all do. So order 2024 is an id
+    among other orders, but not among other years.
+    """
+    rows = [_OLD_MARKS.sub("", numbers).split() for numbers, _ in variants]
+    signs: Counter[tuple[int, int]] = Counter()
+    others: Counter[tuple[int, int]] = Counter()
+    seen = set()
+    for row, (_, occurrences) in zip(rows, variants, strict=True):
+        for index, number in enumerate(row):
+            position = (index, len(row))
+            if number == _ID:
+                signs[position] += occurrences
+            elif (position, number) not in seen:
+                seen.add((position, number))
+                (signs if number.endswith(_LIKELY) else others)[position] += 1
+    proven = {each for each, count in signs.items() if count >= max(_FEWEST_SIGNS, others[each] / 2)}
+
+    def settled(number: str, position: tuple[int, int]) -> str:
+        return _ID if position in proven and (number.isdigit() or number.endswith(_LIKELY)) else number
+
+    return [" ".join(settled(each, (index, len(row))) for index, each in enumerate(row)) for row in rows]
+
+
+def telling(numbers: str) -> str:
+    """Those of the marked numbers that keep a request apart from others."""
+    return " ".join(each.removesuffix(_LIKELY) for each in numbers.split() if each != _ID)
 
 
 def exact_numbers(text: str) -> str:
-    """A request's numbers if they always matter, and else nothing."""
-    numbers = telling_numbers(text)
-    return numbers if always_matter(numbers) else ""
+    """A request's numbers if they are surely the question: those of a sum, a measurement, a dose or an age."""
+    measures = any(_is_sum(found) or _has(_MEASURED, found) for found in _tokens(text))
+    return telling(marked_numbers(text)) if measures or _ARITHMETIC.search(_folded(text)) else ""
 
 
-def is_treated_alike(numbers: str) -> bool:
-    """Whether they stand for any numbers that the application treats in one way."""
-    return numbers.startswith(_ANY + _TREATED)
+def _tokens(text: str) -> Iterator[re.Match[str]]:
+    return _TOKEN.finditer(_folded(text))
 
 
-def merged_numbers(numbers: Sequence[str], is_template: bool) -> list[str]:
-    """Of one request's variants. Those that are one case get equal texts."""
-    first: dict[str, str] = {}  # the same numbers are one case, however they were treated
-    numbers = [
-        each if each.startswith(_ANY) else first.setdefault(each.partition(_TREATED)[0].lstrip(_MARKS), each)
-        for each in numbers
-    ]
-    different = set(numbers)
-    slots: dict[str, str] = {}
-    lookups = [each for each in different if each.startswith(_LOOKUP)]
-    if _ANY in different or len(lookups) >= (1 if is_template else _LOOKUP_VARIANTS):
-        slots |= dict.fromkeys([*lookups, ""], _ANY)
-    treated = {each: _ANY + each[each.index(_TREATED) :] for each in different if _TREATED in each}
-    counts = Counter(treated.values())
-    enough = max(_TREATED_VARIANTS, _TREATED_SHARE * len(treated))
-    slots |= {each: slot for each, slot in treated.items() if slot in different or counts[slot] >= enough}
-    return [slots.get(each, each) for each in numbers]
+def _folded(text: str) -> str:
+    # An underscore in place of the hyphen keeps a code in one token, once its capitals are gone.
+    text = _PREFIXED.sub(lambda prefix: prefix[0][:-1] + "_", unicodedata.normalize("NFKC", text))
+    text = _KEY.sub(lambda key: f"{_spaced(key[1])}: ", text).casefold()
+    return " ".join(word for word in text.split() if not _ADDRESS.match(word)) if "@" in text else text
 
 
-def _arguments(call: ToolCall) -> dict[str, str | int]:
-    arguments = opened(call.arguments)
-    named = arguments.items() if isinstance(arguments, dict) else ()
-    return {name: value for name, value in named if isinstance(value, str | int)}
-
-
-def _fetches(call: ToolCall, asked: set[str]) -> bool:
-    """Whether it took one of the numbers, and did not calculate with it."""
-    arguments = _arguments(call)
-    if asked.isdisjoint(map(_as_token, arguments.values())):
-        return False
-    calculates = _ARITHMETIC.search(_spaced(" ".join([call.name, *arguments])))
-    return not calculates and not re.fullmatch(r"(?i)true|false|[-\d.]+", as_text(call.result))
-
-
-def _spaced(name: str) -> str:
-    return _WORD_BREAK.sub(" ", name).lower()
-
-
-def _as_token(value: str | int) -> str:
-    return str(value).casefold().lstrip("#").replace("-", "_")
-
-
-def _is_identifier(found: re.Match[str], ids: Collection[str], names_a_thing: bool) -> bool:
-    token, text = found[0], found.string
-    if _as_token(token.lstrip("-")) in ids:
-        return True
-    if _names_a_fault(found) and len(token) <= _LONGEST_FAULT:
-        return False
-    if token.startswith("#"):
-        return True
-    is_long = _digits(token) >= _LONG_NUMBER
-    if _is_code(found):
-        of_the_thing = names_a_thing and not _AMOUNT_BEFORE.search(_before(found))
-        if is_long or of_the_thing or _is_asked_for(found, names_a_thing):
-            return True
-    if not _THING_BEFORE.search(_before(found)) and not _THING_AFTER.match(text, found.end()):
-        return False
-    # "I claim 500 euros". Not so a long number: the next word only happens to spell a unit.
-    return is_long or not _is_amount(found)
-
-
-def _is_asked_for(found: re.Match[str], names_a_thing: bool) -> bool:
-    """Whether it stands where an id would. In "Where is the 2024 final?" and "an order of 120" it does not."""
-    token, text, before = found[0], found.string, _before(found)
-    if _digits(token) < 3 or not (token.isdigit() or _is_code(found) or _SERIAL.fullmatch(token)):
-        return False
+def _is_named_as_id(found: re.Match[str]) -> bool:
+    """Whether the text itself says so: "order number 12", "invoice 4812", or a UUID."""
+    token, before = found[0], _before(found)
     if _is_amount(found):
         return False
-    stands_alone = _NO_NOUN_AFTER.match(text, found.end())
-    is_the_things = names_a_thing and (_OWN_CLAUSE.search(before) or _INTRODUCED.search(before))
-    if stands_alone and (is_the_things or _ASKED_BEFORE.search(before)):
+    if _NUMBERED_THING.search(before) or _NUMBERED_THING_AFTER.match(found.string, found.end()):
         return True
-    if _digits(token) < _LONG_NUMBER or _AMOUNT_BEFORE.search(before):
+    if _is_quantity(token):
         return False
-    return bool(stands_alone or _NUMBER_BEFORE.search(before) or _THING.match(text, found.end() + 1))
+    if _is_serial(token):
+        return len(token) >= _GENERATED_CODE or bool(_THING_BEFORE.search(before))
+    return _labels_a_thing(found) and (_digits(token) >= 4 or _stands_alone(found))
+
+
+def _looks_like_id(found: re.Match[str], names_a_thing: bool) -> bool:
+    """Whether it has an id's form or place. One such number may still be a model or a standard."""
+    token, before, digits = found[0], _before(found), _digits(found[0])
+    if digits < 3 or _is_quantity(token) or _is_amount(found) or _FAULT_BEFORE.search(before):
+        return False
+    is_long = digits >= _LONG_NUMBER
+    if _is_serial(token) and (is_long or token.startswith("#") or (names_a_thing and "_" in token)):
+        return True
+    if _labels_a_thing(found) or (is_long and _THING.match(found.string, found.end() + 1)):
+        return True
+    if names_a_thing and is_long and _CALLED_A_NUMBER.search(before):
+        return True
+    is_the_things = names_a_thing and (_CALLED_A_NUMBER.search(before) or _SAID_ALONE.search(before))
+    return _stands_alone(found) and bool(_ASKED_FOR.search(before) or (is_the_things and digits >= 4))
+
+
+def _labels_a_thing(found: re.Match[str]) -> bool:
+    """As in "my order 120", but not in "I want to order 120", "Order 120 chairs" or "Is delivery 120?"."""
+    before = _before(found)
+    if not _THING_BEFORE.search(before) or _AS_A_VERB.search(before):
+        return False
+    if _digits(found[0]) < 4 and _SELDOM_SHORT.search(before):
+        return False
+    return _stands_alone(found) or not _PLURAL_AFTER.match(found.string, found.end())
+
+
+def _is_serial(token: str) -> bool:
+    return token.startswith("#") or bool(_SERIAL.fullmatch(token))
+
+
+def _is_quantity(token: str) -> bool:
+    return bool(_QUANTITY.fullmatch(_plain_digits(token))) and not re.fullmatch(r"\d+/0\d{3,}", token)
 
 
 def _is_amount(found: re.Match[str]) -> bool:
-    if _is_money(found) or _has(_DOSE_OR_AGE, found) or _has(_COUNTED, found):
-        return True
-    # "Order 120 chairs" and "the invoice is 120 too high", but not "Order 120 has gone".
-    text, end = found.string, found.end()
-    counts = _PLURAL_AFTER.match(text, end) and not _NO_NOUN_AFTER.match(text, end)
-    return bool(counts and _MAY_COUNT.search(_before(found)))
+    sign = _before(found).rstrip()[-1:]
+    is_price = sign != "" and unicodedata.category(sign) == "Sc"
+    return is_price or _has(_COUNTED, found) or _has(_MEASURED, found) or _is_sum(found)
 
 
-def _names_a_fault(found: re.Match[str]) -> bool:
-    """Error 401 is another problem than error 404, even on an order's page. So is another version's."""
-    before = _before(found)
-    is_status = re.fullmatch(r"[1-5]\d\d", found[0]) and _STATUS_BEFORE.search(before)
-    return bool(is_status or _FAULT_BEFORE.search(before))
+def _is_sum(found: re.Match[str]) -> bool:
+    return bool(_OPERATOR.search(found.string, max(0, found.start() - 1), found.end() + 4))
+
+
+def _has(unit: re.Pattern[str], found: re.Match[str]) -> bool:
+    """Whether the unit follows the token. A code such as `4f8a12g` only happens to end in one."""
+    is_code = _is_serial(found[0]) and not _is_quantity(found[0])
+    followed = unit.search(found.string, found.start(), found.end() + _REACH)
+    return not is_code and followed is not None and followed.start() < found.end()
+
+
+def _stands_alone(found: re.Match[str]) -> bool:
+    """Whether it counts nothing and describes nothing."""
+    return bool(_NO_NOUN_AFTER.match(found.string, found.end()))
 
 
 def _before(found: re.Match[str]) -> str:
     return found.string[max(0, found.start() - _REACH) : found.start()]
 
 
-def _is_code(found: re.Match[str]) -> bool:
-    token = found[0]
-    if _digits(token) < 3 or not any(map(str.isalpha, token)):
-        return False
-    return not _QUANTITY.fullmatch(token.lstrip("-")) and not _OPERATOR.search(token)
+def _spaced(name: str) -> str:
+    return _WORD_BREAK.sub(" ", name).lower()
 
 
-def _has(unit: re.Pattern[str], found: re.Match[str]) -> bool:
-    """Whether the unit follows the token, or any digit of it."""
-    followed = unit.search(found.string, found.start(), found.end() + _REACH)
-    return followed is not None and followed.start() < found.end()
-
-
-def _is_money(found: re.Match[str]) -> bool:
-    sign = _preceding(found)
-    return _has(_MONEY, found) or (sign != "" and unicodedata.category(sign) == "Sc")
-
-
-def _is_sum(found: re.Match[str]) -> bool:
-    return bool(_OPERATOR.search(found.string, found.start(), found.end() + 4)) or _preceding(found) == "√"
-
-
-def _preceding(found: re.Match[str]) -> str:
-    return found.string[max(0, found.start() - 1) : found.start()]
+def _comparable(token: str) -> str:
+    return _plain_digits(token).casefold().lstrip("#-").replace("-", "_")
 
 
 def _digits(token: str) -> int:
@@ -268,4 +238,4 @@ def _digits(token: str) -> int:
 
 
 def _plain_digits(token: str) -> str:
-    return "".join(str(unicodedata.digit(each, each)) for each in token if each != " ")
+    return "".join(str(unicodedata.digit(each, each)) for each in token if not each.isspace())

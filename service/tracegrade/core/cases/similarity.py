@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 
 from tracegrade.core.cases.number_words import NUMERALS
-from tracegrade.core.cases.numbers import always_matter, merged_numbers, telling_numbers
+from tracegrade.core.cases.numbers import marked_numbers, telling, with_proven_ids
 from tracegrade.core.traces.model import Trace
 
 _LONGEST_COMPARED = 4000  # longer wordings match only when equal
@@ -74,9 +74,13 @@ def request_text(trace: Trace) -> str:
     )
 
 
-def wording(text: str, ids: Collection[str] = (), treated: str = "") -> str:
-    """The words of a request and, after a tab, any numbers that may change its meaning. `ids` do not."""
-    return _joined(_words(text), telling_numbers(text, ids, treated))
+def wording(text: str, ids: Collection[str] = ()) -> str:
+    """The words of a request and, after a tab, its numbers. `ids` are known to be ids."""
+    return _joined(_words(text), marked_numbers(text, ids))
+
+
+def telling_numbers(wording: str) -> str:
+    return telling(wording.partition("\t")[2])
 
 
 def _joined(words: str, numbers: str) -> str:
@@ -98,30 +102,30 @@ def _words(text: str) -> str:
 
 def group_variants(variants: Sequence[Variant]) -> list[RequestGroup]:
     """Requests with the same words, split again by the numbers that matter."""
-    parts = [variant.wording.partition("\t") for variant in variants]
-    unnumbered = [variant._replace(wording=part[0]) for variant, part in zip(variants, parts, strict=True)]
-    numbers = [part[2] for part in parts]
+    unnumbered = [variant._replace(wording=variant.wording.partition("\t")[0]) for variant in variants]
+    numbers = _settled_numbers(variants)
     groups = []
     for members, template, words in _group_by_words(unnumbered):
-        loose = [index for index in members if not always_matter(numbers[index])]
-        if template and len(loose) < len(members):  # "plus" and "minus" are no slot in a template either
-            exact = [index for index in members if always_matter(numbers[index])]
-            groups += _equal_groups(variants, exact)
-            members = loose
-        by_numbers: dict[str, list[int]] = defaultdict(list)
-        for index, key in zip(members, merged_numbers([numbers[i] for i in members], template), strict=True):
-            by_numbers[key].append(index)
-        for key, part in by_numbers.items():
-            own_words = words if part[0] == members[0] else parts[part[0]][0]
-            groups.append(RequestGroup(part, template, _joined(own_words, key)))
+        parts: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for index in members:
+            kept = telling(numbers[index])
+            # Beside a number that matters, "plus" and "minus" are no slot in a template either.
+            parts[kept, unnumbered[index].wording.casefold() if template and kept else ""].append(index)
+        for (_, exact), part in parts.items():
+            own_words = words if part[0] == members[0] and not exact else unnumbered[part[0]].wording
+            groups.append(RequestGroup(part, template and not exact, _joined(own_words, numbers[part[0]])))
     return sorted(groups)
 
 
-def _equal_groups(variants: Sequence[Variant], members: list[int]) -> list[RequestGroup]:
-    equal: dict[str, list[int]] = defaultdict(list)
-    for index in members:
-        equal[variants[index].wording.casefold()].append(index)
-    return [RequestGroup(part, False, variants[part[0]].wording) for part in equal.values()]
+def _settled_numbers(variants: Sequence[Variant]) -> dict[int, str]:
+    same_words: dict[str, dict[int, tuple[str, int]]] = defaultdict(dict)
+    for index, variant in enumerate(variants):
+        words, _, numbers = variant.wording.partition("\t")
+        same_words[words.casefold()][index] = (numbers, variant.occurrences)
+    settled: dict[int, str] = {}
+    for alike in same_words.values():
+        settled.update(zip(alike, with_proven_ids(list(alike.values())), strict=True))
+    return settled
 
 
 def _group_by_words(variants: Sequence[Variant]) -> list[RequestGroup]:
