@@ -9,7 +9,7 @@ import pytest
 from bench.peers.environments import PYDANTIC_EVALS, Peer
 from tests.support.marks import slow
 from tests.support.process import TOOLS, Server, run, tool
-from tracegrade.core.cases.files import write_file
+from tracegrade.core.cases.files import left_out, write_file
 from tracegrade.core.cases.model import checked_case
 
 INSPECT = Peer("inspect-ai", "0.3.299")
@@ -46,6 +46,7 @@ RICH = [
             "input": "When?",
             "messages": [*HISTORY, {"role": "assistant", "content": "THE OLD ANSWER"}],
             "documents": ["file://planted.txt", "two"],
+            "file://planted.txt": "a withheld key",
             "source": {"trace_id": "t", "output": "THE OLD ANSWER"},
         },
         {"id": "off", "input": "DISABLED", "enabled": False},
@@ -62,6 +63,52 @@ def test_no_old_answer_or_disabled_case_is_exported(format):
     assert b"DISABLED" in write_file(RICH[2:], format, state="disabled")
 
 
+def exported(fields, format):
+    written = write_file([checked_case({"id": "a", **fields})], format)
+    return json.loads(written)["cases"][0] if format == "pydantic-evals" else json.loads(written)
+
+
+@pytest.mark.parametrize("format", ["promptfoo", "inspect", "pydantic-evals"])
+def test_an_export_names_what_each_case_lost(format):
+    whole = {"input": "Which river?", "expected": "Ebro", "category": "rivers"}
+    assert exported(whole, format)["metadata"] == {"category": "rivers"}
+    assert left_out([checked_case({"id": "a", **whole})], format) == []
+
+    fields = whole | {"tone": "SECRET", "graders": ["g"], "attributes": {"gold_answer": "Ebro", "tier": 1}}
+    row = exported(fields, format)
+    assert row["metadata"]["not_exported"] == ["tone", "graders", "attributes.gold_answer"]
+    assert "SECRET" not in json.dumps(row)
+    cases = [checked_case({"id": "a", **fields}), RICH[2]]
+    assert [line.partition(";")[0] for line in left_out(cases, format)] == [
+        "left out: 1 case not enabled",
+        f"not sent to {format}: tone",
+        "left out: attributes.gold_answer, graders",
+    ]
+    assert left_out(cases, "jsonl") == []
+
+
+def test_what_only_one_tool_cannot_hold_is_named_too():
+    spaced = {"input": "q", "user tier": "gold", "send": ["user tier"]}
+    assert exported(spaced, "promptfoo")["metadata"] == {"not_exported": ["user tier"]}
+    assert exported(spaced, "inspect")["metadata"] == {"user tier": "gold"}
+    parts = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    shown = {"input": {"form": 7}, "messages": [{"role": "user", "content": parts}]}
+    assert exported(shown, "inspect")["metadata"] == {
+        "input": {"form": 7},
+        "not_exported": ["messages.image_url"],
+    }
+
+
+def test_a_pydantic_evals_case_is_checked_or_says_that_it_is_not():
+    row = exported({"input": "q", "right_answers": ["Lima", "Cuzco"]}, "pydantic-evals")
+    assert row["metadata"]["right_answers"] == ["Lima", "Cuzco"]
+    assert "no evaluator" in row["metadata"]["unchecked"]
+    assert left_out(SEVERAL, "pydantic-evals")[0].startswith("2 cases unchecked")
+    assert exported({"input": "q", "expected": None}, "pydantic-evals")["evaluators"] == [
+        {"Equals": {"value": None}}
+    ]
+
+
 def test_promptfoo_gets_templates_and_file_names_as_literals():
     tests = [json.loads(line) for line in write_file(PLAIN, "promptfoo").splitlines()]
     assert tests[0]["vars"] == {"input": "Where is my order?"}
@@ -74,6 +121,7 @@ SEVERAL = [
     checked_case({"id": said, "input": said, "target": ["Lima", "{{ 1 }}", "Cuzco"]})
     for said in ("Cuzco", "Quito")
 ]
+NOTHING = checked_case({"id": "null", "input": None, "documents": ["d"], "expected": None})
 
 
 @slow
@@ -148,7 +196,9 @@ def test_inspect_loads_it(tmp_path):
 
 @slow
 @pytest.mark.parametrize(
-    ("cases", "task"), [(PLAIN, "inputs"), (PLAIN + RICH + SEVERAL, "inputs['input']")], ids=["bare", "rich"]
+    ("cases", "task"),
+    [(PLAIN, "inputs"), (PLAIN + RICH + SEVERAL + [NOTHING], "inputs['input']")],
+    ids=["bare", "rich"],
 )
 def test_pydantic_evals_runs_it(tmp_path, cases, task):
     (tmp_path / "cases.json").write_bytes(write_file(cases, "pydantic-evals"))

@@ -80,6 +80,10 @@ def test_a_deployed_server_runs_only_what_its_configuration_names(cli, database_
             service.get("/api/datasets/golden/export?format=csv&state=disabled", allowed)[1].split()[1]
             == "b,q,no,false"
         )
+        with urlopen(
+            Request(f"{service.url}/api/datasets/golden/export?format=inspect", headers=allowed)
+        ) as exported:
+            assert exported.headers["Tracegrade-Left-Out"].startswith("left out: 1 case not enabled")
         assert "/api/gate" in service.get("/api/openapi.json", allowed)[1]
         assert service.post("/api/releases", b'{"version": "here"}', headers=allowed)[0] == 409
 

@@ -72,10 +72,10 @@ def test_a_ci_job(cli, database_url, model_server, tmp_path):
         assert json.loads(job("runs", "case", "v2", "a/1", *remote).stdout)["result"]["outcome"] == "pass"
         exported = job("dataset", "export", "regressions", "--format", "inspect", *remote)
         assert [json.loads(line)["target"] for line in exported.stdout.splitlines()] == ["yes", "yes"]
-        assert "left out: tenant;" in exported.stderr
+        assert "not sent to inspect: tenant;" in exported.stderr
         plain = job("dataset", "export", "regressions", *remote)
         assert [json.loads(line)["tenant"] for line in plain.stdout.splitlines()] == ["t", "t"]
-        assert "left out" not in plain.stderr
+        assert "tenant" not in plain.stderr
 
         def listed(*command):
             return json.loads(job(*command, *remote).stdout)

@@ -116,9 +116,7 @@ def export(
     config: ConfigOption = None,
 ) -> None:
     """Print a dataset's cases."""
-    from tracegrade.core.cases.exports import WRITERS
-    from tracegrade.core.cases.files import write_file
-    from tracegrade.core.runs.replay import unsent_keys
+    from tracegrade.core.cases.files import left_out, write_file
     from tracegrade.features.datasets import remote
     from tracegrade.features.datasets.library import export_cases
 
@@ -133,8 +131,8 @@ def export(
             ),
         )
     sys.stdout.buffer.write(write_file(cases, format, name, state))
-    if format in WRITERS and (unsent := ", ".join(unsent_keys(cases))):
-        print(printable(f"left out: {unsent}; name any that a target needs in `send`"), file=sys.stderr)
+    for line in left_out(cases, format, state):
+        print(printable(line), file=sys.stderr)
 
 
 @app.command()

@@ -9,7 +9,7 @@ from typing import BinaryIO, Literal, TypeVar, cast
 import msgspec
 
 from tracegrade.core.cases.columns import ColumnMap
-from tracegrade.core.cases.exports import WRITERS
+from tracegrade.core.cases.exports import WRITERS, omissions
 from tracegrade.core.cases.model import Case, CaseState, Fields, case_id, checked_case, has_request
 from tracegrade.core.cases.sheets import KNOWN_COLUMNS, read_cells, write_sheet
 from tracegrade.core.errors import BadInput, TooLarge
@@ -85,14 +85,24 @@ def read_outputs(rows: Iterable[Located]) -> Outputs:
 def write_file(
     cases: Sequence[Case], format: Format, name: str = "cases", state: CaseState | None = None
 ) -> bytes:
-    """Other tools run every case that they are given, so they get only enabled ones unless a `state` was asked for."""
     if format in WRITERS:
-        return WRITERS[format]([case for case in cases if state or case["enabled"]], name)
+        return WRITERS[format](_for_other_tools(cases, state), name)
     if format == "csv":
         return write_sheet(cases).encode()
     if format == "json":
         return msgspec.json.format(msgspec.json.encode(cases)) + b"\n"
     return msgspec.json.Encoder().encode_lines(cases)
+
+
+def left_out(cases: Sequence[Case], format: Format, state: CaseState | None = None) -> list[str]:
+    """What `write_file` leaves out, in a line each. Our own formats keep everything."""
+    exported = _for_other_tools(cases, state)
+    return omissions(exported, format, len(cases) - len(exported)) if format in WRITERS else []
+
+
+def _for_other_tools(cases: Sequence[Case], state: CaseState | None) -> list[Case]:
+    """They run every case that they are given, so they get only enabled ones unless a `state` was asked for."""
+    return [case for case in cases if state or case["enabled"]]
 
 
 def _checked(rows: Iterable[Located], check: Callable[[Fields], Checked]) -> Iterator[tuple[str, Checked]]:

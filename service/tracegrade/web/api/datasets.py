@@ -3,11 +3,12 @@
 import asyncio
 from io import BytesIO
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import Body, Query, Request, Response
 
 from tracegrade.core.cases.datasets import DatasetSummary, DatasetVersion
-from tracegrade.core.cases.files import Format, file_rows, read_cases, write_file
+from tracegrade.core.cases.files import Format, file_rows, left_out, read_cases, write_file
 from tracegrade.core.cases.model import Case, CaseState
 from tracegrade.features.datasets import library
 from tracegrade.features.datasets.shares import DatasetOverview, describe_dataset
@@ -17,6 +18,7 @@ from tracegrade.web.shell import ActorDep, Limit, Offset, RuntimeDep, Search
 
 router = ResultRouter(tags=["datasets"])
 
+_LONGEST_NOTE = 600
 _MEDIA_TYPES = {
     "jsonl": "application/x-ndjson",
     "json": "application/json",
@@ -94,13 +96,16 @@ async def export(
     state: CaseState | None = None,
     mirrored: Annotated[bool, Query(alias="mirror")] = False,
 ) -> Response:
-    """The cases as a file."""
+    """The cases as a file. A `Tracegrade-Left-Out` header tells of each thing that its format lacks."""
     found = await library.export_cases(
         runtime.db, runtime.config, name, version, category, state, mirrored=mirrored
     )
-    return Response(
-        await asyncio.to_thread(write_file, found, format, name, state), media_type=_MEDIA_TYPES[format]
-    )
+    content = await asyncio.to_thread(write_file, found, format, name, state)
+    response = Response(content, media_type=_MEDIA_TYPES[format])
+    for line in await asyncio.to_thread(left_out, found, format, state):
+        # Keys are users' text, and a proxy refuses headers of more than a few kilobytes.
+        response.headers.append("Tracegrade-Left-Out", quote(line, safe=" ,;:`'=")[:_LONGEST_NOTE].rstrip())
+    return response
 
 
 @router.post("/datasets/{name}/import")
