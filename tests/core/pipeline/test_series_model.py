@@ -90,6 +90,19 @@ def test_the_pace_holds_at_any_traffic():
         assert sum(chances[-per_minute:]) == pytest.approx(min(60, per_minute), rel=0.03)
 
 
+def read_hours_apart(per_minute, hours):
+    """Each unit's chance, as four partitions are read in turns of half the time."""
+    pace, step, turn = Pace(60, 5), 4 * 60 / per_minute, hours * per_minute * 60 // 8
+    return [
+        pace.chance(n * step) for first in (0, turn) for _ in range(4) for n in range(first, first + turn)
+    ]
+
+
+def test_partitions_that_are_read_hours_apart_are_no_burst():
+    assert set(read_hours_apart(per_minute=10, hours=24)) == {1}
+    assert 60 <= sum(read_hours_apart(per_minute=600, hours=4)) / 240 <= 4 * 60
+
+
 def profiles(attributes, user=lambda n: f"person-{n}", count=200):
     profiler = Profiler(Redactor(RedactionRules(), b"key"))
     units = (

@@ -6,6 +6,7 @@ from math import exp
 _BURST_MINUTES = 20
 _VARIETY_SHARE = 0.25
 _REMEMBERED = 5000
+_EARLIER_PERIODS = 2000
 _VARYING = re.compile(r"\S*\d\S*")
 
 
@@ -20,15 +21,29 @@ class Pace:
         self._memory = burst_minutes * 60
         self._recent = 0.0  # units offered, each fading with age
         self._time = 0.0
+        self._earlier: dict[int, Pace] = {}  # for each period as long as the memory
 
     def chance(self, time: float) -> float:
         """Ask once for each unit."""
         if abs(time - self._time) >= 1:
+            if time < self._time - self._memory:
+                return self._pace_at(time).chance(time)
             if time > self._time:
                 self._recent *= exp((self._time - time) / self._memory)
             self._time = max(time, self._time)
         self._recent += 1
         return 1.0 if self._recent <= self._allowance else self._allowance / self._recent
+
+    def _pace_at(self, time: float) -> "Pace":
+        """A backlog's partitions are read hours apart. On the leader's clock, the others would be one burst."""
+        period = int(time // self._memory)
+        if period not in self._earlier:
+            if len(self._earlier) >= _EARLIER_PERIODS:
+                del self._earlier[next(iter(self._earlier))]
+            pace = self._earlier[period] = Pace(self._allowance * 60 / self._memory, self._memory / 60)
+            if before := self._earlier.get(period - 1):
+                pace._recent, pace._time = before._recent, before._time
+        return self._earlier[period]
 
 
 class Keeper:
