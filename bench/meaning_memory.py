@@ -28,7 +28,8 @@ monitors: {shop: {graders: [polite], keep_per_minute: 200, topics: true}}
 """
 REQUESTS, AT_ONCE = 9000, 500  # all of them are sampled
 END_REST = """UPDATE topic_watches SET rest_until = now()
-              RETURNING examined > (SELECT max(id) - 10 FROM topic_requests)"""  # whether it has caught up
+              RETURNING (SELECT count(*) < 10 FROM topic_requests
+                         WHERE (time, id) > (examined_time, examined))"""  # whether it has caught up
 
 
 def send(service, language, questions):

@@ -9,6 +9,7 @@ import pytest
 from tests.support.requests import USUAL, ask
 from tests.support.service import Service
 from tests.support.waiting import eventually
+from tracegrade.adapters.store.checkpoints import claim, save_checkpoints
 from tracegrade.adapters.store.incidents import find_incidents
 from tracegrade.adapters.store.leases import Lease
 from tracegrade.adapters.store.topics import insert_requests, sample_requests
@@ -17,6 +18,7 @@ from tracegrade.core.meaning.names import TOPICS
 from tracegrade.core.meaning.requests import Request
 from tracegrade.features.intake import ingest
 from tracegrade.features.meaning.lookout import watch_topics_without_api
+from tracegrade.features.meaning.notices import catch_up_on_topics
 from tracegrade.features.meaning.topics import topics
 from tracegrade.features.privacy.erasure import erase_content, expire_content
 
@@ -121,6 +123,35 @@ async def test_the_monitor_role_looks_only_where_no_api_process_does(make_runtim
     await api.release(runtime.db)
     await watch_topics_without_api(runtime)
     assert len(await find_incidents(runtime.db, "shop", TOPICS)) == 1
+
+
+async def test_a_backlog_is_searched_in_the_order_of_its_time(make_runtime):
+    """One partition of eight is read to its end before the others begin."""
+    runtime, rng = await make_runtime(CONFIG), random.Random(3)
+    shared = {"monitor": "shop", "session_key": None, "weight": 1.0, "passed": {}}
+    requests = [
+        Request(
+            unit_id=one["trace_id"],
+            trace_id=one["trace_id"],
+            time=datetime.fromisoformat(one["time"]).timestamp(),
+            user_key=one["user_id"],
+            text=one["input"],
+            draw=rng.random(),
+            **shared,
+        )
+        for one in records()
+    ]
+    slowest = await claim(runtime.db, "slowest")
+    await save_checkpoints(runtime.db, [slowest])
+    for partition in range(8):
+        await insert_requests(runtime.db, requests[partition::8])
+        await catch_up_on_topics(runtime)
+    assert not await find_incidents(runtime.db, "shop", TOPICS)
+    slowest.clock = time.time()
+    await save_checkpoints(runtime.db, [slowest])
+    await catch_up_on_topics(runtime)
+    [notice] = await find_incidents(runtime.db, "shop", TOPICS)
+    assert requests[1000].time < notice.fired_at.timestamp() < requests[1100].time
 
 
 async def test_fewer_long_requests_are_sampled_and_their_weights_make_up_for_it(db):

@@ -22,20 +22,29 @@ _COLUMNS = {
     "draw": "float8",
     "passed": "json",
 }
+_WAITING = "(time, id) > ($2, $3) AND time < $4"
 _BYTES_EACH = 600  # of text, on average, for the requests that one job holds
 
 
+class Place(NamedTuple):
+    """Of a request, in the order in which they are looked at."""
+
+    time: float
+    id: int
+
+
 class Progress(NamedTuple):
-    examined: int
+    examined: Place  # its id is 0 before the first look
+    until: float  # requests from this time on must wait, since earlier ones may still come
     resting: bool
-    waiting: int  # requests past `examined`, counted up to a limit
+    waiting: int  # requests between the two, counted up to a limit
 
 
 class SampledRequests(NamedTuple):
     earlier: list[Request]  # a random sample of those before `requests`
     requests: list[Request]
     examined: int  # how many of `requests` were looked at before
-    last_id: int
+    last: Place
 
 
 async def insert_requests(db: Executor, requests: Iterable[Request]) -> None:
@@ -79,53 +88,66 @@ async def sample_requests(
     return sorted(requests, key=lambda request: request.time)
 
 
-async def progress(db: Executor, monitor: str, count_up_to: int) -> Progress:
+async def progress(db: Executor, monitor: str, until: float, count_up_to: int) -> Progress:
     row = await db.fetchrow(
-        """SELECT coalesce(examined, 0), coalesce(rest_until > now(), false), (
-               SELECT count(*) FROM (
-                   SELECT FROM topic_requests WHERE monitor = $1 AND id > coalesce(examined, 0) LIMIT $2) new)
-           FROM (SELECT) one LEFT JOIN topic_watches ON monitor = $1""",
+        """WITH watch AS (
+               SELECT coalesce(examined_time, '-infinity') AS examined_time, coalesce(examined, 0) AS examined,
+                      coalesce(rest_until > now(), false) AS resting
+               FROM (SELECT) one LEFT JOIN topic_watches ON monitor = $1)
+           SELECT *, (SELECT count(*) FROM (
+               SELECT FROM topic_requests
+               WHERE monitor = $1 AND (time, id) > (examined_time, examined) AND time < $2 LIMIT $3) new)
+           FROM watch""",
         monitor,
+        until,
         count_up_to,
     )
     assert row is not None
-    return Progress(*row)
+    time, id, resting, waiting = row
+    return Progress(Place(time, id), until, resting, waiting)
 
 
 async def load_stretch(
-    db: Executor, monitor: str, examined: int, *, new: int, old: int, sampled: int
+    db: Executor, monitor: str, at: Progress, *, new: int, old: int, sampled: int
 ) -> SampledRequests:
-    """Up to `new` requests past the id `examined`, and what came before. Of long requests it takes fewer."""
-    fresh = await _first(db, "id > $2", "id", new, monitor, examined)
-    seen = await _first(db, "id <= $2", "id DESC", old, monitor, examined)
-    earlier = await _first(db, "id < $2", "draw", sampled, monitor, seen[-1]["id"]) if seen else []
-    in_order = [*reversed(seen), *sorted(fresh, key=lambda row: (row["time"], row["id"]))]
-    last_id = fresh[-1]["id"] if fresh else examined
-    return SampledRequests(list(map(_request, earlier)), list(map(_request, in_order)), len(seen), last_id)
+    """Up to `new` requests that wait, and what came before. Of long requests it takes fewer."""
+    fresh = await _first(db, _WAITING, "time, id", new, monitor, *at.examined, at.until)
+    seen = await _first(db, "(time, id) <= ($2, $3)", "time DESC, id DESC", old, monitor, *at.examined)
+    earlier = []
+    if seen:
+        earlier = await _first(db, "(time, id) < ($2, $3)", "draw", sampled, monitor, *_place(seen[-1]))
+    in_order, last = [*reversed(seen), *fresh], _place(fresh[-1]) if fresh else at.examined
+    return SampledRequests(list(map(_request, earlier)), list(map(_request, in_order)), len(seen), last)
 
 
-async def advance(tx: Executor, monitor: str, examined: int, to: int) -> bool:
+def _place(row: asyncpg.Record) -> Place:
+    return Place(row["time"], row["id"])
+
+
+async def advance(tx: Executor, monitor: str, examined: Place, to: Place) -> bool:
     """False if another process has moved on from `examined` meanwhile."""
     moved = await tx.fetchval(
-        """INSERT INTO topic_watches VALUES ($1, $3, now())
-           ON CONFLICT (monitor) DO UPDATE SET examined = $3 WHERE topic_watches.examined = $2
-           RETURNING true""",
+        """INSERT INTO topic_watches (monitor, examined_time, examined, rest_until) VALUES ($1, $3, $4, now())
+           ON CONFLICT (monitor) DO UPDATE SET examined_time = $3, examined = $4
+           WHERE topic_watches.examined = $2 RETURNING true""",
         monitor,
-        examined,
-        to,
+        examined.id,
+        *to,
     )
     return bool(moved)
 
 
-async def skip_ahead(db: Executor, monitor: str, examined: int, most_waiting: int) -> None:
-    last_skipped = await db.fetchval(
-        "SELECT id FROM topic_requests WHERE monitor = $1 AND id > $2 ORDER BY id DESC OFFSET $3 LIMIT 1",
+async def skip_ahead(db: Executor, monitor: str, at: Progress, most_waiting: int) -> None:
+    last_skipped = await db.fetchrow(
+        f"""SELECT time, id FROM topic_requests WHERE monitor = $1 AND {_WAITING}
+            ORDER BY time DESC, id DESC OFFSET $5 LIMIT 1""",
         monitor,
-        examined,
+        *at.examined,
+        at.until,
         most_waiting,
     )
     if last_skipped:
-        await advance(db, monitor, examined, last_skipped)
+        await advance(db, monitor, at.examined, _place(last_skipped))
 
 
 async def rest(db: Executor, monitor: str, seconds: float) -> None:

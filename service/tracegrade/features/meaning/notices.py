@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 
 from tracegrade.adapters.store import topics as store
 from tracegrade.adapters.store.audit import record_change
+from tracegrade.adapters.store.checkpoints import pipeline_clock
 from tracegrade.adapters.store.database import Executor, timestamp
 from tracegrade.adapters.store.incidents import Incident, find_incidents, save_incidents
 from tracegrade.core.actor import Actor
@@ -52,12 +54,12 @@ async def watch_topics(runtime: Runtime, may_look: Callable[[], Awaitable[bool]]
     for monitor in _monitors(runtime):
         if not await may_look():
             return
-        at, spent = await store.progress(db, monitor, WARM_UP), 0.0
+        at, spent = await _progress(db, monitor), 0.0
         if not at.resting and _worth_a_look(at):
-            await store.skip_ahead(db, monitor, at.examined, _MOST_BEHIND)
+            await store.skip_ahead(db, monitor, at, _MOST_BEHIND)
             for _ in range(_MOST_BEHIND // _MOST_NEW):
-                if _worth_a_look(at := await store.progress(db, monitor, WARM_UP)) and await may_look():
-                    spent += await _look(runtime, monitor, at.examined, patience=0.0)
+                if _worth_a_look(at := await _progress(db, monitor)) and await may_look():
+                    spent += await _look(runtime, monitor, at, patience=0.0)
             await store.rest(db, monitor, _REST * spent)
         await _end_old_notices(db, monitor)
 
@@ -65,8 +67,8 @@ async def watch_topics(runtime: Runtime, may_look: Callable[[], Awaitable[bool]]
 async def catch_up_on_topics(runtime: Runtime) -> None:
     """Looks at every request that is waiting."""
     for monitor in _monitors(runtime):
-        while _worth_a_look(at := await store.progress(runtime.db, monitor, WARM_UP)):
-            await _look(runtime, monitor, at.examined, COMMAND_PATIENCE)
+        while _worth_a_look(at := await _progress(runtime.db, monitor)):
+            await _look(runtime, monitor, at, COMMAND_PATIENCE)
         await _end_old_notices(runtime.db, monitor)
 
 
@@ -74,17 +76,21 @@ def _monitors(runtime: Runtime) -> list[str]:
     return [name for name, settings in runtime.config.monitors.items() if settings.topics]
 
 
+async def _progress(db: Executor, monitor: str) -> store.Progress:
+    """Waits for the slowest partition. Read out of order, a topic's later requests would make it look known."""
+    clock = await pipeline_clock(db)
+    return await store.progress(db, monitor, math.inf if clock is None else clock, WARM_UP)
+
+
 def _worth_a_look(at: store.Progress) -> bool:
-    return at.waiting >= (_LEAST_NEW if at.examined else WARM_UP)
+    return at.waiting >= (_LEAST_NEW if at.examined.id else WARM_UP)
 
 
-async def _look(runtime: Runtime, monitor: str, examined: int, patience: float) -> float:
+async def _look(runtime: Runtime, monitor: str, at: store.Progress, patience: float) -> float:
     """Returns the CPU seconds that it took."""
     db = runtime.db
     async with turn():
-        stretch = await store.load_stretch(
-            db, monitor, examined, new=_MOST_NEW, old=_LOOK_BACK, sampled=REFERENCES
-        )
+        stretch = await store.load_stretch(db, monitor, at, new=_MOST_NEW, old=_LOOK_BACK, sampled=REFERENCES)
         first = stretch.requests[0].time if stretch.requests else time.time()
         notices = await _stored_notices(db, monitor, first - REMEMBERED_SECONDS)
 
@@ -96,7 +102,7 @@ async def _look(runtime: Runtime, monitor: str, examined: int, patience: float) 
 
         spent = await compute(search)
     async with db.transaction() as tx:
-        if not await store.advance(tx, monitor, examined, stretch.last_id):
+        if not await store.advance(tx, monitor, at.examined, stretch.last):
             return spent
         for notice in notices:
             if not notice.id:
