@@ -15,7 +15,8 @@ def _any_of(spaced: str, unspaced: str = "") -> str:
 
 # Nouns for what is looked up by its number.
 THING = _any_of(
-    r"""(?<!\bin\s)orders? invoice ticket booking reservation account parcel package shipment tracking subscription
+    r"""(?<!scending\s)(?!(?<=\bin\s)order:)orders?
+    invoice ticket booking reservation account parcel package shipment tracking subscription
     transaction receipt confirmation ref id sku rma (?<=my\s)(?:case|return|refund)
     claim customer delivery purchase reference
     (?:case|policy|member|serial|phone)(?=\s(?:number|no\b|#))
@@ -37,7 +38,7 @@ MY = _any_of("mín min mi mea meu mia μου ko saya yangu langu của_tôi של
 NUMBER = _any_of(
     r"""number no nr num id n° n(?=\.) nummer~ número numéro numero numer numaralı nolu nomor namba nambari
     số číslo broj számú номер رقم מספר شماره""",
-    "编号 編號 号 號 番号 번호 번 หมายเลข नंबर",
+    r"编号 編號 号 號 番号 번호 (?<=\d{3})번 หมายเลข नंबर",
 )
 ASKING_FOR = _any_of(
     r"(?<!\ba\s)status_(?:of|for|on) track look_?up where_is where's (?:check|update|news)_on"

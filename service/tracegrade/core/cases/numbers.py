@@ -161,7 +161,7 @@ def _is_named_as_id(found: re.Match[str]) -> bool:
     if _is_quantity(token):
         return False
     if _is_serial(token):
-        return len(token) >= _GENERATED_CODE or bool(_THING_BEFORE.search(before))
+        return len(token) >= _GENERATED_CODE or _labels_a_thing(found)
     return _labels_a_thing(found) and (_digits(token) >= 4 or _stands_alone(found))
 
 
