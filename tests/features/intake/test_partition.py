@@ -1,6 +1,5 @@
 """How far the times of a backlog can be off when its producer's clock is wrong, asked of a real broker."""
 
-import math
 import time
 
 import pytest
@@ -15,7 +14,7 @@ HOUR = 3600
 
 
 @pytest.mark.parametrize(
-    ("silence", "doubt"), [(0, HOUR / 2), (1.5 * HOUR, 2 * HOUR), (2.2 * HOUR, math.inf)]
+    ("silence", "doubt"), [(0, HOUR / 2), (1.5 * HOUR, 2 * HOUR), (2.2 * HOUR, 4 * HOUR)]
 )
 async def test_the_doubt_covers_the_silence_that_the_backlog_began_with(kafka, silence, doubt):
     now, topic = time.time(), await create_topic(kafka, partitions=1)

@@ -115,7 +115,9 @@ class OwnedPartition:
         The partition's latest records give one: they cannot have arrived later than now.
         """
         doubt, now, lag = least, time.time(), self.clock.lag
-        while lag and now - doubt > max(self.clock.time, lag):
+        if not lag:
+            return math.inf
+        while now - doubt > self.clock.time:
             since = now - doubt - lag
             async with asyncio.timeout(KAFKA_TIMEOUT):
                 found = await self._consumer.offsets_for_times({self.partition: round(since * 1000)})
@@ -123,7 +125,7 @@ class OwnedPartition:
                 is_same_clock = first.timestamp / 1000 <= time.time() - lag
                 return doubt if is_same_clock else math.inf
             doubt *= 2
-        return math.inf
+        return doubt
 
     def batch_in(self, record: ConsumerRecord, latest: float = 2**33) -> FragmentBatch:
         """For tracegrade's own topics."""
