@@ -26,7 +26,7 @@ class MemoryStore:
         self._ledger, self._ledger_without_work = {}, {}
         self._totals, self._holdings, self._in_memory = defaultdict(Counter), {}, {}
         self._topics, self._starts, self._sources, self._reported_at = {}, {}, {}, {}
-        self._refill_points, self._pauses = {}, {}
+        self._refill_points, self._pauses, self._continued_at = {}, {}, {}
         self._era, self._rekey_time = 0, -math.inf
 
     @asynccontextmanager
@@ -133,7 +133,12 @@ class MemoryStore:
         return dict(self._pauses)
 
     async def note_partial_verdicts(self, continued_at):
-        return len(continued_at)  # only a metric counts them
+        before = len(self._continued_at)
+        self._continued_at = continued_at | self._continued_at
+        return len(self._continued_at) - before
+
+    async def continued_at(self, trace_id):
+        return self._continued_at.get(trace_id)
 
     # The ledger and dead letters
 

@@ -15,7 +15,7 @@ from tests.simulation.log import Log
 from tests.simulation.process import Crash, Process
 from tests.simulation.store import MemoryStore
 from tests.simulation.traffic import scripted_run
-from tracegrade.adapters.store import balances, dead_letters, ledger
+from tracegrade.adapters.store import balances, dead_letters, ledger, pauses
 from tracegrade.adapters.store.checkpoints import Fenced
 from tracegrade.features.intake import commit, group, topics
 
@@ -245,6 +245,8 @@ class World:
                 continue
             if outcome != run.expected:
                 problems.append(f"{run.trace_id} is {outcome}, not {run.expected}")
+            elif await pauses.continued_at(self.db, run.trace_id):
+                problems.append(f"{run.trace_id} was graded whole, but is said to have gone on")
             elif not -self._slack() <= time - run.closes_at <= self._most_late():
                 problems.append(f"{run.trace_id} is dated {time - run.closes_at:+.0f} s from its closing")
         if self.counted != len(found):
