@@ -198,18 +198,18 @@ def _traces() -> list[Trace]:
     return [read_trace(fragments) for fragments in requests if fragments]
 
 
-def _literals(*patterns: str) -> Iterator[Any]:
-    """The strings, lists and dictionaries that these tests spell out."""
-    for path in (path for pattern in patterns for path in sorted((ROOT / "tests").glob(pattern))):
-        for node in ast.walk(ast.parse(path.read_text())):
+def _literals(*tests: str) -> Iterator[Any]:
+    """The strings, lists and dictionaries that these tests of the core spell out."""
+    for test in tests:
+        for node in ast.walk(ast.parse((ROOT / "tests/core" / test).read_text())):
             if isinstance(node, ast.Constant | ast.Dict | ast.List):
                 with suppress(ValueError, TypeError):
                     if len(json.dumps(value := ast.literal_eval(node))) > 4:
                         yield value
 
 
-def _spelt(*patterns: str) -> set[bytes]:
-    texts = (value if isinstance(value, str) else json.dumps(value) for value in _literals(*patterns))
+def _spelt(*tests: str) -> set[bytes]:
+    texts = (value if isinstance(value, str) else json.dumps(value) for value in _literals(*tests))
     return {text.encode(errors="replace") for text in texts}
 
 
@@ -229,7 +229,7 @@ def _records() -> list[bytes]:
 
 def _configs() -> Iterator[bytes]:
     blocks = (re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S) for page in ROOT.glob("docs/*.md"))
-    for text in (*(block for page in blocks for block in page), *_literals("records/test_config*")):
+    for text in (*(block for page in blocks for block in page), *_literals("config/test_loader.py")):
         if isinstance(text, str) and ":" in text:
             yield text.encode(errors="replace")
             with suppress(yaml.YAMLError, TypeError, ValueError):
@@ -261,14 +261,19 @@ def _imports() -> Iterator[bytes]:
 TARGETS = {
     "otlp_protobuf": Target(otlp_protobuf, lambda: _recorded("pb")),
     "otlp_json": Target(otlp_json, lambda: _recorded("json")),
-    "messages": Target(messages, lambda: _spelt("dialects/test_messages.py", "dialects/test_conventions.py")),
-    "records": Target(records, lambda: [*_records(), *_spelt("records/test_records.py")]),
-    "config": Target(config, _configs),
-    "filters": Target(
-        filters, lambda: {json.dumps(v).encode() for v in _literals("records/test_filters.py")}
+    "messages": Target(messages, lambda: _spelt("traces/test_messages.py", "reading/test_conventions.py")),
+    "records": Target(
+        records, lambda: [*_records(), *_spelt("reading/test_records.py", "reading/test_logs.py")]
     ),
+    "config": Target(config, _configs),
+    "filters": Target(filters, lambda: {json.dumps(v).encode() for v in _literals("traces/test_filters.py")}),
     "imports": Target(imports, _imports),
-    "redaction": Target(redaction, lambda: _spelt("privacy/test_redaction.py")),
+    "redaction": Target(
+        redaction,
+        lambda: _spelt(
+            "redaction/test_redaction.py", "redaction/test_personal.py", "redaction/test_field_shapes.py"
+        ),
+    ),
     "scalars": Target(scalars, _scalars),
     "kafka": Target(
         kafka,
