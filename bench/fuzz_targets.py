@@ -165,7 +165,7 @@ def imports(data: bytes) -> None:
         write_file(cases, "csv")
     with suppress(BadInput):
         to_json(read_outputs(file_rows(io.BytesIO(data), "file")))
-    runtime: Any = SimpleNamespace(graders={"g": SimpleNamespace(name="g")}, redactor=REDACTOR)
+    runtime: Any = SimpleNamespace(graders={"g": SimpleNamespace(name="g", version="1")}, redactor=REDACTOR)
     for read in (
         lambda: list(read_labels(runtime, io.BytesIO(data), "file", "g", "me")),
         lambda: read_submissions(
