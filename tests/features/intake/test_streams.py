@@ -265,7 +265,7 @@ async def test_explain_gives_the_reason_of_a_rejected_record(runtime):
     await Partition(runtime).at(0, b'{"trace_id": "Order-7", "output": "hi", "time": "soonish"}')
     assert "was rejected" in (reason := await why_not(runtime, "Order-7"))
     assert "time" in reason.partition("):")[2]
-    assert "has not arrived" in await why_not(runtime, "Order-8")
+    assert "if that is its whole id, it has not arrived" in await why_not(runtime, "Order-8")
 
 
 @pytest.mark.parametrize("span_id", ["xyz", "", "00" * 8, "abcd", 7])

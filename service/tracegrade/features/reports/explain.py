@@ -121,7 +121,8 @@ async def _why_absent(db: Executor, given: str, candidates: list[str]) -> str:
             when = moment(letter.stored_at, seconds=True)
             return f"the trace {given!r} was rejected at {when} ({letter.position}): {letter.reason}"
     return (
-        f"no record of the trace {given!r}: it has not arrived, is not yet read from Kafka, "
+        f"no record of the trace {given!r}: if that is its whole id, it has not arrived, "
+        "is not yet read from Kafka, "
         "or is older than retention.ledger (a 24th of that, if it held no LLM work or no monitor existed)"
     )
 
