@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -128,6 +129,7 @@ NOTHING = checked_case({"id": "null", "input": None, "documents": ["d"], "expect
 def test_promptfoo_runs_it_and_text_stays_text(tmp_path):
     prefix = TOOLS / f"peers/promptfoo-{PROMPTFOO}"
     if not (prefix / "installed").exists():
+        shutil.rmtree(prefix, ignore_errors=True)  # npm does not repair an interrupted install
         quiet = ("--no-audit", "--no-fund", "--no-update-notifier", "--ignore-scripts")
         run(tool("npm"), "install", "--prefix", prefix, *quiet, f"promptfoo@{PROMPTFOO}")
         (prefix / "installed").touch()
