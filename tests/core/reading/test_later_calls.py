@@ -271,6 +271,7 @@ def test_sentences_with_no_sign_do_not_beat_a_short_answer(app):
         [chat(f"{noting} {asked}", note)],
         [chat(f"{noting} {answer}", note)],
         [label, noted],
+        *([] if answer.endswith("?") else [[told(note, system=noting, user=answer)]]),
     ):
         assert run(answering, *later).gaps["output"] == gaps.AMBIGUOUS
         decided = run(answering, *later, root=step("CHAIN", asked, answer))

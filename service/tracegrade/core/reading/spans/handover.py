@@ -1,10 +1,11 @@
-"""Whether a short reply was made for a later call to use. No sign here depends on a language's words."""
+"""Whether a short reply was made for a later call to use. It goes by the shape of the run, in any language."""
 
 import re
 
 from tracegrade.core.reading.dialects import read
 from tracegrade.core.reading.dialects.base import DialectSpan
 from tracegrade.core.reading.span import CutShort
+from tracegrade.core.reading.spans.checks import is_verdict
 from tracegrade.core.reading.spans.prose import asks, has_clauses, is_code, word_count
 from tracegrade.core.reading.spans.returned import texts_in
 from tracegrade.core.reading.spans.steps import Step, instructions, is_shown_as_the_answer, quotes
@@ -36,7 +37,8 @@ def is_a_search(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> b
         return True
     if is_shown_as_the_answer(earlier, last):
         return False
-    if said == asked or (asks(said) and said in _ahead_of_the_request(earlier, last)):
+    is_passed_on = said == asked or said in _ahead_of_the_request(earlier, last)
+    if is_passed_on and (asks(said) or said == earlier.question().strip()):
         return True
     is_keywords = said.islower() and word_count(said) >= _FEWEST_KEYWORDS and not has_clauses(said)
     return (is_keywords and not is_code(said)) or _looked_up_between(earlier, last, spans)
@@ -53,6 +55,10 @@ def _is_a_choice(earlier: Step, last: Step) -> bool:
         if len(reply) > _LONGEST_OPTION or any(map(str.isdigit, reply)):
             continue
         option = re.escape(reply)
+        if (
+            is_verdict(reply) and reply in offered and not reply.isascii()
+        ):  # it may have no case and no spaces
+            return True
         if _IDENTIFIER.fullmatch(reply) and (reply.islower() or reply.isupper() or "_" in reply):
             if re.search(rf"\b{option}\b", f"{offered}\n{_ahead_of_the_request(earlier, last)}", re.I):
                 return True
