@@ -2,7 +2,7 @@
 
 Run: python -m bench.names
 
-That needs mimesis. `--write /usr/share/dict/american-english` needs Faker and Debian's wamerican, and makes the
+That needs the `bench` extra. `--write /usr/share/dict/american-english` also needs Debian's wamerican, and makes the
 package's list anew. Raise the `name` detector's revision when the list changes.
 
 The people and things are from mimesis, which the list does not draw on. The rule was tuned on the even half of each.
@@ -19,6 +19,8 @@ from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
+from tracegrade.core.pipeline.admitted_values import AdmittedValues
+from tracegrade.core.pipeline.doubted_values import Doubts
 from tracegrade.core.redaction.name_list import COMMON, FAMILY, GIVEN, LIST, PROPER
 from tracegrade.core.redaction.redactor import RedactionRules, Redactor
 from tracegrade.core.redaction.words import folded
@@ -87,6 +89,12 @@ def is_replaced(name):
     return REDACTOR.trace(trace).tool_calls[0].result["name"] != name
 
 
+def is_withheld(name):
+    """As a tenant's slug, in its third conversation, where no trace has a user id."""
+    doubts, slug = Doubts("attributes.tenant", AdmittedValues()), re.sub(r"\W+", "-", name.lower()).strip("-")
+    return [doubts.remain(slug, Trace(trace_id=str(number)), None) for number in range(3)][-1]
+
+
 def report(title, groups, is_wrong):
     counts = {group: (sum(map(is_wrong, names)), len(names)) for group, names in groups}
     wrong, total = map(sum, zip(*counts.values(), strict=True))
@@ -103,3 +111,5 @@ if __name__ == "__main__":
         for half, title in enumerate(("even", "odd")):
             report(f"{title} people who stay", people(half), lambda name: not is_replaced(name))
             report(f"{title} things replaced", things(half), is_replaced)
+            report(f"{title} people who become labels", people(half), lambda name: not is_withheld(name))
+            report(f"{title} things that do not", things(half), is_withheld)

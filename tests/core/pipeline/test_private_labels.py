@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.graders import grader
 from tracegrade.core.config.monitor import MonitorConfig
+from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.admitted_values import AdmittedValues
 from tracegrade.core.pipeline.segments import DimensionReader, LabelGuard
 from tracegrade.core.redaction.redactor import RedactionRules, Redactor
@@ -39,8 +40,9 @@ def test_a_field_that_names_a_kind_is_allowed(field):
 @pytest.mark.parametrize(
     ("value", "label"),
     [
-        ("Globex Corp", "Globex Corp"),
-        ("billing", "billing"),
+        ("v2.1", "v2.1"),
+        ("herpes", "(content)"),
+        ("Breast Cancer", "(content)"),
         ("refund", "(content)"),
         ("Help", "(content)"),
         ("Ines Prado", "(content)"),
@@ -88,7 +90,7 @@ def test_a_word_or_two_of_the_conversation_is_no_label(value, content):
 
 def test_a_value_that_some_trace_does_not_say_is_a_label():
     said, unsaid = ("acme", {"input": "Is acme open?"}), ("acme", {"input": "Are you open?"})
-    assert labels("x", said, unsaid, said) == ["(content)", "acme", "acme"]
+    assert labels("customer", said, unsaid, said) == ["(content)", "acme", "acme"]
     assert labels("tenant", said, unsaid, said) == ["(content)", "acme", "acme"]
 
 
@@ -132,7 +134,32 @@ def test_sharing_clears_neither_a_word_that_all_say_nor_a_name_without_user_ids(
     "value", ["acme", "Acme Corp", "gpt-5-mini", "v2.1", "prompt v2", "pt-BR", "POST /chat"]
 )
 def test_an_identifier_is_a_label_at_once(value):
-    assert labels("x", (value, {"input": "Hello"})) == [value]
+    for field in ("tenant", "app.customer"):
+        assert labels(field, (value, {"input": "Hello"})) == [value]
+
+
+@pytest.mark.parametrize(
+    ("field", "word"), [("diagnosis", "herpes"), ("befund", "Schwangerschaft"), ("tenant", "giuseppina")]
+)
+def test_a_word_that_is_nowhere_else_needs_three_people(field, word):
+    assert labels(field, *by_users(word, *"aaabc")) == ["(content)"] * 4 + [word]
+
+
+def test_a_functions_label_is_one_at_once_only_if_its_module_spells_it_out(tmp_path):
+    source = "def sort(trace):\n    return trace.attributes.get('x') or 'no finding'\n"
+    (tmp_path / "sorting.py").write_text(source)
+    sorter = grader("{type: python, function: 'sorting:sort', returns: label}", directory=tmp_path)
+    guard = LabelGuard(Redactor(RedactionRules(), b"k"), AdmittedValues())
+
+    def label(text, user):
+        unit = Trace(trace_id="t", user_id=user, input="Is there no finding?")
+        return guard.safe(sorter, Verdict("pass", None, "", label=text), unit).label
+
+    assert [label(text, "a") for text in ("no finding", "herpes", "W78750")] == [
+        "no finding",
+        *["(content)"] * 2,
+    ]
+    assert [label("herpes", user) for user in "abc"] == ["(content)", "(content)", "herpes"]
 
 
 def test_a_category_is_held_to_the_same():
@@ -148,11 +175,20 @@ def test_a_category_is_held_to_the_same():
     assert found == ["(content)", "(content)", "health"]
 
 
-def test_without_user_ids_a_tenant_named_like_a_person_needs_a_slug_or_a_crowd():
-    assert labels("tenant", *by_users("oliver-wyman", *[None] * 4))[1:3] == ["(content)", "oliver-wyman"]
+@pytest.mark.parametrize(
+    "name", ["maria-garcia", "Maria Garcia", "giuseppina_rossi", "tanaka.hiroshi", "oliver-wyman"]
+)
+def test_a_tenant_named_like_a_person_needs_user_ids(name):
+    assert set(labels("tenant", *by_users(name, *[None] * 201))) == {"(content)"}
+    assert labels("tenant", *by_users(name, *"abc"))[-1] == name
+
+
+def test_without_user_ids_part_of_a_name_needs_a_slug_or_a_crowd():
+    assert labels("tenant", *by_users("anna-staging", *[None] * 4))[1:3] == ["(content)", "anna-staging"]
     crowd = [None] * 200
-    assert labels("tenant", *by_users("Oliver Wyman", *crowd))[-2:] == ["(content)", "Oliver Wyman"]
-    assert set(labels("x", *by_users("oliver-wyman", *crowd))) == {"(content)"}
+    assert labels("tenant", *by_users("Anna", *crowd))[-2:] == ["(content)", "Anna"]
+    assert labels("tenant", *by_users("wagner-schmidt", *crowd))[-2:] == ["(content)", "wagner-schmidt"]
+    assert set(labels("x", *by_users("anna-staging", *crowd))) == {"(content)"}
 
 
 def test_sessions_do_not_add_to_the_users_that_a_name_needs():

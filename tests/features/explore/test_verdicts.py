@@ -134,7 +134,7 @@ async def test_a_value_that_is_counted_under_another_name_is_still_found(make_ru
         return {row.trace_id for row in page.rows}, page.seen
 
     assert [await found(name) for name in tenants[:2]] == [({"t0"}, None), ({"t1"}, None)]
-    assert [await found(name) for name in ("plain", "(content)")] == [({"t4"}, 1), ({"t0"}, 1)]
+    assert [await found(name) for name in ("plain", "(content)")] == [({"t4"}, None), ({"t0"}, 1)]
     assert (await found("listed"))[0] == {"t3"}
     await load(runtime, tmp_path, (record(n, attributes={"tenant": f"c{n}"}) for n in range(10, 130)))
     assert await found("c128") == ({"t128"}, None)  # past the hundred values that are counted by name
@@ -153,7 +153,7 @@ async def test_what_is_redacted_is_found_by_its_substitute(runtime, tmp_path):
     assert (await ask(runtime, search=f"am {emails[99]}")).rows == page.rows
     assert (await ask(runtime, search=f"parcel {emails[99]}")).rows == []
     await load(runtime, tmp_path, [record(97, attributes={"tenant": "billing@example.com"})])
-    assert (await ask(runtime, where=["attributes.tenant=billing@example.com"])).seen == 1
+    assert (await ask(runtime, where=["attributes.tenant=billing@example.com"])).seen_between == (1, 3)
 
 
 async def test_a_value_whose_first_units_were_in_doubt_has_no_exact_count(make_runtime, tmp_path):
@@ -161,7 +161,17 @@ async def test_a_value_whose_first_units_were_in_doubt_has_no_exact_count(make_r
     tenant = {"tenant": "oliver-wyman"}
     await load(runtime, tmp_path, (record(n, user_id=f"u{n}", attributes=tenant) for n in range(5)))
     page = await ask(runtime, where=["attributes.tenant=oliver-wyman"])
-    assert (page.kept, page.seen) == (5, None)
+    assert (page.kept, page.seen, page.seen_between) == (5, None, (3, 5))
+
+
+async def test_nor_has_an_identifier_that_its_first_traces_mention(make_runtime, tmp_path):
+    runtime, where = await make_runtime(CONFIG), ["attributes.tenant=globex"]
+    await load(runtime, tmp_path, [record(9, attributes={"tenant": "initech"})])
+    assert (await ask(runtime, where=["attributes.tenant=initech"])).seen == 1
+    said = (record(n, input=f"Is globex open at {n}?", attributes={"tenant": "globex"}) for n in range(5))
+    await load(runtime, tmp_path, said)
+    page = await ask(runtime, where=where)
+    assert (page.kept, page.seen, page.seen_between) == (5, None, (3, 5))
 
 
 async def test_the_first_traces_are_listed_though_no_judge_sampled_them(

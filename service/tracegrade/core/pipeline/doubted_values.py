@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from typing import Literal
 
 from tracegrade.core.pipeline.admitted_values import AdmittedValues
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.reading.spans.returned import texts_in
 from tracegrade.core.redaction.field_names import words_of
+from tracegrade.core.redaction.name_list import FAMILY, GIVEN, is_likelier_a_person, is_only_a_name
 from tracegrade.core.redaction.personal_fields import begins_as_a_name, reads_as_a_name
 from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.model import Trace
@@ -20,6 +23,14 @@ _KIND_OF_THING = re.compile(
     r"(tenant|org|team|brand|plan|tier|intent|category|topic|route|channel|feature|agent|experiment|variant|version"
     r"|release|type|kind|model|provider|locale|lang|language|country|region|env|environment)( id| name)?$"
 )
+# The endings of others that code sets. Under any other name, a word may as well be something that a person told.
+_SET_BY_CODE = re.compile(
+    r"\b(id|customer|client|account|company|organi[sz]ation|workspace|project|product|app|application|service|system"
+    r"|site|store|shop|market|department|group|segment|cohort|bucket|arm|lane|track|flag|canary|deployment|stage|zone"
+    r"|cluster|namespace|platform|device|os|browser|source|mode|role|level|priority|status|outcome|finish|finish reason"
+    r"|stop reason|sentiment|template|pipeline|workflow|operation|task|queue|skill|tool|index"
+    r"|rollout|hash|commit|build|revision|branch|config|strategy)( name)?$"
+)
 _SHORTEST_QUOTED = 3  # characters; `de` is a locale, whatever the user wrote
 _LEAST_SOURCES = 3
 _CROWD = 200  # sessions or inputs, which must stand in for user ids
@@ -29,11 +40,15 @@ _MOST_SIGHTINGS = 10_000
 class Doubts:
     """About the values of one field, or the labels of one grader."""
 
-    def __init__(self, field: str, admitted: AdmittedValues) -> None:
-        self._field, self._admitted = field, admitted
+    def __init__(self, field: str, admitted: AdmittedValues, is_computed: bool = False) -> None:
+        """`is_computed` says that a function makes the values from the trace, so that any may be content."""
+        self._field, self._admitted, self._is_computed = field, admitted, is_computed
         self._names_a_kind = _KIND_OF_THING.search(words_of(field)) is not None
         # Code names its spans and tools, whatever the user says.
         self._may_quote = not field.removeprefix("$.").startswith(("name", "tool", "error"))
+        self._is_set_by_code = (
+            self._names_a_kind or not self._may_quote or _SET_BY_CODE.search(words_of(field)) is not None
+        )
         self._sources: dict[int, set[int]] = {}  # hashes of a value, and of those who showed it
         self._sightings = 0
 
@@ -48,19 +63,27 @@ class Doubts:
         is_said = self._may_quote and _is_said(text, trace, parsed)
         if is_said and not self._names_a_kind:
             return True  # many users may say the same private word
-        is_a_name = is_like_a_name(text)
+        is_a_name, person = _begins_as_a_name(text), _names_a_person(text)
         is_answered = self._may_quote and _stands_in(text, texts_in(trace.output, depth=8))
-        if not (is_said or is_answered or is_a_name or is_in_words(text)):
+        if not (is_said or is_answered or is_a_name or person or self._may_be_told(text)):
             return False
         if trace.user_id:
             return self._count(text, "users", trace.user_id) < _LEAST_SOURCES
         # Without ids, one person's several conversations would pass for several people.
-        if not self._names_a_kind and (is_a_name or reads_as_a_name(text)):
+        if person == "likely" or (not self._names_a_kind and (is_a_name or person or reads_as_a_name(text))):
             return True
-        needed = _CROWD if is_a_name and not _SLUG.fullmatch(text) else _LEAST_SOURCES
+        needed = _CROWD if person or (is_a_name and not _SLUG.fullmatch(text)) else _LEAST_SOURCES
         return (
             self._count(text, "others", trace.session_id or as_text(trace.input or trace.trace_id)) < needed
         )
+
+    def _may_be_told(self, text: str) -> bool:
+        """Whether a person may have told it, though the conversation does not show it."""
+        if _is_too_short(text) or text.lower() in ("true", "false"):
+            return False
+        if self._is_computed or _is_in_words(text):
+            return True
+        return is_only_a_name(text, GIVEN) if self._is_set_by_code else _WORDS.fullmatch(text) is not None
 
     def _count(self, text: str, kind: str, source: str) -> int:
         """How many sources of this kind have now shown the value."""
@@ -73,12 +96,31 @@ class Doubts:
         return len(sources)
 
 
-def is_like_a_name(text: str) -> bool:
+def _begins_as_a_name(text: str) -> bool:
     """Also as a login or a slug spells it."""
     return begins_as_a_name(_LOGIN_BREAKS.sub(" ", text).strip())
 
 
-def is_in_words(text: str) -> bool:
+@lru_cache(maxsize=1024)
+def _names_a_person(text: str) -> Literal["likely", "perhaps"] | None:
+    """By the name lists. Surnames alone are as often a firm's."""
+    name = _LOGIN_BREAKS.sub(" ", text).strip().title()
+    words = name.split()
+    ends = words[:1] + words[-1:]
+    if len(words) < 2 or any(map(_is_too_short, ends)):
+        return None
+    if not (reads_as_a_name(name) and is_likelier_a_person(name)):
+        return None
+    if begins_as_a_name(name) or any(is_only_a_name(word, GIVEN) for word in ends):
+        return "likely"
+    return "perhaps" if not name.isascii() or any(is_only_a_name(word, FAMILY) for word in ends) else None
+
+
+def _is_too_short(text: str) -> bool:
+    return text.isascii() and len(text) < _SHORTEST_QUOTED
+
+
+def _is_in_words(text: str) -> bool:
     """Unlike an identifier, or a title such as `Acme Corp` or `Free Trial`."""
     if not _WORDS.fullmatch(text) or (text.isascii() and " " not in text):
         return False
@@ -97,7 +139,7 @@ def _is_said(text: str, trace: Trace, parsed: ParsedTrace | None) -> bool:
 def _stands_in(text: str, others: Iterable[str]) -> bool:
     """As whole words, or as a beginning that was cut anywhere."""
     text = text.strip(" .…").casefold()
-    if not any(map(str.isalnum, text)) or (text.isascii() and len(text) < _SHORTEST_QUOTED):
+    if not any(map(str.isalnum, text)) or _is_too_short(text):
         return False
     holding = [other for other in map(str.casefold, others) if text in other]
     quotation = rf"^{re.escape(text)}|(?<![0-9a-z]){re.escape(text)}(?![0-9a-z])"

@@ -10,7 +10,7 @@ from tracegrade.core.grading.grader import Grader
 from tracegrade.core.grading.verdict import Verdict
 from tracegrade.core.pipeline.admitted_values import AdmittedValues
 from tracegrade.core.pipeline.dimensions import MAX_VALUES, NO_VALUE, OTHER, Dimensions
-from tracegrade.core.pipeline.doubted_values import Doubts, is_in_words, is_like_a_name
+from tracegrade.core.pipeline.doubted_values import Doubts
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.redaction.redactor import Redactor
 from tracegrade.core.traces.embedded_json import as_text
@@ -35,9 +35,6 @@ def stand_ins(value: str) -> list[str]:
 
 def may_hide(name: str, value: str) -> bool:
     """Whether the count of `name` is likely to hold units that have `value`."""
-    if name == CONTENT:
-        is_doubted = is_in_words(value) or is_like_a_name(value)
-        return is_doubted or len(value) > _MAX_LENGTH or bool(_PROSE.search(value))
     return name in (OTHER, value[:_MAX_LENGTH])
 
 
@@ -66,7 +63,7 @@ class LabelGuard:
             return verdict
         if grader.version not in self._namers:
             field = str(grader.spec.get("of", "category"))
-            doubts = Doubts(field, self._admitted) if self._admitted else None
+            doubts = Doubts(field, self._admitted, grader.quotes_content) if self._admitted else None
             self._namers[grader.version] = _LabelNamer(self._redactor, doubts)
         time = parsed.time if parsed else trace.time.timestamp() if trace.time else 0
         name = self._namers[grader.version].name(verdict.label, trace, time, parsed)

@@ -29,6 +29,12 @@ def is_likelier_a_person(name: str) -> bool:
     return weight > 0 or (weight == 0 and not (words and all(_is_common(folded(word)) for word in words)))
 
 
+def is_only_a_name(word: str, kind: str) -> bool:
+    """Listed as GIVEN or FAMILY, and no English word."""
+    plain = folded(word)
+    return _is_listed(kind + plain) and not _is_common(plain)
+
+
 @lru_cache(maxsize=1024)
 def _weight(word: str, is_first: bool) -> int:
     """Above zero speaks for a person."""

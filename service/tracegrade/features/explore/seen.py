@@ -1,6 +1,6 @@
 """How many units matched a query in all, kept or not. The series' counts tell, for the filters that they know."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from math import ceil, floor
 from time import time
@@ -57,41 +57,48 @@ async def _count(runtime: Runtime, wanted: VerdictFilter, since: int, until: int
     configured = runtime.config.monitors
     names = {*configured, *(key.monitor for key in await load_totals(runtime.db))}
     starts = {name: since for name in names if wanted.monitor in (None, name)}
-    counts: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
+    certain: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by monitor, then grader
+    possible: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for key, aggregate in (await window_aggregates(runtime.db, starts, until, wanted.grader)).items():
         if wanted.grader_version in (None, key.grader_version):
             fields = configured[key.monitor].dimension_fields if key.monitor in configured else ()
-            matching = _matching(aggregate, wanted.dimensions, next(iter(fields), SEGMENT))
-            counts[key.monitor][key.grader] += _units(matching, wanted)
-    least = most = 0
-    for by_grader in counts.values():
-        # A monitor's graders see the same units, but nothing tells whether they fail the same ones.
-        if wanted.verdict or wanted.label:
-            least, most = least + max(by_grader.values()), most + sum(by_grader.values())
-        else:
-            graded = [count for grader, count in by_grader.items() if grader != FEEDBACK]
-            seen = max(graded or by_grader.values())
-            least, most = least + seen, most + seen
-    return Seen(least, most)
+            matching, withheld = _matching(aggregate, wanted.dimensions, next(iter(fields), SEGMENT))
+            units = _units(matching, wanted)
+            certain[key.monitor][key.grader] += units
+            possible[key.monitor][key.grader] += units + _units(withheld, wanted)
+    return Seen(
+        sum(_of_a_monitor(by_grader, wanted).least for by_grader in certain.values()),
+        sum(_of_a_monitor(by_grader, wanted).most for by_grader in possible.values()),
+    )
 
 
-def _matching(aggregate: Aggregate, conditions: Mapping[str, list[str]], first_field: str) -> Delta:
+def _of_a_monitor(by_grader: Mapping[str, int], wanted: VerdictFilter) -> Seen:
+    """A monitor's graders see the same units, but nothing tells whether they fail the same ones."""
+    if wanted.verdict or wanted.label:
+        return Seen(max(by_grader.values()), sum(by_grader.values()))
+    graded = [count for grader, count in by_grader.items() if grader != FEEDBACK]
+    seen = max(graded or by_grader.values())
+    return Seen(seen, seen)
+
+
+def _matching(
+    aggregate: Aggregate, conditions: Mapping[str, list[str]], first_field: str
+) -> tuple[Delta, Delta]:
+    """The units that match, and those that may: any value counts as `(content)` while it is in doubt."""
     if not conditions:
-        return aggregate.total()
-    total, may_be_withheld = Delta(), False
+        return aggregate.total(), Delta()
+    total, withheld = Delta(), Delta()
     for cell, delta in aggregate.block.deltas():
         dimensions = decode_dimensions(cell)
         own = {name or first_field: value for name, value in dimensions} | {SEGMENT: segment_of(dimensions)}
         differing = [field for field, values in conditions.items() if own.get(field) not in values]
         if not differing:
             total.merge(delta)
-        elif all(_may_match(own.get(field), conditions[field]) for field in differing):
+        elif not (shown := [field for field in differing if own.get(field) != CONTENT]):
+            withheld.merge(delta)
+        elif all(_may_match(own.get(field), conditions[field]) for field in shown):
             raise _CannotTell
-        else:
-            may_be_withheld |= all(own.get(field) == CONTENT for field in differing)
-    if may_be_withheld and not total.tally.seen:  # any value is withheld while only a conversation shows it
-        raise _CannotTell
-    return total
+    return total, withheld
 
 
 def _may_match(counted_as: str | None, values: list[str]) -> bool:

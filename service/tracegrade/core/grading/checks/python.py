@@ -1,5 +1,6 @@
 """The `python` grader: a user's function, which `adapters.python_host` runs."""
 
+import re
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, Literal, Self
@@ -27,6 +28,7 @@ from tracegrade.core.traces.limits import MIB
 from tracegrade.core.traces.model import DETAILS, Trace
 
 _EVEN_SCORE = 0.5
+_QUOTED = re.compile(r"""["']([\w][\w ./-]{0,79})(?=["'])""")  # a label that the module spells out
 _MODEL_SECONDS, _LOCAL_SCORER_SECONDS = 60, 10  # scorers import much at their first call
 _SCORER_FIELDS = ("input", "expected", "documents", "tool_calls", "attributes", "duration_ms")
 
@@ -144,7 +146,7 @@ class PythonGrader(Grader):
         self._field = Field(spec.of or "output")
         self._evidence = [Field(name) for name in _SCORER_FIELDS] if spec.scorer else []
         self.is_judge, self.usd_per_call = spec.is_judge, spec.usd_per_call
-        self.stated_labels = frozenset(spec.failing)
+        self.stated_labels = frozenset((*spec.failing, *_QUOTED.findall(spec.source)))
         if spec.returns != "verdict" and not spec.failing:
             self.yields = spec.returns
         super().__init__(name, spec.stored(), self._field.details if spec.of and not spec.scorer else DETAILS)
