@@ -250,6 +250,7 @@ SHORT_ANSWERS = {
     "fi": ("Mikä on Perun pääkaupunki?", "Lima", "Vastaa lyhyesti.", "Kirjaa muistio.", "Aiheena oli Peru."),
     "ja": ("ペルーの首都は？", "リマ", "短く答えて。", "記録を書いて。", "利用者はペルーについて尋ねた。"),
     "tr": ("Kaç gün sürer?", "3 gün", "Kısa yanıt ver.", "Kayıt tut.", "Müşteri süreyi sordu."),
+    "es": ("¿Cuánto tarda?", "tres días laborables", "Sé breve.", "Anota.", "Preguntó por el plazo."),
     "asks back": ("Lasku on väärin", "Mikä lasku?", "Auta asiakasta.", "Kirjaa muistio.", "Asiakas valitti."),
     "in a document": (
         "Perun pääkaupunki?",
@@ -286,7 +287,7 @@ def test_sentences_with_no_sign_do_not_beat_a_short_answer(app):
         ("请选择：账单、技术、其他", "其他"),
         ("Выбери отдел: счета или техника.", '{"отдел": "счета"}'),
         ("Onko viesti sallittu?", '{"sallittu": true}'),
-        ("Hakusanat:", "lasku veloitettu kahdesti"),
+        ("Hakusanat:", "invoice charged duplicate"),
     ],
 )
 def test_a_choice_or_a_query_in_any_language_leaves_the_answer_known(job, result):
@@ -307,6 +308,14 @@ def test_a_search_between_two_calls_shows_that_the_first_prepared_it(between, is
         told("二重請求", system="検索語", user=ASKED), between, told(REFUNDED, system=HELP, user=ASKED)
     )
     assert (trace.output, "output" not in trace.gaps) == (REFUNDED, is_known)
+
+
+def test_an_answer_from_a_documents_list_is_no_routers_choice():
+    answering = told(CITY, system="Kaupungit: Lima, Cusco, Piura", user=CAPITAL)
+    trace = run(
+        step("RETRIEVER", CAPITAL), answering, told("Aiheena oli Peru.", system="Kirjaa.", user=CAPITAL)
+    )
+    assert trace.gaps["output"] == gaps.AMBIGUOUS
 
 
 def test_a_note_on_the_request_does_not_beat_an_answer_from_a_template():

@@ -15,11 +15,12 @@ _IDENTIFIER = re.compile(r"[^\W\d]+(?:-[^\W\d]+)?")
 _LONGEST_OPTION = 40  # characters
 _MOST_OPTIONS = 5  # of one JSON reply
 _FEWEST_KEYWORDS = 3
+_STEM = 4  # characters
 _SHORTEST_RESULT = 8  # characters; a prompt may hold `ok` by chance
 
 
 def hands_over(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bool:
-    if _is_a_choice(earlier, last) or is_a_search(earlier, last, spans):
+    if _is_a_choice(earlier, last, spans) or is_a_search(earlier, last, spans):
         return True
     if is_shown_as_the_answer(earlier, last):
         return False
@@ -37,35 +38,49 @@ def is_a_search(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> b
         return True
     if is_shown_as_the_answer(earlier, last):
         return False
-    is_passed_on = said == asked or said in _ahead_of_the_request(earlier, last)
-    if is_passed_on and (asks(said) or said == earlier.question().strip()):
+    is_passed_on = said in _ahead_of_the_request(earlier, last)
+    if (is_passed_on or said == asked) and (asks(said) or said == earlier.question().strip()):
         return True
-    is_keywords = said.islower() and word_count(said) >= _FEWEST_KEYWORDS and not has_clauses(said)
-    return (is_keywords and not is_code(said)) or _looked_up_between(earlier, last, spans)
+    if _is_keywords(said) and (is_passed_on or _repeats(said, earlier.question())):
+        return True
+    return _looked_up_between(earlier, last, spans)
 
 
-def _is_a_choice(earlier: Step, last: Step) -> bool:
+def _is_keywords(said: str) -> bool:
+    return (
+        said.islower() and word_count(said) >= _FEWEST_KEYWORDS and not (has_clauses(said) or is_code(said))
+    )
+
+
+def _repeats(keywords: str, request: str) -> bool:
+    """Whether half of the words are the request's, in some form."""
+    stems, request = [word[:_STEM] for word in keywords.split()], request.lower()
+    return 2 * sum(stem in request for stem in stems) >= len(stems)
+
+
+def _is_a_choice(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bool:
     """A flag, or one of the options that its instructions list. A router and a guard reply so."""
     parsed = maybe_json(earlier.said.removeprefix("```json").strip("`\n "))
     if isinstance(parsed, dict) and any(type(value) is bool for value in parsed.values()):
         return len(parsed) <= 2  # with its reason
     replies = list(texts_in(parsed))[:_MOST_OPTIONS] if is_code(earlier.said) else [earlier.said]
+    began = earlier.call.spans[0].start
+    if any(span.kind == "retriever" and span.end <= began for span in spans.values()):
+        replies = list(filter(is_verdict, replies))  # any other may be a fact from the documents
     offered = "\n".join(instructions(earlier, last))
-    for reply in replies:
-        if len(reply) > _LONGEST_OPTION or any(map(str.isdigit, reply)):
-            continue
-        option = re.escape(reply)
-        if (
-            is_verdict(reply) and reply in offered and not reply.isascii()
-        ):  # it may have no case and no spaces
-            return True
-        if _IDENTIFIER.fullmatch(reply) and (reply.islower() or reply.isupper() or "_" in reply):
-            if re.search(rf"\b{option}\b", f"{offered}\n{_ahead_of_the_request(earlier, last)}", re.I):
-                return True
-        # A document may hold the answer too, but as part of a sentence.
-        elif re.search(_listed(option), offered, re.M):
-            return True
-    return False
+    return any(_is_an_option(reply, offered, _ahead_of_the_request(earlier, last)) for reply in replies)
+
+
+def _is_an_option(reply: str, offered: str, passed_on: str) -> bool:
+    if len(reply) > _LONGEST_OPTION or any(map(str.isdigit, reply)):
+        return False
+    if _IDENTIFIER.fullmatch(reply) and (reply.islower() or reply.isupper() or "_" in reply):
+        label, told = reply.lower(), f"{offered}\n{passed_on}".lower()
+        return label in told and re.search(rf"\b{re.escape(label)}\b", told) is not None
+    if reply not in offered:
+        return False
+    is_yes_or_no = is_verdict(reply) and not reply.isascii()  # in a script with no case, or no spaces
+    return is_yes_or_no or re.search(_listed(re.escape(reply)), offered, re.M) is not None
 
 
 def _ahead_of_the_request(earlier: Step, last: Step) -> str:
@@ -75,6 +90,7 @@ def _ahead_of_the_request(earlier: Step, last: Step) -> str:
 
 
 def _listed(option: str) -> str:
+    """A pattern for it between bars, commas or quotes, or after a bullet. In a sentence it may be a fact."""
     return (
         rf"[、|/] ?{option}(?![a-z])|(?<![a-z]){option} ?[、|/]|^(?:[-*•]|\d+[.)]) {option} ?(?:[:：(]|$)"
         rf"|[:：,，،] ?{option}[,，،]|[,，،] ?{option}(?: \w+ \w+)?[.。]?$|[\"'«„“「]{option}[\"'»“”」]"
