@@ -174,6 +174,16 @@ async def test_nor_has_an_identifier_that_its_first_traces_mention(make_runtime,
     assert (page.kept, page.seen, page.seen_between) == (5, None, (3, 5))
 
 
+async def test_nor_has_a_label_that_was_in_doubt(make_runtime, tmp_path):
+    runtime = await make_runtime(
+        "graders: {desk: {type: category, of: attributes.desk}}\nmonitors: {support: {graders: [desk]}}"
+    )
+    await load(runtime, tmp_path, (record(n, attributes={"desk": "late delivery"}) for n in range(5)))
+    page = await ask(runtime, label="late delivery")
+    assert (page.kept, page.seen, page.seen_between) == (3, None, (3, 5))
+    assert (await ask(runtime, label="(content)")).seen == 2
+
+
 async def test_the_first_traces_are_listed_though_no_judge_sampled_them(
     make_runtime, model_server, tmp_path, monkeypatch
 ):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tracegrade.adapters.store.buckets import END_OF_TIME, HOUR, MINUTES_KEPT, load_totals, window_aggregates
 from tracegrade.adapters.store.verdict_search import SEGMENT, VerdictFilter
+from tracegrade.core.grading.verdict import Outcome
 from tracegrade.core.pipeline.aggregates import Aggregate
 from tracegrade.core.pipeline.dimensions import decode_dimensions, segment_of
 from tracegrade.core.pipeline.effects import FEEDBACK, Delta
@@ -63,9 +64,8 @@ async def _count(runtime: Runtime, wanted: VerdictFilter, since: int, until: int
         if wanted.grader_version in (None, key.grader_version):
             fields = configured[key.monitor].dimension_fields if key.monitor in configured else ()
             matching, withheld = _matching(aggregate, wanted.dimensions, next(iter(fields), SEGMENT))
-            units = _units(matching, wanted)
-            certain[key.monitor][key.grader] += units
-            possible[key.monitor][key.grader] += units + _units(withheld, wanted)
+            certain[key.monitor][key.grader] += _units(matching, wanted.verdict, wanted.label)
+            possible[key.monitor][key.grader] += _most_units(matching, wanted) + _most_units(withheld, wanted)
     return Seen(
         sum(_of_a_monitor(by_grader, wanted).least for by_grader in certain.values()),
         sum(_of_a_monitor(by_grader, wanted).most for by_grader in possible.values()),
@@ -106,13 +106,21 @@ def _may_match(counted_as: str | None, values: list[str]) -> bool:
     return counted_as is None or any(may_hide(counted_as, value) for value in values)
 
 
-def _units(counted: Delta, wanted: VerdictFilter) -> int:
-    if wanted.label is None:
-        count: int = getattr(counted.tally, _COUNT_OF[wanted.verdict])
+def _most_units(counted: Delta, wanted: VerdictFilter) -> int:
+    """A label too counts as `(content)` while it is in doubt."""
+    units = _units(counted, wanted.verdict, wanted.label)
+    if wanted.label not in (None, CONTENT) and counted.measures and CONTENT in counted.measures.labels:
+        units += _units(counted, None, CONTENT)
+    return units
+
+
+def _units(counted: Delta, verdict: Outcome | None, label: str | None) -> int:
+    if label is None:
+        count: int = getattr(counted.tally, _COUNT_OF[verdict])
         return count
     labels = counted.measures.labels if counted.measures else {}
-    if wanted.label not in labels and OTHER_LABEL not in labels:
+    if label not in labels and OTHER_LABEL not in labels:
         return 0
-    if wanted.label not in labels or counted.tally.max_weight > 1:  # labels are summed by weight
+    if label not in labels or counted.tally.max_weight > 1:  # labels are summed by weight
         raise _CannotTell
-    return round(labels[wanted.label])
+    return round(labels[label])
