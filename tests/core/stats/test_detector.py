@@ -222,6 +222,12 @@ def test_a_flood_of_sessions_is_sampled_into_a_small_state():
     assert delay(detector, generate(traffic, 30, 1, times(4)).between(25, 30), 25) <= 4
 
 
+def test_a_swing_that_was_excused_does_not_fire_once_its_hours_are_over():
+    detector, calm = DriftDetector(), generate(ALL_FOUR, 5 * DAY, (555, 3, 46))
+    assert pages(detector, calm.between(0, DAY)) == 1
+    assert pages(detector, calm.between(DAY, 2 * DAY)) == 0
+
+
 @pytest.fixture(scope="module")
 def week_old():
     detector, calm = DriftDetector(), generate(ALL_FOUR, 12 * DAY, 5)

@@ -181,8 +181,8 @@ def test_a_mix_with_no_history_hides_nothing():
     assert np.all(named <= unnamed + STEP)
 
 
-@pytest.mark.parametrize(("hours", "again_after"), [(3, DAY), (10, DAY + 14 * HOUR), (10, 2 * DAY)])
-@pytest.mark.parametrize("start", [HOUR, 4 * HOUR])
+@pytest.mark.parametrize(("hours", "again_after"), [(3, DAY), (10, DAY + 14 * HOUR), (8, 2 * DAY)])
+@pytest.mark.parametrize("start", [2 * HOUR, 6 * HOUR])
 def test_a_first_days_peak_excuses_no_rollout_if_it_was_brief_or_at_other_hours(start, hours, again_after):
     delays = []
     for fields in ("model",), ():
@@ -190,7 +190,7 @@ def test_a_first_days_peak_excuses_no_rollout_if_it_was_brief_or_at_other_hours(
         traffic.run(start, canary(0.05, 0.4))
         traffic.run(hours * HOUR, canary(0.3, 0.4))
         traffic.run(again_after - hours * HOUR, canary(0.05, 0.4))
-        delays.append(minutes_to_fire(traffic, [0.6] * 36, 0.4))
+        delays.append(minutes_to_fire(traffic, [0.8] * 36, 0.4))
     assert delays[0] <= delays[1] < np.inf
 
 

@@ -113,7 +113,7 @@ class BaselineAlarm(Alarm):
             for run in self.watch.runs:
                 baseline.expect(run)
             for run in self.unmixed.runs:
-                baseline.expect_usual_swing(run)
+                baseline.revise_usual_swing(run)
 
     def rehearse(self, minute: WindowCounts) -> None:
         """Takes a past minute without alerting, as history or as part of the incident carried over."""

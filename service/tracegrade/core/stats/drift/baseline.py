@@ -77,6 +77,17 @@ class Baseline(Struct):
             self.unmixed(stretch) * (swings.ceiling if swings else 1), stretch.size * 0.999
         )
 
+    def revise_usual_swing(self, run: WindowCounts) -> None:
+        """As `expect_usual_swing`, but a mix that was usual in its own hours stays excused after them."""
+        swings = self.swings.get(self.mix_field) if self.mix_field is not None else None
+        allowed = 0.0
+        if swings and run.start <= swings.excused:
+            allowed = run.expected
+            self.expect(run)
+            allowed = min(allowed, run.expected)
+        self.expect_usual_swing(run)
+        run.expected = max(run.expected, allowed)
+
     def segments(self, stretch: WindowCounts, name: str, *, own_rates: bool = True) -> dict[str, _Counts]:
         """For each of a field's values. One that was never seen is expected to match the whole."""
         factors = self.factors.get(name, {}) if own_rates else {}

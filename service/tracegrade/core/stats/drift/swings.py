@@ -96,10 +96,13 @@ class Swings(Struct):
     highs: list[dict[str, float]] = []  # each value's greatest share, on the latest days without an alert
     today: dict[str, float] | None = {}  # likewise; None once there has been an alert
     day: int = 0  # counted from `first`
+    excused: int = -1  # the latest minute under a ceiling that allowed for a swing
 
     def learn(self, mix: Mix, learned: Sizes, rates: Rates, *, alarmed: bool) -> None:
         """`alarmed` says that an alert was firing that did not allow for this mix."""
         self.young &= mix.minute - self.first.minute < FIRST_CYCLE
+        if self.ceiling >= LEAST_SWING:
+            self.excused = mix.minute
         self._learn_highs(mix, alarmed)
         lift, worst = mix.lift(rates), self.rising or mix
         height = worst.lift(rates)
