@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from tests.simulation.world import Stage, StarvedWorld, World
+from tests.simulation.world import SkewedWorld, Stage, StarvedWorld, World
 from tests.support.marks import slow
 from tracegrade.core.pipeline import assembly
 from tracegrade.core.pipeline.clock import LogClock
@@ -36,8 +36,13 @@ async def test_so_it_does_when_consumers_are_starved(monkeypatch):
     assert [each async for each in failures(Stage(monkeypatch), range(80), StarvedWorld)] == []
 
 
+@pytest.mark.parametrize("seeds", [(46, 190), (30013, 30208)], ids=["a long silence first", "a stale commit"])
+async def test_so_it_does_in_rare_schedules(monkeypatch, seeds):
+    assert [each async for each in failures(Stage(monkeypatch), seeds, SkewedWorld)] == []
+
+
 @slow
-@pytest.mark.parametrize("kind", [World, StarvedWorld])
+@pytest.mark.parametrize("kind", [World, StarvedWorld, SkewedWorld])
 async def test_so_it_does_in_thousands_of_other_schedules(monkeypatch, kind):
     assert [each async for each in failures(Stage(monkeypatch), range(10_000, 12_000), kind)] == []
 

@@ -307,3 +307,9 @@ class StarvedWorld(World):
         self.log.fetch_sizes, self.log.lost_commit_share = (self._fetch_sizes, 0.7) if starved else ([50], 0)
         turns = super()._take_turns()
         return [each for each in turns if not starved or self.chance.random() < self._share_of_turns]
+
+
+class SkewedWorld(StarvedWorld):
+    """Some or all producers' clocks are hours off."""
+
+    SKEWS = World.SKEWS[3:]

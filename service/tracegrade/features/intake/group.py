@@ -217,14 +217,13 @@ class GroupMember(ConsumerRebalanceListener, ABC):  # type: ignore[misc]
         self._unclaimed.discard(partition)
 
     async def _commit_offsets(self) -> None:
-        offsets = {
-            p: self.safe_offset(owned) for p, owned in self.owned.items() if self.watch.is_same(p.topic)
-        }
+        offsets = {partition: self.safe_offset(owned) for partition, owned in self.owned.items()}
         if not offsets:
             return
         try:
             async with asyncio.timeout(5):
-                await self.consumer.commit(offsets)
+                if await self.watch.offsets_still_hold():
+                    await self.consumer.commit(offsets)
         except (KafkaError, TimeoutError) as error:  # the next owner only reads a little again
             logger.warning(
                 "offsets not committed", extra={"group": self._group, "error": type(error).__name__}

@@ -26,6 +26,7 @@ from tracegrade.features.runtime import Runtime
 logger = logging.getLogger(__name__)
 
 _ANSWER_SECONDS = 5
+_FRESH_SECONDS = 3
 
 
 class TopicWatch:
@@ -52,9 +53,16 @@ class TopicWatch:
     def partitions(self, topic: str) -> list[TopicPartition]:
         return [TopicPartition(topic, number) for number in range(self.topics[topic].partitions)]
 
-    def is_same(self, topic: str) -> bool:
-        """Whether an offset that was read from the topic still means anything."""
-        return topic in self._latest and self._latest[topic].id == self.topics[topic].id
+    async def offsets_still_hold(self) -> bool:
+        """Not once a topic has been deleted: others may have gone back, which a commit of ours would undo.
+
+        A process that stood still asks again first. Kafka takes a former member's commit if the group is empty.
+        """
+        if time.time() - self.checked_at > _FRESH_SECONDS:
+            with contextlib.suppress(Interrupted):
+                await self.check()
+        latest = self._latest
+        return all(name in latest and latest[name].id == topic.id for name, topic in self.topics.items())
 
     async def begin(self) -> None:
         """Squares what is stored with what Kafka has now."""
@@ -77,11 +85,10 @@ class TopicWatch:
     async def check(self) -> None:
         """Raises Interrupted if the topics have changed."""
         asked_at = time.time()
-        latest = (await describe(self._broker, self._names)).topics
+        self._latest = latest = (await describe(self._broker, self._names)).topics
         if latest != self.topics and not self.outdated.is_set():
             changed = [name for name in self._names if latest.get(name) != self.topics.get(name)]
             logger.warning("topics have changed", extra={"topics": changed})
-            self._latest = latest
             self.outdated.set()
         if self.outdated.is_set():
             raise Interrupted
