@@ -222,7 +222,7 @@ class Swings(Struct):
 
 
 def names_a_release(field: str) -> bool:
-    """Such a field's mix moves by rollouts, so it gets no benefit of the doubt in its first days."""
+    """Such a field's mix moves by rollouts, so its first day's peaks are not expected again."""
     return bool(_RELEASE_FIELD.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", field).lower()))
 
 
