@@ -200,7 +200,7 @@ async def test_late_judge_verdicts_join_the_profiles_and_expire(make_runtime, mo
 
 async def post_users(runtime, model, users, turns, minute=NOW):
     """Every fifth user fails throughout."""
-    deltas, chance = Deltas(), random.Random(f"{model}{minute}")
+    deltas, chance = Deltas(), random.Random(f"{model}{NOW - minute}")
     version = runtime.graders["polite"].version
     for user in range(users):
         attribution = SeriesAttribution(
