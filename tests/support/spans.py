@@ -62,12 +62,12 @@ def request(spans, service="support-bot"):
     return export.SerializeToString()
 
 
-def model_call(name, number, answer, parent=1, asks_for_tool=False, **fields):
+def model_call(name, number, answer, parent=1, asks_for_tool=False, question="Fix it", **fields):
     """One step of an agent's run. Later numbers come later."""
     attributes = {
         "openinference.span.kind": "LLM",
         "llm.input_messages.0.message.role": "user",
-        "llm.input_messages.0.message.content": "Fix it",
+        "llm.input_messages.0.message.content": question,
         "llm.output_messages.0.message.role": "assistant",
         "llm.output_messages.0.message.content": answer,
     }

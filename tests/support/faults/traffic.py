@@ -73,4 +73,5 @@ def _first_step(n):
     """It would get the opposite of the final answer's verdict."""
     start = agent_spans(n)[-1].start_time_unix_nano
     answer = "Let me look." if apologises(n) else "sorry, one moment"
-    return model_call(n, 4, answer, start_time_unix_nano=start, end_time_unix_nano=start + 1)
+    times = {"start_time_unix_nano": start, "end_time_unix_nano": start + 1}
+    return model_call(n, 4, answer, question="Where is my order?", **times)
