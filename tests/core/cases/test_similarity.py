@@ -16,7 +16,7 @@ from tracegrade.core.cases.similarity import (
 from tracegrade.core.traces.model import Message, ToolCall, Trace
 
 TEMPLATES = [
-    "Where is my order {id}? It was due in March.",
+    "Where is my order {id}? It was due on {number} March.",
     "I was charged twice for invoice {id}, please refund 40 euros.",
     "My name is {name} and I cannot log in to my account since the update.",
     "Please send the parcel for {name} to the office instead of the home address.",
@@ -26,13 +26,13 @@ TEMPLATES = [
     "The app crashes with error code 17 on start-up.",
     "Can I exchange the shoes of order #{number} for a larger pair?",
     "Can you ship parcel no. {number} abroad?",
-    "我的订单{id}在哪里？已经等了5天了。",
+    "我的订单{id}在哪里？已经等了{number}天了。",
     "请帮我取消订单{id}并退款。",
     "发票{id}的金额不对，请重新开具。",
     "注文{id}の配送先を変更したいです。",
     "คำสั่งซื้อ{id}ของฉันอยู่ที่ไหน",
-    "ฉันต้องการคืนพัสดุหมายเลข{number}",
-    "Где мой заказ {id}? Прошло уже 9 дней.",
+    "ฉันต้องการคืนสินค้าหมายเลข{number}",
+    "Где мой заказ {id}? Прошло уже {number} дней.",
     "أين طلبي رقم {number}؟",
     "मेरा ऑर्डर {id} कब आएगा?",
     "주문 {id} 환불해 주세요",
@@ -257,11 +257,11 @@ def at_once(traces):
         ("Missä on tilaukseni {}?", 1, 1),
         ("{} numaralı siparişim nerede?", 1000, 1),
         ("{}号订单到哪了", 1000, 1),
-        ("Ma commande {} m'a été facturée", 1000, 1),
+        ("Ma commande {} m'a été facturée", 1000, 2),
         ("My order never came. The number was {}", 1000, 5),
         ("Track {}", 1900, 5),
         ("Ble mae fy archeb {}?", 1, 1),
-        ("Nasaan ang order ko {}?", 48_000, 1),
+        ("Nasaan ang order ko {}?", 48_000, 2),
         ("Beth am ZX-{}?", 48_000, 5),
         ("Cancel subscription {}", 2000, 6),
         ("Bestellung {} fehlt", 1, 5),
@@ -338,7 +338,8 @@ def test_numbers_stay_apart_in_any_language_whatever_the_answers(template, first
         "Transfer {n}00 to account {id}",
         "Erstatte {n} für Bestellung {id}",
         "订单{id}退款{n}元",
-        "Where is my order {id}? It was due {n} days ago.",
+        "Can I return order {id}? It came {n} days ago.",
+        "Where is my order {id}? It is {n} days late, do I get a refund?",
         '{{"order_id": {id}, "amount": {n}}}',
     ],
 )
@@ -454,9 +455,77 @@ def test_a_year_a_code_or_an_amount_near_a_lookups_word_stays_apart(template, fi
         "Где мой заказ? Номер {}",
         "Where is my 7{} order?",
         "Meine Bestellung mit der Nummer 7{} fehlt",
-        "Where is order {}? I paid $40",
+        "Where is order {0}? I paid ${0}",
     ],
 )
 def test_lookups_make_one_case_though_every_answer_differs(template, first):
     traces = (Trace(trace_id="", input=template.format(first + n), output="a" * n) for n in range(300))
     assert at_once(traces) == 1
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "#{id} hasn't arrived",
+        "{id} still not delivered",
+        "Has {id} shipped yet?",
+        "I'm still waiting for {id}",
+        "Can you cancel {id} please",
+        "What happened to case {id}?",
+        "Order {id} missing items",
+        "Order {id} to Berlin is late",
+        "Order {id} more than a week late",
+        "Cancel orders {id} and 1{day:04}",
+        "See https://shop.example/orders/{id} it is stuck",
+        "Where is order {id:08x}?",
+        "Where's order {id}? Ordered on 3/{day}",
+        "Order {id} placed 2026-03-{day} has not arrived",
+        "Where is my order {id}? I've been waiting {day} days",
+        "Where is order {id}? My zip code is 941{day:02}",
+        "Wo ist meine Lieferung {id} vom {day}.3.2026?",
+        "택배 {id} 어디에요?",
+    ],
+)
+def test_lookups_merge_across_what_else_describes_each_order(template):
+    asked = (template.format(id=48_213 + 7 * n, day=1 + n % 28) for n in range(100))
+    assert streamed(Trace(trace_id="", input=text, output="Sorry") for text in asked) <= 6
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Invoice {} to Acme",
+        "Order {} for Monday",
+        "Order {} of the blue ones",
+        "Is a ticket {} or more",
+        "Is the premium package {} per year?",
+        "Why is my invoice {}?",
+        "What is the minimum order {}?",
+        "Top up my account {}",
+        "Make the invoice {}",
+        "Where is the {} I sent to account 48213?",
+        "Where is order 48213? Deliver it in {} days instead",
+        "I'm waiting for {} from my employer",
+        "Why did {} come out of my account?",
+        "What does ORA-{} mean?",
+        "What colour is #{}?",
+    ],
+)
+@pytest.mark.parametrize("first", [121, 12_541])
+def test_an_amount_or_a_code_where_an_id_might_stand_stays_apart(template, first):
+    traces = [Trace(trace_id="", input=template.format(first + n), output="Sorry") for n in range(9)]
+    assert (streamed(traces), at_once(traces)) == (9, 9)
+
+
+def test_round_numbers_after_a_noun_are_no_ids_by_themselves():
+    amounts = [50, 100, 250, 500, 1000, 1500, 12_000, 49, 99, 149, 199, 249, 299]
+    traces = [Trace(trace_id="", input=f"Is my account {n} in the red?", output="Sorry") for n in amounts]
+    assert (streamed(traces), at_once(traces)) == (8, 8)  # the six others pass for ids
+
+
+def test_a_number_that_a_tool_took_for_an_amount_is_no_id():
+    def asked(n):
+        call = ToolCall("bill", {"totalAmount": float(n)})
+        return Trace(trace_id="", input=f"Fattura {n} Acme", output=f"Fattura {n}.", tool_calls=[call])
+
+    assert (streamed(map(asked, range(1201, 1231))), at_once(map(asked, range(1201, 1231)))) == (30, 30)

@@ -17,19 +17,20 @@ def _any_of(spaced: str, unspaced: str = "") -> str:
 THING = _any_of(
     r"""(?<!scending\s)(?!(?<=\bin\s)order:)orders?
     invoice ticket booking reservation account parcel package shipment tracking subscription
-    transaction receipt confirmation ref id sku rma (?<=my\s)(?:case|return|refund)
+    transaction receipt confirmation ref id sku rma ord (?<=my\s)(?:case|return|refund|request|application)
     claim customer delivery purchase reference
-    (?:case|policy|member|serial|phone)(?=\s(?:number|no\b|#))
+    (?:case|policy|member|serial|phone|product)(?=\s(?:number|no\b|#))
+    lieferung (?:bestell|auftrags|kunden)nr\.? envío livraison spedizione zending paczk[aię] kargo~ شحنت?[ية]
     (?:bestellung|auftrag|rechnung|sendung|paket|buchung|bestelling|factuur|pakket)(?:s?nummer)?
     ordernummer bestellnummer kundennummer commande facture colis réservation reserva pedido factura
-    fatura paquete encomenda ordine fattura pacco prenotazione
+    fatura paquete pacote encomenda ordine fattura pacco prenotazione
     beställning(?:en)? bestilling(?:en)? ordren? faktur[aąęyu] tilau(?:s|sta|kse~) tellimuse?
     užsakym~ (?:pa)?sūtījum~ zamówieni~ przesyłk~ objednávk~ narudžb~ porudžbin~ naročil[oa] (?:meg)?rendelés~
     comand[aă] comenzii sipariş~ sifariş~ παραγγελ~ заказ(?:[ауеы]|ом)? посылк~ замовленн~ поръчк~ тапсырыс~
-    ה?הזמנה (?:ال)?طلبي?ة? سفارش آرڈر pesanan đơn_hàng agizo archeb
+    ה?הזמנה (?:ال)?طلبي?ة? سفارش آرڈر pesanan đơn(?:_hàng)? agizo archeb
     pöntun~ eskaera ordú porosi[an]? нарачк~ поруџбин~ buyurtma~ захиалг~ შეკვეთა պատվեր~""",
     "订单 訂單 单号 單號 发票 快递 运单 包裹 注文 請求書 予約 주문 예약 송장 คำสั่งซื้อ ออเดอร์ พัสดุ ऑर्डर অর্ডার ஆர்டர் "
-    "ఆర్డర్ ಆರ್ಡರ್ ഓർഡർ ઓર્ડર ਆਰਡਰ ትዕዛዝ",
+    "荷物 택배 पार्सल สินค้า(?=หมายเลข) ఆర్డర్ ಆರ್ಡರ್ ഓർഡർ ઓર્ડર ਆਰਡਰ ትዕዛዝ",
 )
 # After these, a short number is as often a price, a count or a footnote.
 SELDOM_SHORT = _any_of("claim customer delivery purchase reference")
@@ -41,17 +42,53 @@ NUMBER = _any_of(
     r"编号 編號 号 號 番号 번호 (?<=\d{3})번 หมายเลข नंबर",
 )
 ASKING_FOR = _any_of(
-    r"(?<!\ba\s)status_(?:of|for|on) track look_?up where_is where's (?:check|update|news)_on"
+    r"(?<!\ba\s)status_(?:of|for|on) track look_?up where_is where's (?:check|update|news)_(?:on|about)"
+)
+# Five digits after these are an id. Fewer are as often a price or a status.
+ACTING_ON = _any_of(
+    """waiting_(?:for|on) eta_(?:for|on|of) (?:haven['’]?t|not|never)_received cancel to_return
+    case request application po"""
+)
+ARRIVING = _any_of(
+    r"arrived? shipped delivered dispatched late delayed lost stuck (?<=t\s)come (?<=never\s)came show(?:ed|n)?_up"
+)
+# A request that asks where a thing is, and whose answer is the same whenever that was due.
+WHEREABOUTS = _any_of(
+    r"""where(?:'?s|_is|_are) waiting
+    (?:not|never|(?:has|have|did)n['’]?t)_(?:yet_)?(?:arrived?|come|came|(?:been_)?delivered)
+    wo dónde où onde cadê dov(?:e|(?='è)) waar gdzie nerede где أين कहाँ""",
+    "在哪 到哪 どこ 어디 ที่ไหน",
+)
+# Beside these, a date or a wait may decide what the user is owed, or be what they ask for.
+REMEDY = _any_of(
+    r"""refund~ return~ cancel~ compensat~ warranty entitled eligible money change move instead reschedul~ by until
+    ~erstatt~ ~zurück~ storn~ reembols~ devol~ rembours~ retour~ annul~ rimbors~ terug~ zwr[oó]~ iade iptal
+    возвр~ верн~ отмен~""",
+    "退 取消 改 返金 返品 キャンセル 환불 반품 취소 คืน ยกเลิก استرد إلغاء रिफंड वापस",
 )
 # After these, "order" or "claim" is a verb.
 BEFORE_A_VERB = _any_of(
-    "(?:want|like|need|wish|have|how|able|going)_to i we you please can could will let's i'll we'll"
+    "(?:want|like|need|wish|have|how|able|going)_to i we you please can could will let's i'll we'll "
+    "cannot can't couldn't"
 )
+# Nouns that also open a command, and what follows that command's amount: "Invoice 1250 to Acme".
+ALSO_A_VERB = _any_of("order invoice purchase claim factura fattura rechnung")
+TO_WHOM = _any_of("to for from a an")
+# After these, the noun's number is its price or size: "Top up my account 25", "the minimum order 25".
+PAYING = _any_of("(?:charge|refund|credit|debit|bill|pay|top_up)_(?:the|my|his|her|their|our|this)")
+PAYEE = _any_of("account customer")
+SIZING = _any_of("minimum maximum min max average (?:make|set)_(?:the|my|this)")
+# What else a user gives so that their order can be found.
+CONTACT = _any_of("zip post(?:al)?_?code phone tel mobile plz")
 # After a number, these show that it counts nothing and describes nothing.
 NO_NOUN = _any_of(
     """please pls thanks now right today yet again still never currently for at in on from to and but it i that
     which (?:is|was|has|had|does|did)(?:n['’]t)? says shows seems needs looks appears remains keeps arrives ships
-    contains includes gets goes comes came arrived because since est es está ist"""
+    contains includes gets goes comes came arrived because since est es está ist
+    details missing wrong"""
+)
+ASKING_THE_MEANING = _any_of(
+    "mean(?:s|ing)? explain summari[sz]e colou?r bedeutet significa signifie означает", "意思 意味"
 )
 FAULT_OR_VERSION = _any_of(
     "errors? errno exception https? version fehler(?:code)? erreur erro errore fout błąd ошибк~",
@@ -76,9 +113,16 @@ MEASURE = _any_of(
 )
 OTHER_UNIT = _any_of(
     """usd eur gbp chf dollars? dólares euros? pounds? kr zł руб~ yen rupees?
-    days? weeks? months? years? hours? minutes? items units pieces pcs people persons guests
-    january february march april june july august september october november december""",
+    months? years? hours? minutes? items units pieces pcs people persons guests monthly yearly
+    more(?!_than) of(?!_last|_this) or_(?:more|less|so) per each (?:an?|every)_(?:day|week|month|year)""",
     r"[$€£¥₹₩₽] 元 円 원 个 個 件 개",
+)
+DAYS = _any_of(
+    "days? weeks? tagen? wochen? días? dias? semanas? jours? semaines? giorni dagen dni gün~ дн(?:я|ей) день недел~",
+    "天 日 일 วัน दिन",
+)
+MONTH = _any_of(
+    "january february march april may(?!_[a-z]) june july august september october november december"
 )
 
 NUMERALS = frozenset(

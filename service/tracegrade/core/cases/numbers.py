@@ -7,17 +7,18 @@ own, and matters unless something shows that it is an id: a lost case costs more
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tracegrade.core.cases import number_words as words
 from tracegrade.core.traces.model import Trace
 from tracegrade.core.traces.paths import opened
 from tracegrade.core.versions import content_version
 
-# A request's numbers are stored as one text. An id is `_`, and a number that is likely to be one ends in `?`.
-_ID, _LIKELY = "_", "?"
+# A request's numbers are stored as one text. An id is `_`, a likely one ends in `?` and a known amount in `!`.
+_ID, _LIKELY, _AMOUNT = "_", "?", "!"
 _OLD_MARKS = re.compile(r"^[=#?] |^\* ?| ?~\w*$")  # earlier versions wrote these around the numbers
 _FEWEST_SIGNS = 6
+_MOST_ROUND = 0.25  # one id in ten is round, and most amounts are
 _LONGEST_NUMBERS = 4000  # characters
 _LONG_NUMBER = 5  # digits
 _GENERATED_CODE = 20  # characters: a UUID or a hash, which nobody knows by name
@@ -42,6 +43,9 @@ _QUANTITY = re.compile(
     """,
     re.VERBOSE,
 )
+_ROUND = re.compile(r"[1-9](?:\d*00|\d{0,2}0)")
+_DATE = re.compile(r"\d\d?(?:st|nd|rd|th|/\d\d?)|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
+_NEVER_A_QUANTITY = re.compile(r"\d+/0\d{3,}|[\da-f]{8,}")
 _SERIAL = re.compile(r"(?:\d+[-/])?0\d{3,}|\d+(?:-\d+){2,}|.*[a-z].*")  # nobody counts so
 _OPERATOR = re.compile(r"[\da-z)]\s?[+*×÷^]\s?[\d(]|\d[a-z]?\s?[=<>]\s?\d|\d [-−/x] \d|[√∫⁄]")
 
@@ -49,8 +53,15 @@ _OPERATOR = re.compile(r"[\da-z)]\s?[+*×÷^]\s?[\d(]|\d[a-z]?\s?[=<>]\s?\d|\d [
 _THING_NAMED = rf"{words.THING}(?: ?{words.MY})?"
 _SIGN, _IS = rf"[\s:#.]*(?:{words.NUMBER}|code)", "(?: (?:is|was|ist|lautet|es|est|é|è))?"
 _NUMBERED_THING = re.compile(rf"{_THING_NAMED}(?:{_SIGN})+{_IS}[\s:#.]*$")
-_THING_BEFORE = re.compile(rf"{_THING_NAMED}[\s:#]*$")
-_AS_A_VERB = re.compile(rf"{words.BEFORE_A_VERB} {words.THING} $")
+_THING_BEFORE = re.compile(rf"{_THING_NAMED}[\s:#/]*$")
+_BEFORE_AN_AMOUNT = re.compile(
+    rf"(?:(?:{words.BEFORE_A_VERB}|{words.SIZING}) {words.THING}|{words.PAYING} {words.PAYEE}) $"
+)
+_COMMAND = re.compile(rf"(?:^|[.!?,] ){words.ALSO_A_VERB} $")
+_ASKING_IF = re.compile(rf"(?:^|[.!?,] |why )(?:is|was) (?:\w+ ){{1,2}}{words.THING} $")
+_ACTED_ON = re.compile(rf"{words.ACTING_ON} $")
+_DETAIL_BEFORE = re.compile(rf"(?:\bpaid \W?|{words.MONTH} |{words.CONTACT}(?:{_SIGN})*{_IS}[\s:+]*)$")
+_LISTED_WITH = re.compile(rf"{words.THING} #?(\d{{4,}})(?:,| and| &) $")
 _SELDOM_SHORT = re.compile(rf"{words.SELDOM_SHORT}[\s:]*$")
 _ASKED_FOR = re.compile(rf"{words.ASKING_FOR}(?: my)?[\s:]*$")
 _CALLED_A_NUMBER = re.compile(rf"{words.NUMBER}{_IS}[\s:.]*$")
@@ -60,46 +71,71 @@ _FAULT_BEFORE = re.compile(rf"{words.FAULT_OR_VERSION}(?:{_SIGN})*[\s:(]*$")
 _NUMBERED_THING_AFTER = re.compile(rf"\s?{words.NUMBER}\s?{words.THING}")
 _NO_NOUN_AFTER = re.compile(rf" ?(?:$|[^\w -]|- |{words.NO_NOUN}|\w+ (?:the|an?|my|me)\b)")
 _PLURAL_AFTER = re.compile(r"(?: [a-z]+)? [a-z]{3,}(?<![su])s\b")
-_MEASURED, _COUNTED = (re.compile(rf"\d[\s-]?{unit}") for unit in (words.MEASURE, words.OTHER_UNIT))
+_ARRIVING_AFTER = re.compile(
+    rf"(?: (?:has|have|did|is|was|still|not|never|been|yet)(?:n['’]?t)?){{0,4}} {words.ARRIVING}(?! instead)"
+)
+_TO_WHOM_AFTER = re.compile(
+    rf" {words.TO_WHOM}(?![^.!?]{{0,80}}\b(?:is|was|has|had|did|never)(?:n['’]?t)?\b)"
+)
+_NOTHING_AFTER = re.compile(r"(?: now| today| this \w+)? ?(?:$|[.!?])")
+_WHEN = f"(?:{words.DAYS}|{words.MONTH})"
+_MEASURED, _COUNTED, _DATED = (
+    re.compile(rf"\d[\s-]?{unit}") for unit in (words.MEASURE, f"(?:{words.OTHER_UNIT}|{_WHEN})", _WHEN)
+)
 
 _THING, _ARITHMETIC = re.compile(words.THING), re.compile(words.ARITHMETIC)
+_WHEREABOUTS, _REMEDY = re.compile(words.WHEREABOUTS), re.compile(words.REMEDY)
+_ABOUT_THE_NUMBER = re.compile(f"{words.ARITHMETIC}|{words.ASKING_THE_MEANING}|^what(?: is|'s) \\S+$")
+_AMOUNT_ARGUMENT = re.compile(r"\b(?:amount|quantity|qty|price|total|count)\b")
 _ID_ARGUMENT = re.compile(rf"{words.THING}(?: number| no| code)?$")
 _WORD_BREAK = re.compile(r"[_-]|(?<=[a-z])(?=[A-Z])")
 
 
-def ids_in(trace: Trace) -> frozenset[str]:
-    """What the application itself took for an id, in a tool's argument or its answer, however the user put it."""
-    ids = set()
+def ids_in(trace: Trace) -> dict[str, bool]:
+    """Whether the application took a number for an id or an amount, in a tool's argument or its answer."""
+    ids = {}
+    if isinstance(trace.output, str):
+        named = filter(_is_named_as_id, _tokens(trace.output[:_ANSWER_READ]))
+        ids = {_comparable(found[0]): True for found in named if _digits(found[0]) >= 4}
+    amounts, named_ids = {}, {}
     for call in trace.tool_calls:
         arguments = opened(call.arguments)
         for name, value in arguments.items() if isinstance(arguments, dict) else ():
             said = _spaced(f"{call.name} {name}")
             if said.endswith(" id") or (_ID_ARGUMENT.search(said) and _digits(str(value)) >= 3):
-                ids.add(_comparable(str(value)))
-    if isinstance(trace.output, str):
-        named = filter(_is_named_as_id, _tokens(trace.output[:_ANSWER_READ]))
-        ids.update(_comparable(found[0]) for found in named if _digits(found[0]) >= 4)
-    return frozenset(ids)
+                named_ids[_comparable(str(value))] = True
+            elif _AMOUNT_ARGUMENT.search(_spaced(name)):
+                amounts[_comparable(str(value).removesuffix(".0"))] = False
+    return ids | amounts | named_ids
 
 
-def marked_numbers(text: str, ids: Collection[str] = ()) -> str:
+def marked_numbers(text: str, ids: Mapping[str, bool]) -> str:
     """A request's numbers in order, each marked with what is known of it."""
     tokens = list(_tokens(text))
     if not tokens:
         return ""
     folded = tokens[0].string
-    names_a_thing, calculates = bool(_THING.search(folded)), bool(_ARITHMETIC.search(folded))
+    names_a_thing, is_about_it = bool(_THING.search(folded)), bool(_ABOUT_THE_NUMBER.search(folded))
+    asks_where = bool(_WHEREABOUTS.search(folded)) and not _REMEDY.search(folded)
     times_said = Counter(_comparable(found[0]) for found in tokens)
 
     def marked(found: re.Match[str]) -> str:
         plain, key = _plain_digits(found[0]), _comparable(found[0])
         # In "order 12: send 12 more", a tool's `order_id=12` does not say which.
-        is_known = key in ids and (times_said[key] == 1 or _digits(key) >= _LONG_NUMBER)
-        if _is_named_as_id(found) or (is_known and not _is_amount(found)):
+        is_id = ids.get(key) if times_said[key] == 1 or _digits(key) >= _LONG_NUMBER else None
+        if is_id is False:
+            return plain + _AMOUNT
+        if _is_named_as_id(found, asks_where) or (is_id and not _is_amount(found)):
             return _ID
-        return plain + _LIKELY if not calculates and _looks_like_id(found, names_a_thing) else plain
+        may_be_id = not is_about_it and not _ROUND.fullmatch(plain)
+        return plain + _LIKELY if may_be_id and _looks_like_id(found, names_a_thing) else plain
 
-    numbers = " ".join(map(marked, tokens))
+    marks = list(map(marked, tokens))
+    if asks_where and _ID in marks:
+        marks = [
+            _ID if _describes_the_thing(found) else mark for found, mark in zip(tokens, marks, strict=True)
+        ]
+    numbers = " ".join(marks)
     return numbers if len(numbers) <= _LONGEST_NUMBERS else content_version(telling(numbers))
 
 
@@ -107,21 +143,29 @@ def with_proven_ids(variants: Sequence[tuple[str, int]]) -> list[str]:
     """The marked numbers of requests that have the same words, each given with how often it was seen.
 
     A position holds ids once six requests show signs of that, and a third of all do. So order 2024 is an id
-    among other orders, but not among other years.
+    among other orders, but not among other years, and invoice 500 is none among other round numbers.
     """
     rows = [_OLD_MARKS.sub("", numbers).split() for numbers, _ in variants]
     signs: Counter[tuple[int, int]] = Counter()
     others: Counter[tuple[int, int]] = Counter()
+    rounds: Counter[tuple[int, int]] = Counter()
     seen = set()
     for row, (_, occurrences) in zip(rows, variants, strict=True):
         for index, number in enumerate(row):
             position = (index, len(row))
             if number == _ID:
                 signs[position] += occurrences
+            elif _ROUND.fullmatch(number):
+                rounds[position] += occurrences
             elif (position, number) not in seen:
                 seen.add((position, number))
                 (signs if number.endswith(_LIKELY) else others)[position] += 1
-    proven = {each for each, count in signs.items() if count >= max(_FEWEST_SIGNS, others[each] / 2)}
+    proven = {
+        each
+        for each, count in signs.items()
+        if count >= max(_FEWEST_SIGNS, others[each] / 2)
+        and rounds[each] <= _MOST_ROUND * (count + others[each] + rounds[each])
+    }
 
     def settled(number: str, position: tuple[int, int]) -> str:
         return _ID if position in proven and (number.isdigit() or number.endswith(_LIKELY)) else number
@@ -131,13 +175,13 @@ def with_proven_ids(variants: Sequence[tuple[str, int]]) -> list[str]:
 
 def telling(numbers: str) -> str:
     """Those of the marked numbers that keep a request apart from others."""
-    return " ".join(each.removesuffix(_LIKELY) for each in numbers.split() if each != _ID)
+    return " ".join(each.rstrip(_LIKELY + _AMOUNT) for each in numbers.split() if each != _ID)
 
 
 def exact_numbers(text: str) -> str:
     """A request's numbers if they are surely the question: those of a sum, a measurement, a dose or an age."""
     measures = any(_is_sum(found) or _has(_MEASURED, found) for found in _tokens(text))
-    return telling(marked_numbers(text)) if measures or _ARITHMETIC.search(_folded(text)) else ""
+    return telling(marked_numbers(text, {})) if measures or _ARITHMETIC.search(_folded(text)) else ""
 
 
 def _tokens(text: str) -> Iterator[re.Match[str]]:
@@ -151,18 +195,27 @@ def _folded(text: str) -> str:
     return " ".join(word for word in text.split() if not _ADDRESS.match(word)) if "@" in text else text
 
 
-def _is_named_as_id(found: re.Match[str]) -> bool:
+def _is_named_as_id(found: re.Match[str], asks_where: bool = False) -> bool:
     """Whether the text itself says so: "order number 12", "invoice 4812", or a UUID."""
     token, before = found[0], _before(found)
     if _is_amount(found):
         return False
-    if _NUMBERED_THING.search(before) or _NUMBERED_THING_AFTER.match(found.string, found.end()):
+    if _NUMBERED_THING.search(before) or _followed_by(_NUMBERED_THING_AFTER, found):
         return True
     if _is_quantity(token):
         return False
     if _is_serial(token):
         return len(token) >= _GENERATED_CODE or _labels_a_thing(found)
+    if _ROUND.fullmatch(token) and not asks_where:
+        return False
+    if (listed := _LISTED_WITH.search(before)) and len(listed[1]) == len(token):
+        return _stands_alone(found)
     return _labels_a_thing(found) and (_digits(token) >= 4 or _stands_alone(found))
+
+
+def _describes_the_thing(found: re.Match[str]) -> bool:
+    """When an order was placed or due, how long it has taken, what was paid, or a postcode to find it by."""
+    return bool(_DATE.fullmatch(found[0]) or _has(_DATED, found) or _DETAIL_BEFORE.search(_before(found)))
 
 
 def _looks_like_id(found: re.Match[str], names_a_thing: bool) -> bool:
@@ -175,6 +228,10 @@ def _looks_like_id(found: re.Match[str], names_a_thing: bool) -> bool:
         return True
     if _labels_a_thing(found) or (is_long and _THING.match(found.string, found.end() + 1)):
         return True
+    if is_long and _followed_by(_ARRIVING_AFTER, found):
+        return True
+    if is_long and _ACTED_ON.search(before) and not _followed_by(_TO_WHOM_AFTER, found):
+        return not _counts_things(found)
     if names_a_thing and is_long and _CALLED_A_NUMBER.search(before):
         return True
     is_the_things = names_a_thing and (_CALLED_A_NUMBER.search(before) or _SAID_ALONE.search(before))
@@ -182,13 +239,20 @@ def _looks_like_id(found: re.Match[str], names_a_thing: bool) -> bool:
 
 
 def _labels_a_thing(found: re.Match[str]) -> bool:
-    """As in "my order 120", but not in "I want to order 120", "Order 120 chairs" or "Is delivery 120?"."""
+    """As in "my order 120", but not in "Order 120 chairs", "Invoice 120 to Acme" or "Is a ticket 120?"."""
     before = _before(found)
-    if not _THING_BEFORE.search(before) or _AS_A_VERB.search(before):
+    if not _THING_BEFORE.search(before) or _BEFORE_AN_AMOUNT.search(before):
         return False
+    for lead, rest in ((_COMMAND, _TO_WHOM_AFTER), (_ASKING_IF, _NOTHING_AFTER)):
+        if found[0].isdigit() and lead.search(before) and _followed_by(rest, found):
+            return False
     if _digits(found[0]) < 4 and _SELDOM_SHORT.search(before):
         return False
-    return _stands_alone(found) or not _PLURAL_AFTER.match(found.string, found.end())
+    return not _counts_things(found)
+
+
+def _counts_things(found: re.Match[str]) -> bool:
+    return _followed_by(_PLURAL_AFTER, found) and not _stands_alone(found)
 
 
 def _is_serial(token: str) -> bool:
@@ -196,7 +260,7 @@ def _is_serial(token: str) -> bool:
 
 
 def _is_quantity(token: str) -> bool:
-    return bool(_QUANTITY.fullmatch(_plain_digits(token))) and not re.fullmatch(r"\d+/0\d{3,}", token)
+    return bool(_QUANTITY.fullmatch(_plain_digits(token))) and not _NEVER_A_QUANTITY.fullmatch(token)
 
 
 def _is_amount(found: re.Match[str]) -> bool:
@@ -218,7 +282,11 @@ def _has(unit: re.Pattern[str], found: re.Match[str]) -> bool:
 
 def _stands_alone(found: re.Match[str]) -> bool:
     """Whether it counts nothing and describes nothing."""
-    return bool(_NO_NOUN_AFTER.match(found.string, found.end()))
+    return _followed_by(_NO_NOUN_AFTER, found)
+
+
+def _followed_by(pattern: re.Pattern[str], found: re.Match[str]) -> bool:
+    return bool(pattern.match(found.string, found.end()))
 
 
 def _before(found: re.Match[str]) -> str:

@@ -8,7 +8,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, groupby, pairwise
 from os.path import commonprefix
 from typing import NamedTuple
@@ -74,9 +74,9 @@ def request_text(trace: Trace) -> str:
     )
 
 
-def wording(text: str, ids: Collection[str] = ()) -> str:
-    """The words of a request and, after a tab, its numbers. `ids` are known to be ids."""
-    return _joined(_words(text), marked_numbers(text, ids))
+def wording(text: str, ids: Mapping[str, bool] | None = None) -> str:
+    """The words of a request and, after a tab, its numbers. `ids` says of some whether they are ids."""
+    return _joined(_words(text), marked_numbers(text, ids or {}))
 
 
 def telling_numbers(wording: str) -> str:
