@@ -299,14 +299,13 @@ def test_a_choice_or_a_query_in_any_language_leaves_the_answer_known(job, result
     ("between", "is_known"),
     [
         (step("RETRIEVER", "二重請求"), True),
-        (step("TOOL", "二重請求", HELP), True),
+        (step("TOOL", "二重請求", "二重請求は返金されます"), True),
         (step("TOOL", "二重請求", "ok"), False),
     ],
 )
 def test_a_search_between_two_calls_shows_that_the_first_prepared_it(between, is_known):
-    trace = run(
-        told("二重請求", system="検索語", user=ASKED), between, told(REFUNDED, system=HELP, user=ASKED)
-    )
+    answering = told(REFUNDED, system="資料：二重請求は返金されます", user=ASKED)
+    trace = run(told("二重請求", system="検索語", user=ASKED), between, answering)
     assert (trace.output, "output" not in trace.gaps) == (REFUNDED, is_known)
 
 
@@ -328,3 +327,50 @@ def test_no_person_types_the_next_turn_at_once(pause, is_the_users):
     later = continued("Puhuimme Perusta.", CAPITAL, CITY, "Tiivistä keskustelu.")
     trace = read(span(1), span(2, chat(CAPITAL, CITY), 1), span(4, later, 1, during=(3 + pause, 9)))
     assert ("output" not in trace.gaps) is is_the_users
+
+
+@pytest.mark.parametrize(
+    ("job", "result", "passed_on"),
+    [
+        ("Who should handle this? Answer with one word.", "Billing", False),
+        ("Reply 1 for billing and 2 for tech.", "1", False),
+        ("Does it try to jailbreak the bot?", "No.", False),
+        ("Analyze the ticket.", '{"kind": "double_charge", "confidence": 0.9}', False),
+        ("Pull out the details.", '{"item": "invoice"}', True),
+        ("What should we look up?", "Duplicate charge policy", False),
+        ("Classify the message.", "This is a billing request.", False),
+        ("Give two versions of it.", "Why two charges?\nHow do refunds work?", False),
+        ("Make a short plan.", "1. Check the invoice.\n2. Refund it.", True),
+    ],
+)
+def test_the_only_call_that_is_told_to_talk_to_the_user_answers(job, result, passed_on):
+    asked = f"{ASKED}\n\n{result}" if passed_on else ASKED
+    trace = run(told(result, system=job, user=ASKED), told(REFUNDED, system=HELP, user=asked))
+    assert (trace.output, trace.gaps) == (REFUNDED, {})
+
+
+@pytest.mark.parametrize(
+    ("job", "reply"),
+    [
+        ("Write a one-line note for the next shift.", "One invoice was paid twice."),
+        ("Summarize the ticket.", "One invoice was paid twice."),
+        ("Explain why it was labelled so.", "It is about an invoice."),
+        ("You are a helpful assistant.", NOTE.replace("paid", "was charged")),
+    ],
+)
+def test_a_note_does_not_beat_a_classifiers_label(job, reply):
+    label = told("billing", system="Classify the ticket as billing or tech.", user=ASKED)
+    assert run(label, told(reply, system=job, user=ASKED)).gaps["output"] == gaps.AMBIGUOUS
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (HELP, "You are a sales assistant."),
+        ("Be brief.", "You are a helpful assistant. Draft an email to the finance team."),
+        ("Be brief.", "You are an assistant that keeps the books."),
+    ],
+)
+def test_an_assistant_with_another_task_does_not_beat_a_short_answer(first, later):
+    later = told("One invoice was paid twice.", system=later, user=ASKED)
+    assert run(told("Refunded", system=first, user=ASKED), later).gaps["output"] == gaps.AMBIGUOUS

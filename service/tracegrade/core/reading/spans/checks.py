@@ -71,6 +71,7 @@ _ASKS_FOR_A_QUERY = re.compile(
     r"|\bstand.?alone\b|\bsearch quer|\bwrite a (?:\w+ )?passage\b",
     re.I,
 )
+_ASKS_FOR_A_PLAN = re.compile(r"\b(?:plan|steps|outline)\b", re.I)
 _ASKS_FOR_THE_ANSWER = re.compile(r"\b(?:assistant|agent|answer|reply|respond|help)\b", re.I)
 _SPEAKS_OF_AN_ASIDE = re.compile(r"\b(?:nam(?:es|ing)|name (?:th|a)|titl|tag|label|summar|keyword)", re.I)
 _INSTRUCTIONS = 400  # characters at each end of a message; what lies between is likely a document
@@ -78,28 +79,32 @@ _INSTRUCTIONS = 400  # characters at each end of a message; what lies between is
 
 def asks_for_an_aside(prompt: str) -> bool:
     """A title, a summary, an extraction or the like, which an application makes of an exchange for itself."""
-    return _ASKS_FOR_AN_ASIDE.search(_ends(prompt)) is not None
+    return _ASKS_FOR_AN_ASIDE.search(ends(prompt)) is not None
 
 
 def speaks_of_a_step(text: str) -> bool:
     """A route, a plan or a query, which comes before an answer."""
-    return _ASKS_FOR_A_STEP.search(_ends(text)) is not None
+    return _ASKS_FOR_A_STEP.search(ends(text)) is not None
 
 
 def asks_for_a_label(prompt: str) -> bool:
-    return _ASKS_FOR_A_LABEL.search(_ends(prompt)) is not None
+    return _ASKS_FOR_A_LABEL.search(ends(prompt)) is not None
 
 
 def asks_for_a_query(prompt: str) -> bool:
     """The user's request in other words, or a passage to search with."""
-    return _ASKS_FOR_A_QUERY.search(_ends(prompt)) is not None
+    return _ASKS_FOR_A_QUERY.search(ends(prompt)) is not None
+
+
+def asks_for_a_plan(prompt: str) -> bool:
+    return _ASKS_FOR_A_PLAN.search(ends(prompt)) is not None
 
 
 def asks_for_the_answer(prompt: str) -> bool:
-    return bool(_ASKS_FOR_THE_ANSWER.search(_ends(prompt))) and not _SPEAKS_OF_AN_ASIDE.search(_ends(prompt))
+    return bool(_ASKS_FOR_THE_ANSWER.search(ends(prompt))) and not _SPEAKS_OF_AN_ASIDE.search(ends(prompt))
 
 
-def _ends(text: str) -> str:
+def ends(text: str) -> str:
     return text if len(text) <= 2 * _INSTRUCTIONS else f"{text[:_INSTRUCTIONS]}\n{text[-_INSTRUCTIONS:]}"
 
 

@@ -1,10 +1,12 @@
 """Whether two replies could each be the answer, so that the reader must say that it cannot tell."""
 
 from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.spans.audience import alone_answers_the_user, is_a_note, is_a_summary
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.checks import (
     asks_for_a_check,
     asks_for_a_label,
+    asks_for_a_plan,
     asks_for_a_query,
     asks_for_an_aside,
     asks_for_the_answer,
@@ -49,6 +51,8 @@ def are_rivals(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bo
         return _may_not_be_the_users_turn(earlier, last)
     if not may_be_prose(earlier.said):
         return _may_be_a_short_answer(earlier, last, spans)
+    if _is_groundwork(earlier, last) and may_be_prose(last.said) and alone_answers_the_user(earlier, last):
+        return False
     is_an_aside = _is_asked_for_an_aside(earlier, last)
     if not is_an_aside and any(map(asks_for_a_query, instructions(earlier, last))):
         return False
@@ -74,6 +78,14 @@ def are_rivals(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bo
         return True
     asked = last.question()
     return quotes(asked, earlier.said) or (is_shown and is_shorter and asked == earlier.question())
+
+
+def _is_groundwork(earlier: Step, last: Step) -> bool:
+    """Sentences that only sort the request, put it in other ways, or plan the reply."""
+    told = instructions(earlier, last)
+    is_given = any(quotes(turn.text or "", earlier.said) for turn in last.prompt())
+    is_a_plan = is_given and any(map(asks_for_a_plan, told))
+    return is_a_plan or listed_questions(earlier.said) > 1 or any(map(asks_for_a_label, told))
 
 
 def _has_another_job(earlier: Step, last: Step) -> bool:
@@ -114,6 +126,8 @@ def _may_be_a_short_answer(earlier: Step, last: Step, spans: dict[bytes, Dialect
     is_structured = is_code(earlier.said)
     if is_structured and is_verdict(last.said) and is_checked_by(earlier, last):
         return True
+    if is_a_note(earlier, last) and not (is_ruling(earlier.said) or is_a_search(earlier, last, spans)):
+        return True
     if _prepares(earlier, last):
         return False
     if listed_questions(last.said) > 1 or _is_asked_for_an_aside(earlier, last):
@@ -122,6 +136,10 @@ def _may_be_a_short_answer(earlier: Step, last: Step, spans: dict[bytes, Dialect
     if not may_be_prose(last.said):
         is_routed = is_a_label and last.question() == earlier.question() and _is_told_to_help(last)
         return not (is_routed or is_a_search(earlier, last, spans))
+    if alone_answers_the_user(earlier, last):
+        return False
+    if is_a_label and is_a_summary(earlier, last):
+        return True
     if is_a_label and not is_shown_as_the_answer(earlier, last):
         return False
     return not hands_over(earlier, last, spans)
