@@ -41,7 +41,7 @@ def test_a_field_that_names_a_kind_is_allowed(field):
     ("value", "label"),
     [
         ("v2.1", "v2.1"),
-        ("herpes", "(content)"),
+        ("oluwaseun", "(content)"),
         ("Breast Cancer", "(content)"),
         ("refund", "(content)"),
         ("Help", "(content)"),
@@ -139,7 +139,11 @@ def test_an_identifier_is_a_label_at_once(value):
 
 
 @pytest.mark.parametrize(
-    ("field", "word"), [("diagnosis", "herpes"), ("befund", "Schwangerschaft"), ("tenant", "giuseppina")]
+    ("field", "word"),
+    [
+        *(("diagnosis", "herpes"), ("health.plan", "dialysis"), ("befund", "Schwangerschaft")),
+        *(("tenant", "giuseppina"), ("plan", "giuseppina"), ("handled_by", "baker"), ("x", "rose-baker")),
+    ],
 )
 def test_a_word_that_is_nowhere_else_needs_three_people(field, word):
     assert labels(field, *by_users(word, *"aaabc")) == ["(content)"] * 4 + [word]
@@ -205,3 +209,21 @@ def test_one_quotation_does_not_hide_a_label_for_the_day():
     quoting = by_users("card not working", *"abc", said="My card not working")
     found = labels("intent", *quoting, *by_users("card not working", "d"), quoting[0])
     assert found == ["(content)"] * 3 + ["card not working"] * 2
+
+
+@pytest.mark.parametrize("user", ["a", None])
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        *(("warehouse", "north"), ("warehouse", "East-side"), ("ui.surface", "checkout"), ("ab", "control")),
+        *(("membership", "gold"), ("plan", "free"), ("app.feature", "order status")),
+    ],
+)
+def test_an_ordinary_word_counts_from_the_first_trace(field, value, user):
+    content = {"user_id": user, "input": "Hello", "output": "Feel free to ask for your order status."}
+    assert labels(field, (value, content)) == [value]
+
+
+@pytest.mark.parametrize("field", ["plan", "warehouse"])
+def test_an_ordinary_word_that_the_user_says_is_still_held_back(field):
+    assert labels(field, ("dialysis", {"input": "When is my dialysis?"})) == ["(content)"]

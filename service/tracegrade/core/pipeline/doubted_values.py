@@ -9,7 +9,13 @@ from tracegrade.core.pipeline.admitted_values import AdmittedValues
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
 from tracegrade.core.reading.spans.returned import texts_in
 from tracegrade.core.redaction.field_names import words_of
-from tracegrade.core.redaction.name_list import FAMILY, GIVEN, is_likelier_a_person, is_only_a_name
+from tracegrade.core.redaction.name_list import (
+    FAMILY,
+    GIVEN,
+    is_likelier_a_person,
+    is_only_a_name,
+    is_plain_english,
+)
 from tracegrade.core.redaction.personal_fields import begins_as_a_name, reads_as_a_name
 from tracegrade.core.traces.embedded_json import as_text
 from tracegrade.core.traces.model import Trace
@@ -23,13 +29,22 @@ _KIND_OF_THING = re.compile(
     r"(tenant|org|team|brand|plan|tier|intent|category|topic|route|channel|feature|agent|experiment|variant|version"
     r"|release|type|kind|model|provider|locale|lang|language|country|region|env|environment)( id| name)?$"
 )
-# The endings of others that code sets. Under any other name, a word may as well be something that a person told.
+# Of those, the ones whose values are fixed before anyone speaks.
+_SETTING = re.compile(
+    r"\b(plan|tier|channel|feature|variant|version|release|region|env|environment)( name)?$"
+)
+# The endings of others that code sets. Under any other name, a word that no dictionary has may be a person's name.
 _SET_BY_CODE = re.compile(
     r"\b(id|customer|client|account|company|organi[sz]ation|workspace|project|product|app|application|service|system"
     r"|site|store|shop|market|department|group|segment|cohort|bucket|arm|lane|track|flag|canary|deployment|stage|zone"
     r"|cluster|namespace|platform|device|os|browser|source|mode|role|level|priority|status|outcome|finish|finish reason"
     r"|stop reason|sentiment|template|pipeline|workflow|operation|task|queue|skill|tool|index"
     r"|rollout|hash|commit|build|revision|branch|config|strategy)( name)?$"
+)
+# Under these, even an ordinary word tells of a person.
+_ABOUT_A_PERSON = re.compile(
+    r"\b(diagnos|condition|symptom|disease|illness|health|medic|drug|allerg|disabilit|pregnan|religio|faith|ethnic|race"
+    r"|gender|sex|politic|crim|offen[cs]e|secret)|\b(owner|author|assignee|doctor|patient|contact|employee|member|by)$"
 )
 _SHORTEST_QUOTED = 3  # characters; `de` is a locale, whatever the user wrote
 _LEAST_SOURCES = 3
@@ -49,6 +64,8 @@ class Doubts:
         self._is_set_by_code = (
             self._names_a_kind or not self._may_quote or _SET_BY_CODE.search(words_of(field)) is not None
         )
+        self._is_a_setting = not is_computed and _SETTING.search(words_of(field)) is not None
+        self._is_about_a_person = _ABOUT_A_PERSON.search(words_of(field)) is not None
         self._sources: dict[int, set[int]] = {}  # hashes of a value, and of those who showed it
         self._sightings = 0
 
@@ -64,6 +81,8 @@ class Doubts:
         if is_said and not self._names_a_kind:
             return True  # many users may say the same private word
         is_a_name, person = _begins_as_a_name(text), _names_a_person(text)
+        if self._is_a_setting and not (is_said or person) and self._reads_as_a_setting(text):
+            return False
         is_answered = self._may_quote and _stands_in(text, texts_in(trace.output, depth=8))
         if not (is_said or is_answered or is_a_name or person or self._may_be_told(text)):
             return False
@@ -83,7 +102,13 @@ class Doubts:
             return False
         if self._is_computed or _is_in_words(text):
             return True
-        return is_only_a_name(text, GIVEN) if self._is_set_by_code else _WORDS.fullmatch(text) is not None
+        if self._is_set_by_code and not self._is_about_a_person:
+            return is_only_a_name(text, GIVEN)
+        return _WORDS.fullmatch(text) is not None and (self._is_about_a_person or not is_plain_english(text))
+
+    def _reads_as_a_setting(self, text: str) -> bool:
+        """An answer may well mention `free` or `order status`. A health plan is no setting."""
+        return not self._is_about_a_person and len(text.split()) <= 2 and is_plain_english(text)
 
     def _count(self, text: str, kind: str, source: str) -> int:
         """How many sources of this kind have now shown the value."""

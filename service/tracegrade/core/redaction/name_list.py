@@ -35,6 +35,14 @@ def is_only_a_name(word: str, kind: str) -> bool:
     return _is_listed(kind + plain) and not _is_common(plain)
 
 
+def is_plain_english(text: str) -> bool:
+    """Ordinary words. One alone, such as `rose`, names nobody; `rose-baker` may."""
+    words = [folded(word) for word in _WORD.findall(text)]
+    if not words or (len(words) > 1 and _is_listed(GIVEN + words[0])):
+        return False
+    return all(map(_is_common, words))
+
+
 @lru_cache(maxsize=1024)
 def _weight(word: str, is_first: bool) -> int:
     """Above zero speaks for a person."""
