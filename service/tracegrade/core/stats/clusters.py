@@ -41,9 +41,8 @@ def summarise_cells(observations: Sequence[bytes]) -> bytes:
     import numpy as np
 
     cells = np.repeat(np.arange(len(observations)), [len(each) // OBSERVATION.size for each in observations])
-    return bytes(
-        _deal(b"".join(observations), cells, len(observations), _CELL_GROUPS).astype("<f4").tobytes()
-    )
+    totals = _deal(b"".join(observations), cells, len(observations), _CELL_GROUPS)
+    return np.asarray(totals, "<f4").tobytes()
 
 
 def compact(summaries: bytes) -> bytes:
