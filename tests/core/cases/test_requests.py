@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.features.datasets.support import lines, parse
 from tracegrade.core.cases.conversation import openai_messages
 from tracegrade.core.cases.files import file_rows, read_cases, read_outputs
-from tracegrade.core.cases.model import case_trace, edited_case, right_answers
+from tracegrade.core.cases.model import case_trace, checked_case, edited_case, right_answers
 from tracegrade.core.errors import BadInput
 from tracegrade.core.runs.agent import ModelStep, run_agent
 from tracegrade.core.runs.answers import Answer
@@ -323,3 +323,50 @@ def test_reading_a_case_puts_no_withheld_key_among_its_attributes():
     [case] = parse(lines([{"input": ASKED, "attributes": {"plan": "pro"}, "gold": "Ebro"}]))
     assert case_trace(case).attributes == {"plan": "pro", "gold": "Ebro"}
     assert target_request(case, recordings=True)["attributes"] == {"plan": "pro"}
+
+
+LONG = "It is the Ebro, which runs east."
+
+
+def sent_for(recordings=False, **fields):
+    return target_request(checked_case({"id": "a", **fields}), recordings)
+
+
+@pytest.mark.parametrize(
+    ("expected", "telling"),
+    [
+        ("Ebro", {"hint": "ebro", "rivers": ["Ebro"], "aliases": ["Ebro", "Río Ebro"]}),
+        (4, {"gold": 4}),
+        (True, {"label": True}),
+        (LONG, {"note": f"Reference: {LONG}", "checked": ["by Ana", LONG]}),
+    ],
+)
+def test_attributes_give_the_reference_in_no_form(expected, telling):
+    needed = {
+        "max_results": 4,
+        "intents": ["Ebro", "Tajo"],
+        "stream": True,
+        "choices": ["Ebro", "Tajo"],
+        "context": f"Rivers: {LONG}",
+        "page": f"Spain has many rivers, and one is the longest of them all. {LONG}",
+    }
+    assert sent_for(input=ASKED, expected=expected, attributes=telling | needed)["attributes"] == needed
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"input": ASKED, "actual_output": LONG},
+        {"input": ASKED, "Response": LONG, "history": chat(ASKED, LONG)},
+        {"input": ASKED, "response": LONG, "history": [["Hi", "Hello"], [ASKED, LONG]]},
+        {"messages": chat(ASKED, LONG)},
+        {"input": chat(ASKED, LONG)},
+        {"turns": chat("Hi", LONG, ASKED, "Ebro")},
+        {"input": ASKED, "source": {"trace_id": "t", "output": f"Hm. {LONG.upper()}"}},
+    ],
+)
+def test_an_old_answer_is_withheld_wherever_the_case_records_it(fields):
+    calls = [{"name": "reply", "arguments": {"text": LONG}}, {"name": "find", "arguments": {"q": "Tajo"}}]
+    sent = sent_for(True, **fields, expected="Tajo", attributes={"last": LONG, "tier": 1}, tool_calls=calls)
+    assert LONG not in json.dumps(sent)
+    assert (sent["attributes"], [call["name"] for call in sent["tool_calls"]]) == ({"tier": 1}, ["find"])

@@ -26,6 +26,8 @@ _LETTER = re.compile("[a-j]")
 _OPTIONS = re.compile(f"{_CHOICES.pattern}|{_LETTER.pattern}|(?:candidate)?labels|classes|categories")
 _NAMED_AS_INPUT = re.compile(r"context|(?:chat|conversation)?history|system(?:prompt|message)?|vars")
 _SUGGESTIVE = re.compile(r"answer|gold|label|truth|correct|target|solution|categor|class|intent|result|out")
+_TELLING = re.compile(r"gold|truth|correct|alias|accepted|^refs?$|label$")  # no setting is named so
+_PASSAGE = re.compile(r"context|passage|document")  # the application had them too, whatever they hold
 
 
 class Answers:
@@ -41,6 +43,8 @@ class Answers:
         """Flags and numbers are left out, since settings equal an answer of `true` or `1` all the time."""
         if isinstance(value := opened(value), str):
             return _squeezed(value) in self._whole
+        if isinstance(value, list) and len(value) == 1 and self.equal(value[0]):
+            return True
         return isinstance(value, list | dict) and value in self._values
 
     def quoted_in(self, value: Any, known: str = "") -> bool:
@@ -50,10 +54,26 @@ class Answers:
                 return True
             start = text.rstrip(".… ")
             for answer in self._distinctive:
-                begun = len(start) >= _DISTINCTIVE_LENGTH and answer.startswith(start)
-                if (answer in text or begun) and (start if begun else answer) not in _squeezed(known):
+                is_part = answer.startswith(start) or (2 * len(start) >= len(answer) and start in answer)
+                cut = len(start) >= _DISTINCTIVE_LENGTH and is_part
+                if (answer in text or cut) and (start if cut else answer) not in _squeezed(known):
                     return True
         return False
+
+    def restated_in(self, value: Any, known: str) -> bool:
+        """Whether a text in it is little but an answer, as in "Reference: …". A passage that holds one is not."""
+        return any(
+            answer in text and 2 * len(answer) >= len(text) and answer not in _squeezed(known)
+            for text in map(_squeezed, _texts(value))
+            for answer in self._distinctive
+        )
+
+    def given_as(self, name: str, value: Any) -> bool:
+        """Whether both the name and the value tell, as with `gold: 4` or `aliases: ["Lima", "Lima, Peru"]`."""
+        listed = inner if isinstance(inner := opened(value), list) else []
+        return bool(_TELLING.search(plain_name(name))) and any(
+            self.equal(as_text(each)) for each in (value, *listed)
+        )
 
 
 def unidentified_keys(case: Fields, own: Iterable[str]) -> list[str]:
@@ -91,16 +111,19 @@ def described_without(value: Any, old: Answers, reference: Answers, request: str
                 continue
             if _OPTIONS.fullmatch(plain_name(key)):
                 cleaned[key] = member
-            elif not reference.equal(member):
+            elif not (
+                reference.equal(member) or reference.given_as(key, member) or old.given_as(key, member)
+            ):
                 member = described_without(member, old, reference, request)
-                if not old.quoted_in(member, request):
+                restated = not _PASSAGE.search(plain_name(key)) and reference.restated_in(member, request)
+                if not restated and not old.quoted_in(member, request):
                     cleaned[key] = member
     else:
         return value
     return _in_form_of(value, inner, cleaned)
 
 
-def own_keys_without(fields: dict[str, Any], answers: Answers) -> dict[str, Any]:
+def own_keys_without(fields: dict[str, Any], answers: Answers, request: str) -> dict[str, Any]:
     """These are part of the request, so one goes only if its name and its value both tell."""
     kept = {}
     for key, value in fields.items():
@@ -115,11 +138,18 @@ def own_keys_without(fields: dict[str, Any], answers: Answers) -> dict[str, Any]
             (_SUGGESTIVE.search(name) or holds_an_answer(key)) and answers.equal(as_text(value))
         ):
             continue
+        elif isinstance(inner, list) and inner and _is_answered_request(inner[-1], answers, request):
+            kept[key] = _in_form_of(value, inner, inner[:-1])
         elif isinstance(inner, dict):
-            kept[key] = _in_form_of(value, inner, own_keys_without(inner, answers))
+            kept[key] = _in_form_of(value, inner, own_keys_without(inner, answers, request))
         else:
             kept[key] = value
     return kept
+
+
+def _is_answered_request(pair: Any, answers: Answers, request: str) -> bool:
+    """Some histories are pairs of a question and its answer."""
+    return isinstance(pair, list) and len(pair) == 2 and pair[0] == request and answers.equal(pair[1])
 
 
 def _in_form_of(given: Any, inner: Any, cleaned: Any) -> Any:
@@ -138,4 +168,4 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _squeezed(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(text.casefold().split())

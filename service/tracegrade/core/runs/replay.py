@@ -8,7 +8,7 @@ from typing import Any, cast
 from msgspec import UNSET, to_builtins
 
 from tracegrade.core.cases.columns import DOCUMENT_NAMES, REQUEST_NAMES, holds_an_answer, is_named, plain_name
-from tracegrade.core.cases.conversation import Json, openai_messages
+from tracegrade.core.cases.conversation import Json, messages_in, openai_messages
 from tracegrade.core.cases.model import (
     Case,
     as_asked,
@@ -42,6 +42,7 @@ _DESCRIPTIVE = ("attributes", "metadata")
 _AS_GIVEN = frozenset({"id", "enabled", "pending", "graders", "input", "messages", "documents", "tools"})
 _ABOUT_THE_CASE = ("id", "attributes", "category", "count", "control", "user_id", "session_id")
 _KNOWN = _AS_GIVEN | _WITHHELD | {*_ABOUT_THE_CASE}
+_OTHER_ANSWERS = frozenset({"actualoutput", "response", "answer", "completion", "solution"})
 MOST_UNSENT, LONGEST_UNSENT = 20, 200  # keys that a run lists, and characters of each
 
 
@@ -54,7 +55,7 @@ def replaying_agent(agent: Application) -> Target:
     """For our own agent. It shows its model a recorded call only once the model has made it, so it gets all."""
 
     def request_of(case: Case) -> Json:
-        return target_request(case) | _recording(as_asked(case), shown=False) | {"send": _for_a_model(case)}
+        return target_request(case) | _recording(as_asked(case)) | {"send": _for_a_model(case)}
 
     return partial(_replay, agent, request_of)
 
@@ -65,16 +66,20 @@ def _for_a_model(case: Case) -> list[str]:
     return [key for key in _ABOUT_THE_CASE if key in unasked or is_named(key, case)]
 
 
-def target_request(case: Case, recordings: bool = False) -> Json:
-    case = as_asked(case)
+def target_request(given: Case, recordings: bool = False) -> Json:
+    case = as_asked(given)
     request: Json = {
         key: value for key, value in case.items() if key not in _WITHHELD and not holds_an_answer(key)
     }
     if not request.keys() <= _AS_GIVEN:
-        request = _without_answers(case, request)
+        request = _without_answers(case, request, _written_answers(given, case))
     if _has_unpaired_calls(request.get("messages")):
         request["messages"] = openai_messages(parse_turns(request["messages"]), case_trace(case).tool_calls)
-    return request | _recording(case, shown=True) if recordings else request
+    if recordings:  # a structured reference may list the very calls that the target is to make
+        request |= _recording(
+            case, Answers(each for each in _written_answers(given, case) if isinstance(each, str))
+        )
+    return request
 
 
 def unsent_keys(cases: Sequence[Case], by_model: bool = False) -> list[str]:
@@ -112,8 +117,8 @@ def _unidentified(case: Case) -> list[str]:
     return unidentified_keys(case, own)
 
 
-def _without_answers(case: Case, request: Json) -> Json:
-    old, references = _old_answers(case), right_answers(case) or [expected_of(case)]
+def _without_answers(case: Case, request: Json, references: list[Any]) -> Json:
+    old = _old_answers(case)
     for key in _unidentified(case):
         del request[key]
     kept = {key: value for key, value in request.items() if key in _AS_GIVEN or key in REQUEST_NAMES}
@@ -121,19 +126,24 @@ def _without_answers(case: Case, request: Json) -> Json:
         if key in request:
             kept[key] = described_without(request[key], Answers(old), Answers(references), _said(case))
     own = {key: value for key, value in request.items() if key not in kept}
-    kept |= own_keys_without(own, Answers([*old, *references]))
+    kept |= own_keys_without(own, Answers([*old, *references]), _said(case))
     return {key: kept[key] for key in request if key in kept}
 
 
-def _recording(case: Case, shown: bool) -> Json:
+def _recording(case: Case, withheld: Answers | None = None) -> Json:
+    """With `withheld`, it is for a target's eyes, and lacks the calls that give one of those or an old answer."""
     calls, old_answer = case_trace(case).tool_calls, origin(case).get("output")
     # Some frameworks take the final answer as the arguments of a tool. In a session, every turn's went that way.
     answering = {call.name for call in calls if old_answer and _gives(call, old_answer)}
     answer_tool = next((call.name for call in reversed(calls) if call.name in answering), None)
     calls = [call for call in calls if call.name not in answering]
-    if shown:
+    if withheld:
         old, said = Answers(_old_answers(case)), _said(case)
-        calls = [call for call in calls if not old.quoted_in(call.arguments, said)]
+        calls = [
+            call
+            for call in calls
+            if not old.quoted_in(call.arguments, said) and not withheld.restated_in(call.arguments, said)
+        ]
     return {"tool_calls": to_builtins(calls)} | ({"answer_tool": answer_tool} if answer_tool else {})
 
 
@@ -141,6 +151,17 @@ def _old_answers(case: Case) -> list[Any]:
     source = origin(case)
     earlier = source.get("earlier_outputs")
     return [source.get("output"), case.get("output"), *(earlier if isinstance(earlier, list) else ())]
+
+
+def _written_answers(given: Case, asked: Case) -> list[Any]:
+    """The references, other tools' columns of answers, and the replies that were cut from the conversation."""
+    answers = right_answers(asked) or [expected_of(asked)]
+    answers += (value for key, value in asked.items() if plain_name(key) in _OTHER_ANSWERS)
+    for key in ("messages", "turns", "input"):
+        if given.get(key) != asked.get(key):
+            cut = (messages_in(given.get(key)) or [])[len(messages_in(asked.get(key)) or ()) :]
+            answers += (turn.text for turn in parse_turns(cut) if turn.role == "assistant")
+    return answers
 
 
 def _said(case: Case) -> str:
