@@ -164,6 +164,7 @@ def test_a_functions_label_is_one_at_once_only_if_its_module_spells_it_out(tmp_p
         *["(content)"] * 2,
     ]
     assert [label("herpes", user) for user in "abc"] == ["(content)", "(content)", "herpes"]
+    assert [label("finding", user) for user in "abcd"] == ["(content)"] * 4  # which they all said
 
 
 def test_a_category_is_held_to_the_same():

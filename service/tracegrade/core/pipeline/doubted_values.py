@@ -58,7 +58,7 @@ class Doubts:
     def __init__(self, field: str, admitted: AdmittedValues, is_computed: bool = False) -> None:
         """`is_computed` says that a function makes the values from the trace, so that any may be content."""
         self._field, self._admitted, self._is_computed = field, admitted, is_computed
-        self._names_a_kind = _KIND_OF_THING.search(words_of(field)) is not None
+        self._names_a_kind = not is_computed and _KIND_OF_THING.search(words_of(field)) is not None
         # Code names its spans and tools, whatever the user says.
         self._may_quote = not field.removeprefix("$.").startswith(("name", "tool", "error"))
         self._is_set_by_code = (
