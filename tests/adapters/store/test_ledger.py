@@ -1,18 +1,20 @@
 import asyncio
 import random
+import time
 from collections import Counter
 
 import asyncpg
 import pytest
 
+from tests.support.kafka import unique
 from tests.support.ledger import age_ledger, all_rows
 from tests.support.postgres import PgBouncer
 from tracegrade.adapters.store.checkpoints import claim, save_checkpoints
 from tracegrade.adapters.store.database import Database, to_json
 from tracegrade.adapters.store.installation import installation_id
 from tracegrade.adapters.store.ledger import enter, graded_traces, last_trace_at, ledger_rows, upkeep
-from tracegrade.adapters.store.ledger.tables import tables_in_use
-from tracegrade.adapters.store.ledger.upkeep import close_period, maintain_ledger, pack_keys
+from tracegrade.adapters.store.ledger.tables import open_table, tables_in_use
+from tracegrade.adapters.store.ledger.upkeep import close_period, drop_unused_tables, maintain_ledger, pack_keys
 from tracegrade.adapters.store.migrate import _pending, migrate
 from tracegrade.core.errors import BadInput
 from tracegrade.core.pipeline.ledger import (
@@ -157,6 +159,64 @@ async def test_expiry_keeps_what_a_stalled_stream_would_read_again(db):
     assert await graded_traces(db, names) == set(names[1:])
     await store("moving again", 6, 6, 1)
     assert await graded_traces(db, names) == set()
+
+
+async def test_expiry_waits_for_a_backlog_that_may_hold_a_repeat(db):
+    stream, abandoned = await claim(db, "stream"), await claim(db, "abandoned")
+
+    async def read_up_to(checkpoint, hours_ago):
+        checkpoint.resume = checkpoint.high_water = 1
+        checkpoint.clock = time.time() - hours_ago * 3600
+        await save_checkpoints(db, [checkpoint])
+        await maintain_ledger(db, DAY)
+
+    await write(db, ["before the outage"])
+    await age_ledger(db, hours=60)
+    await read_up_to(abandoned, 60)
+    for hours_ago, kept in (60, True), (37, True), (35, False):
+        await read_up_to(stream, hours_ago)
+        assert bool(await graded_traces(db, ["before the outage"])) == kept
+
+
+async def test_new_tables_are_open_to_the_users_who_had_the_old_ones(db):
+    writer, backup = (f'"{unique(name)}"' for name in ("Writer", "backup"))
+    await db.execute(
+        f"""CREATE ROLE {writer}; CREATE ROLE {backup};
+            GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO {writer};
+            GRANT SELECT ON ALL TABLES IN SCHEMA public TO {backup}"""
+    )
+    try:
+        await write(db, ["old"], ["idle"])
+        await pack(db)
+        async with db.transaction() as tx:
+            await tx.execute(f"SET LOCAL ROLE {writer}")
+            assert await enter(tx, {n: DatedRow(0, row_of(n)) for n in ("old", "new")}, {}) == {"old"}
+            await tx.execute(f"SET LOCAL ROLE {backup}")
+            assert len(await ledger_rows(tx, ["old", "new", "idle"])) == 3
+            blocks = open_table(await tables_in_use(tx), "blocks", True).name
+            assert await tx.fetchval(f"SELECT last_value FROM {blocks}_block_seq") == 1
+            assert not await tx.fetchval("SELECT has_table_privilege($1, 'INSERT')", blocks)
+    finally:
+        await db.execute(f"DROP OWNED BY {writer}, {backup}; DROP ROLE {writer}, {backup}")
+
+
+async def test_dropping_never_queues_for_a_table_that_a_backup_holds(db):
+    await write(db, ["old"], ["idle"])
+    await pack(db)
+    await age_ledger(db, hours=1)
+    retired = "SELECT ARRAY(SELECT name FROM ledger_tables WHERE drop_after IS NOT NULL)"
+    held, _ = await db.fetchval(retired)
+    share = f"LOCK TABLE {held} IN ACCESS SHARE MODE NOWAIT"  # as pg_dump's leader and workers take it
+    async with db.transaction() as leader:
+        await leader.execute(share)
+        dropping = asyncio.create_task(drop_unused_tables(db))
+        await asyncio.wait([dropping], timeout=1)
+        async with db.transaction() as worker:
+            await worker.execute(share)
+        await dropping
+    assert await db.fetchval(retired) == [held]
+    await drop_unused_tables(db)
+    assert await db.fetchval(retired) == []
 
 
 async def test_the_first_versions_rows_count_until_they_expire_and_its_code_is_stopped(database_url):

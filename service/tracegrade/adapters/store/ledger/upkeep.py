@@ -18,8 +18,6 @@ _KEYS_IN_BUCKET = 48  # at most, on average: a bucket's row stays too small for 
 _KEYS_IN_STATEMENT = 250_000
 # Readers may still hold a list that names a table which has just gone out of use.
 _RETIRE = "UPDATE ledger_tables SET drop_after = now() + interval '3 minutes' WHERE drop_after IS NULL"
-# Writers queue behind a request for a lock, so give up soon and try again the next time.
-_WAIT_BRIEFLY = "SET LOCAL lock_timeout = '2s'"
 
 
 async def maintain_ledger(db: Database, retention: float) -> int:
@@ -47,7 +45,9 @@ async def close_period(db: Database, llm_work: bool, older_than: float) -> None:
     ):
         return
     async with db.transaction() as tx:
-        await tx.execute(f"{_WAIT_BRIEFLY}; SELECT pg_advisory_xact_lock(hashtext('ledger period'))")
+        # Writers queue behind a request for the lock, so give up soon and try again the next time.
+        await tx.execute("SET LOCAL lock_timeout = '2s'")
+        await tx.execute("SELECT pg_advisory_xact_lock(hashtext('ledger period'))")
         if await tx.fetch(
             f"""UPDATE ledger_tables SET (since, until, traces) =
                     (SELECT min(stored_at), max(stored_at), sum(traces) FROM {blocks.name})
@@ -55,15 +55,38 @@ async def close_period(db: Database, llm_work: bool, older_than: float) -> None:
             blocks.number,
         ):
             await tx.execute("SELECT open_ledger_period($1)", llm_work)
+            tables = await tables_in_use(tx)
+            keys, blocks = open_table(tables, "keys", llm_work), open_table(tables, "blocks", llm_work)
+            await _share(tx, f"{keys.name}, {blocks.name}", sequence=f"{blocks.name}_block_seq")
+
+
+async def _share(tx: Executor, tables: str, sequence: str | None = None) -> None:
+    """Whoever may read or add to `ledger_tables` may do so with new tables: other roles' users, and backups."""
+    for privilege, users in await tx.fetch(
+        """SELECT privilege_type,
+                  string_agg(CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', ')
+           FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+           WHERE oid = 'ledger_tables'::regclass AND privilege_type IN ('SELECT', 'INSERT') GROUP BY 1"""
+    ):
+        await tx.execute(f"GRANT {privilege} ON {tables} TO {users}")
+        if sequence:
+            use = "USAGE" if privilege == "INSERT" else "SELECT"
+            await tx.execute(f"GRANT {use} ON SEQUENCE {sequence} TO {users}")
 
 
 async def _expire(db: Executor, llm_work: bool, seconds: float) -> int:
-    """A stream that is read again from its checkpoint, however much later, must find what it had finished."""
+    """A stream that is read again from its checkpoint, however much later, must find what it had finished.
+
+    So must a repeat that was sent in time and waits in a backlog: for that, age goes by the streams' clock.
+    """
     rows = await db.fetch(
         f"""{_RETIRE} AND llm_work = $1 AND until < now() - make_interval(secs => $2)
             AND NOT (llm_work AND EXISTS (
                 SELECT FROM checkpoints
-                WHERE coalesce(resume, 0) < high_water AND replay_since <= until AND updated_at >= since))
+                WHERE coalesce(resume, 0) < high_water AND replay_since <= until AND updated_at >= since
+                UNION ALL
+                SELECT FROM checkpoints
+                HAVING max(clock) - make_interval(secs => $2) <= until AND max(updated_at) >= since))
             RETURNING kind, traces""",
         llm_work,
         seconds,
@@ -73,15 +96,13 @@ async def _expire(db: Executor, llm_work: bool, seconds: float) -> int:
 
 async def drop_unused_tables(db: Database) -> None:
     for (name,) in await db.fetch("SELECT name FROM ledger_tables WHERE drop_after <= now()"):
-        try:
+        with contextlib.suppress(asyncpg.LockNotAvailableError):
             async with db.transaction() as tx:
-                await tx.execute(_WAIT_BRIEFLY)
                 if await tx.fetch(
                     "DELETE FROM ledger_tables WHERE name = $1 AND drop_after <= now() RETURNING 1", name
                 ):
-                    await tx.execute(f"DROP TABLE {name}")
-        except asyncpg.LockNotAvailableError:  # a backup is reading, and holds the others too
-            return
+                    # A backup may hold it, and a parallel pg_dump fails if anyone waits for its tables.
+                    await tx.execute(f"LOCK TABLE {name} NOWAIT; DROP TABLE {name}")
 
 
 async def pack_keys(db: Database, llm_work: bool, longest_run: float) -> None:
@@ -132,6 +153,7 @@ async def _write_run(db: Database, sources: list[LedgerTable], unexpired_place: 
             f"""CREATE TABLE {name} (bucket bigint PRIMARY KEY, highs bigint[], lows bigint[], places bigint[])
                 WITH (autovacuum_enabled = false)"""  # nothing in it ever changes
         )
+        await _share(tx, name)
     keys = " UNION ALL ".join(map(_keys_in_range, sources))
     step = 2 ** max(bucket_shift, 64 - (traces // _KEYS_IN_STATEMENT).bit_length())
     for first in range(-(2**63), 2**63, step):
