@@ -14,7 +14,12 @@ from tracegrade.adapters.store.database import Database, to_json
 from tracegrade.adapters.store.installation import installation_id
 from tracegrade.adapters.store.ledger import enter, graded_traces, last_trace_at, ledger_rows, upkeep
 from tracegrade.adapters.store.ledger.tables import open_table, tables_in_use
-from tracegrade.adapters.store.ledger.upkeep import close_period, drop_unused_tables, maintain_ledger, pack_keys
+from tracegrade.adapters.store.ledger.upkeep import (
+    close_period,
+    drop_unused_tables,
+    maintain_ledger,
+    pack_keys,
+)
 from tracegrade.adapters.store.migrate import _pending, migrate
 from tracegrade.core.errors import BadInput
 from tracegrade.core.pipeline.ledger import (
