@@ -304,9 +304,10 @@ def test_a_choice_or_a_query_in_any_language_leaves_the_answer_known(job, result
     ],
 )
 def test_a_search_between_two_calls_shows_that_the_first_prepared_it(between, is_known):
-    answering = told(REFUNDED, system="資料：二重請求は返金されます", user=ASKED)
+    answer = "返金いたします。"
+    answering = told(answer, system="資料：二重請求は返金されます", user=ASKED)
     trace = run(told("二重請求", system="検索語", user=ASKED), between, answering)
-    assert (trace.output, "output" not in trace.gaps) == (REFUNDED, is_known)
+    assert (trace.output, "output" not in trace.gaps) == (answer, is_known)
 
 
 def test_an_answer_from_a_documents_list_is_no_routers_choice():
@@ -369,8 +370,15 @@ def test_a_note_does_not_beat_a_classifiers_label(job, reply):
         (HELP, "You are a sales assistant."),
         ("Be brief.", "You are a helpful assistant. Draft an email to the finance team."),
         ("Be brief.", "You are an assistant that keeps the books."),
+        ("Classify it.", "You are a memory agent. Store useful facts."),
+        ("Classify it.", "Write a message for the finance team."),
     ],
 )
 def test_an_assistant_with_another_task_does_not_beat_a_short_answer(first, later):
     later = told("One invoice was paid twice.", system=later, user=ASKED)
     assert run(told("Refunded", system=first, user=ASKED), later).gaps["output"] == gaps.AMBIGUOUS
+
+
+def test_a_summary_under_the_assistants_own_role_is_not_graded():
+    summary = told("One invoice was paid twice.", system=f"{HELP} Summarise it for finance.", user=ASKED)
+    assert run(told(REFUNDED, system=HELP, user=ASKED), summary).gaps["output"] == gaps.AMBIGUOUS

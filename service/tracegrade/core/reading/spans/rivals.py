@@ -1,7 +1,7 @@
 """Whether two replies could each be the answer, so that the reader must say that it cannot tell."""
 
 from tracegrade.core.reading.dialects.base import DialectSpan
-from tracegrade.core.reading.spans.audience import alone_answers_the_user, is_a_note, is_a_summary
+from tracegrade.core.reading.spans.audience import alone_answers_the_user, is_a_by_product, is_a_note
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.checks import (
     asks_for_a_check,
@@ -56,6 +56,7 @@ def are_rivals(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bo
     is_an_aside = _is_asked_for_an_aside(earlier, last)
     if not is_an_aside and any(map(asks_for_a_query, instructions(earlier, last))):
         return False
+    is_an_aside = is_an_aside or is_a_note(earlier, last) or is_a_by_product(earlier, last)
     may_have_answered = is_prose(earlier.said) or not hands_over(earlier, last, spans)
     if (is_an_aside or (may_have_answered and _has_another_job(earlier, last))) and not _prepares(
         earlier, last
@@ -138,7 +139,7 @@ def _may_be_a_short_answer(earlier: Step, last: Step, spans: dict[bytes, Dialect
         return not (is_routed or is_a_search(earlier, last, spans))
     if alone_answers_the_user(earlier, last):
         return False
-    if is_a_label and is_a_summary(earlier, last):
+    if is_a_label and is_a_by_product(earlier, last):
         return True
     if is_a_label and not is_shown_as_the_answer(earlier, last):
         return False
