@@ -80,6 +80,16 @@ async def test_a_server_that_cuts_every_prompt_at_an_odd_limit_is_found_out(judg
     assert verdicts[1:] == ["error", "error"]
 
 
+@pytest.mark.parametrize(("padded", "expected"), [(620, "pass"), (513, "error")])
+async def test_a_count_that_may_leave_out_the_cached_rubric_is_checked(
+    judging, model_server, padded, expected
+):
+    counts = [513, padded, 9]
+    model_server.script = lambda request: Reply(input_tokens=counts[request.number])
+    async with judging(**OPENAI) as (judge, grader):
+        assert (await ask(judge, grader, of_length(65))).verdict == expected
+
+
 async def test_a_gateway_that_does_not_count_is_checked_once(judging, model_server):
     model_server.script = lambda request: Reply(input_tokens=4096)
     async with judging(**OPENAI) as (judge, grader):

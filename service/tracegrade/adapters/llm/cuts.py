@@ -26,11 +26,13 @@ def refusal_if_deeply_cut(reply: Reply, prefix: str, rest: str) -> Reply | None:
 async def send_whole(send: Send, request: Request, counts: TokenCounts, prefix: str, rest: str) -> Reply:
     """`prefix` and `rest` are the request's text. The reply's usage includes what it took to check it."""
     reply = await send(request)
-    if refusal := refusal_if_deeply_cut(reply, prefix, rest):
+    refusal = refusal_if_deeply_cut(reply, prefix, rest)
+    # A server may leave a cached prefix out of its count, so a cut that only the prefix shows is checked.
+    if refusal and cut_prompt(reply.usage, "", rest):
         return refusal
     read, size = reply.usage.input_tokens, len((prefix + rest).encode())
     usages, is_cut = [reply.usage], False
-    if counts.is_suspicious(read, size):
+    if refusal or counts.is_suspicious(read, size):
 
         async def counts_the_same(text: str) -> bool:
             *earlier, last = request["messages"]
