@@ -83,6 +83,13 @@ def test_a_runaway_is_ended_and_then_rationed(build):
     assert sum(verdict.explanation.startswith("not run") for verdict in verdicts) >= 190
 
 
+def test_a_few_traces_that_crash_it_cost_no_other_its_verdict(build):
+    obey = build("function: 'checks:obey', timeout: 60s, concurrency: 1")
+    outputs = ["True"] * 100 + ["os._exit(1)"] * 6 + ["True"] * 100
+    verdicts = [obey.grade(trace(output=output)).verdict for output in outputs]
+    assert verdicts == ["pass"] * 100 + ["error"] * 6 + ["pass"] * 100
+
+
 def test_the_child_ends_with_its_grader(build):
     before = set(psutil.Process().children())
     obey = build("function: 'checks:obey'")

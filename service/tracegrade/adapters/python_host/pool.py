@@ -16,8 +16,10 @@ from tracegrade.core.grading.verdict import Verdict
 # After this many timeouts or crashes, restarts are rationed so that they take about a tenth of the time.
 _FREE_RESTARTS = 5
 _REST_FACTOR = 10
+# But only for a function that ends so on this share of its calls: a few odd traces must not cost the others.
+_BROKEN_SHARE = 0.2
 _QUICK_SECONDS = 0.002  # one process keeps up with a function that is quicker than this
-_MEMORY_OF_CALLS = 0.99  # how much of the costliest recent call is remembered at each later one
+_MEMORY_OF_CALLS = 0.99  # how much of a call is remembered at each later one
 
 
 class FunctionPool:
@@ -34,6 +36,7 @@ class FunctionPool:
         self._busy = 0
         self._width = 1  # how many calls may run at once
         self._most_cpu = self._usual_seconds = 0.0
+        self._recent_calls = self._recent_failures = 0.0
         self._failures_until: list[float] = []  # when each recent failure is forgotten
         self._resting = Returned()
         self._resting_until = 0.0
@@ -79,6 +82,7 @@ class FunctionPool:
                 raise
             return self._call(request)  # earlier calls leaked most of it, so this trace is not to blame
         with self._turns:
+            self._count_call(failed=False)
             self._adapt(seconds, cpu_seconds, process.resident)
             if len(self._idle) + self._busy <= self._width:
                 self._idle.append(process)
@@ -102,14 +106,20 @@ class FunctionPool:
         in_memory = 1 + plan.memory / max(resident, 1)
         self._width = int(min(useful, in_time, in_memory))
 
+    def _count_call(self, *, failed: bool) -> None:
+        self._recent_calls = _MEMORY_OF_CALLS * self._recent_calls + 1
+        self._recent_failures = _MEMORY_OF_CALLS * self._recent_failures + failed
+
     def _failed(self, ended: Ended, began: float) -> Returned:
         temporary = isinstance(ended, OutOfTime)  # it may have been waiting for a model
         with self._turns:
-            now = monotonic()
+            self._count_call(failed=True)
+            now, allowed = monotonic(), _FREE_RESTARTS * self._width
             rest = _REST_FACTOR * (now - began)
             recent = [due for due in self._failures_until if due > now]
-            self._failures_until = [*recent, now + _FREE_RESTARTS * rest]
+            self._failures_until = [*recent, now + _FREE_RESTARTS * rest][-allowed:]
             self._resting = Returned(error=f"not run, after repeated failures: {ended}", temporary=temporary)
-            if len(self._failures_until) >= _FREE_RESTARTS * self._width:
+            is_broken = self._recent_failures > _BROKEN_SHARE * self._recent_calls
+            if is_broken and len(self._failures_until) == allowed:
                 self._resting_until = min(self._failures_until)
         return Returned(error=str(ended), temporary=temporary)
