@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import zlib
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, count
@@ -16,7 +15,7 @@ from tracegrade.core.pipeline.open_trace import Assembly as Assembly
 from tracegrade.core.pipeline.open_trace import Closing as Closing
 from tracegrade.core.pipeline.outline import Outline, Outlook, outlook_with_root, outlook_without_root
 from tracegrade.core.pipeline.parking import ParkedPart, take_part
-from tracegrade.core.pipeline.patience import Patience
+from tracegrade.core.pipeline.patience import Patience, sender_of
 from tracegrade.core.pipeline.roots import RootHistory
 from tracegrade.core.traces.limits import MAX_TRACE_BYTES, MAX_TRACE_SPANS
 from tracegrade.core.traces.model import Encoding, Fragment
@@ -247,7 +246,7 @@ class Assembler:
         size = len(first.origin) + _FRAGMENT_OVERHEAD
         trace = Assembly(trace_id, {}, now, now, offset, offset, size, arrival.replayed, self.stream, now)
         if first.parent_id:
-            trace.sender = zlib.crc32(first.origin)
+            trace.sender = sender_of(first.origin)
         if now < self._damaged_until:
             trace.flaw = "damaged"
         self._open[trace_id] = self._held[trace_id] = self._active[trace_id] = trace

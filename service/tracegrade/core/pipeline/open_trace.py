@@ -27,7 +27,7 @@ class Assembly(Struct, gc=False):
     replayed: bool  # an earlier owner had already read every fragment
     stream: str = ""
     held_since: float = 0.0  # when the record at `first_offset` arrived
-    sender: int = 0  # a hash of its first span's resource and scope; 0 if that was the root
+    sender: int = 0  # `sender_of` its first span; 0 if that was the root
     roots_seen: int = 0  # what spoke for its sender's roots reporting when it was last parked
     overdue: bool = False  # it has been silent for `idle` with no root
     rooted: bool = False

@@ -114,7 +114,7 @@ class Streams:
                     await note_pauses(self._runtime.db, noted)
             self._pauses = await load_pauses(self._runtime.db)
         for stream in streams:
-            stream.assembler.patience.pauses = self._pauses
+            stream.assembler.patience.learn(self._pauses)
 
     async def _park(self, streams: Sequence[StreamProgress], closed: list[Assembly]) -> list[ParkedPart]:
         """Late spans of a graded trace are not parked: they join `closed`."""
