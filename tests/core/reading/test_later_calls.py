@@ -382,3 +382,12 @@ def test_an_assistant_with_another_task_does_not_beat_a_short_answer(first, late
 def test_a_summary_under_the_assistants_own_role_is_not_graded():
     summary = told("One invoice was paid twice.", system=f"{HELP} Summarise it for finance.", user=ASKED)
     assert run(told(REFUNDED, system=HELP, user=ASKED), summary).gaps["output"] == gaps.AMBIGUOUS
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [("Be brief.", "Come up with a sign-off."), ("Classify it.", "Draft a follow-up email.")],
+)
+def test_a_reply_is_not_the_answer_just_for_saying_you(first, later):
+    later = told("Thank you for your patience.", system=later, user=ASKED)
+    assert run(told("Refunded", system=first, user=ASKED), later).gaps["output"] == gaps.AMBIGUOUS

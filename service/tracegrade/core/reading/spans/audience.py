@@ -9,6 +9,7 @@ _PERSON = r"(?:user|customer|client|caller|guest|patient|student|visitor|employe
 
 # In instructions:
 _YOU_ARE = r"\b(?:you are|you're|act as)\b"
+_HAS_A_ROLE = re.compile(rf"{_YOU_ARE}|\byou work\b|\brole\b", re.I)
 _IS_AN_ASSISTANT = re.compile(
     rf"{_YOU_ARE}[^.\n]{{0,80}}"
     r"(?:assistant|agent|bot|advis[eo]r|expert|tutor|concierge|representative|specialist|coach|guide)\b",
@@ -73,7 +74,7 @@ def is_a_by_product(earlier: Step, last: Step) -> bool:
 def _talks_to_the_user(step: Step, told: str) -> bool:
     """A role alone does not show it, since a memory agent is an agent too."""
     said = ends(step.said)
-    if _IS_TO_ANSWER.search(told) or _ADDRESSES.search(said):
+    if _IS_TO_ANSWER.search(told) or (_HAS_A_ROLE.search(told) and _ADDRESSES.search(said)):
         return True
     return bool(_IS_AN_ASSISTANT.search(told) and _CONVERSES.search(said))
 
