@@ -504,7 +504,7 @@ def test_lookups_merge_across_what_else_describes_each_order(template):
         "Top up my account {}",
         "Make the invoice {}",
         "Where is the {} I sent to account 48213?",
-        "Where is order 48213? Deliver it in {} days instead",
+        "Where is order 48213? Deliver it in {} days",
         "I'm waiting for {} from my employer",
         "Why did {} come out of my account?",
         "What does ORA-{} mean?",

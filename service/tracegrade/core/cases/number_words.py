@@ -62,7 +62,7 @@ WHEREABOUTS = _any_of(
 # Beside these, a date or a wait may decide what the user is owed, or be what they ask for.
 REMEDY = _any_of(
     r"""refund~ return~ cancel~ compensat~ warranty entitled eligible money change move instead reschedul~ by until
-    ~erstatt~ ~zurück~ storn~ reembols~ devol~ rembours~ retour~ annul~ rimbors~ terug~ zwr[oó]~ iade iptal
+    deliver send book postpone hold ~erstatt~ ~zurück~ storn~ reembols~ devol~ rembours~ retour~ annul~ rimbors~ terug~ zwr[oó]~ iade iptal
     возвр~ верн~ отмен~""",
     "退 取消 改 返金 返品 キャンセル 환불 반품 취소 คืน ยกเลิก استرد إلغاء रिफंड वापस",
 )
