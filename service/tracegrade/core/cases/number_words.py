@@ -45,24 +45,22 @@ ASKING_FOR = _any_of(
     r"(?<!\ba\s)status_(?:of|for|on) track look_?up where_is where's (?:check|update|news)_(?:on|about)"
 )
 # Five digits after these are an id. Fewer are as often a price or a status.
-ACTING_ON = _any_of(
-    """waiting_(?:for|on) eta_(?:for|on|of) (?:haven['’]?t|not|never)_received cancel to_return
-    case request application po"""
-)
+ACTING_ON = _any_of("""waiting_(?:for|on) eta_(?:for|on|of) cancel to_return case request application po""")
 ARRIVING = _any_of(
     r"arrived? shipped delivered dispatched late delayed lost stuck (?<=t\s)come (?<=never\s)came show(?:ed|n)?_up"
 )
 # A request that asks where a thing is, and whose answer is the same whenever that was due.
 WHEREABOUTS = _any_of(
-    r"""where(?:'?s|_is|_are) waiting
-    (?:not|never|(?:has|have|did)n['’]?t)_(?:yet_)?(?:arrived?|come|came|(?:been_)?delivered)
-    wo dónde où onde cadê dov(?:e|(?='è)) waar gdzie nerede где أين कहाँ""",
+    r"""where(?:'?s|_is|_are) waiting tracking update_on gets?_here supposed_to_(?:come|arrive)
+    (?:not|never|(?:has|have|did)n['’]?t)_(?:yet_)?(?:arrived?|come|came|received|(?:been_)?delivered)
+    kde hvor missä wo dónde où onde cadê dov(?:e|(?='è)) waar gdzie nerede где أين कहाँ""",
     "在哪 到哪 どこ 어디 ที่ไหน",
 )
 # Beside these, a date or a wait may decide what the user is owed, or be what they ask for.
 REMEDY = _any_of(
     r"""refund~ return~ cancel~ compensat~ warranty entitled eligible money change move instead reschedul~ by until
-    deliver send book postpone hold ~erstatt~ ~zurück~ storn~ reembols~ devol~ rembours~ retour~ annul~ rimbors~ terug~ zwr[oó]~ iade iptal
+    deliver send book postpone hold
+    ~erstatt~ ~zurück~ storn~ reembols~ devol~ rembours~ retour~ annul~ rimbors~ terug~ zwr[oó]~ iade iptal
     возвр~ верн~ отмен~""",
     "退 取消 改 返金 返品 キャンセル 환불 반품 취소 คืน ยกเลิก استرد إلغاء रिफंड वापस",
 )

@@ -53,7 +53,7 @@ _OPERATOR = re.compile(r"[\da-z)]\s?[+*×÷^]\s?[\d(]|\d[a-z]?\s?[=<>]\s?\d|\d [
 _THING_NAMED = rf"{words.THING}(?: ?{words.MY})?"
 _SIGN, _IS = rf"[\s:#.]*(?:{words.NUMBER}|code)", "(?: (?:is|was|ist|lautet|es|est|é|è))?"
 _NUMBERED_THING = re.compile(rf"{_THING_NAMED}(?:{_SIGN})+{_IS}[\s:#.]*$")
-_THING_BEFORE = re.compile(rf"{_THING_NAMED}[\s:#/]*$")
+_THING_BEFORE = re.compile(rf"{_THING_NAMED}[\s:#/(]*$")
 _BEFORE_AN_AMOUNT = re.compile(
     rf"(?:(?:{words.BEFORE_A_VERB}|{words.SIZING}) {words.THING}|{words.PAYING} {words.PAYEE}) $"
 )
@@ -61,6 +61,7 @@ _COMMAND = re.compile(rf"(?:^|[.!?,] ){words.ALSO_A_VERB} $")
 _ASKING_IF = re.compile(rf"(?:^|[.!?,] |why )(?:is|was) (?:\w+ ){{1,2}}{words.THING} $")
 _ACTED_ON = re.compile(rf"{words.ACTING_ON} $")
 _DETAIL_BEFORE = re.compile(rf"(?:\bpaid \W?|{words.MONTH} |{words.CONTACT}(?:{_SIGN})*{_IS}[\s:+]*)$")
+_AMOUNT_OR_PLACE_BEFORE = re.compile(rf"(?:\b(?:the|my|of|to|in|over|under|error|code)|{words.CONTACT}) $")
 _LISTED_WITH = re.compile(rf"{words.THING} #?(\d{{4,}})(?:,| and| &) $")
 _SELDOM_SHORT = re.compile(rf"{words.SELDOM_SHORT}[\s:]*$")
 _ASKED_FOR = re.compile(rf"{words.ASKING_FOR}(?: my)?[\s:]*$")
@@ -77,6 +78,7 @@ _ARRIVING_AFTER = re.compile(
 _TO_WHOM_AFTER = re.compile(
     rf" {words.TO_WHOM}(?![^.!?]{{0,80}}\b(?:is|was|has|had|did|never)(?:n['’]?t)?\b)"
 )
+_STREET_AFTER = re.compile(r"(?: \w+){0,3} (?:street|st|road|rd|avenue|ave|boulevard|blvd|drive|lane|way)\b")
 _NOTHING_AFTER = re.compile(r"(?: now| today| this \w+)? ?(?:$|[.!?])")
 _WHEN = f"(?:{words.DAYS}|{words.MONTH})"
 _MEASURED, _COUNTED, _DATED = (
@@ -128,7 +130,8 @@ def marked_numbers(text: str, ids: Mapping[str, bool]) -> str:
         if _is_named_as_id(found, asks_where) or (is_id and not _is_amount(found)):
             return _ID
         may_be_id = not is_about_it and not _ROUND.fullmatch(plain)
-        return plain + _LIKELY if may_be_id and _looks_like_id(found, names_a_thing) else plain
+        is_sought = asks_where and len(tokens) == 1 and _may_be_sought(found)
+        return plain + _LIKELY if may_be_id and (is_sought or _looks_like_id(found, names_a_thing)) else plain
 
     marks = list(map(marked, tokens))
     if asks_where and _ID in marks:
@@ -211,6 +214,17 @@ def _is_named_as_id(found: re.Match[str], asks_where: bool = False) -> bool:
     if (listed := _LISTED_WITH.search(before)) and len(listed[1]) == len(token):
         return _stands_alone(found)
     return _labels_a_thing(found) and (_digits(token) >= 4 or _stands_alone(found))
+
+
+def _may_be_sought(found: re.Match[str]) -> bool:
+    """Of the only number in a request that asks where something is."""
+    if _digits(found[0]) < _LONG_NUMBER or _is_quantity(found[0]) or _is_amount(found):
+        return False
+    return not (
+        _AMOUNT_OR_PLACE_BEFORE.search(_before(found))
+        or _followed_by(_TO_WHOM_AFTER, found)
+        or _followed_by(_STREET_AFTER, found)
+    )
 
 
 def _describes_the_thing(found: re.Match[str]) -> bool:
