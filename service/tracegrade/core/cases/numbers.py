@@ -5,10 +5,10 @@ own, and matters unless something shows that it is an id: a lost case costs more
 """
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from tracegrade.core.cases import number_signs as signs
 from tracegrade.core.cases import number_words as words
 from tracegrade.core.traces.model import Trace
 from tracegrade.core.traces.paths import opened
@@ -20,123 +20,59 @@ _OLD_MARKS = re.compile(r"^[=#?] |^\* ?| ?~\w*$")  # earlier versions wrote thes
 _FEWEST_SIGNS = 6
 _MOST_ROUND = 0.25  # one id in ten is round, and most amounts are
 _LONGEST_NUMBERS = 4000  # characters
-_LONG_NUMBER = 5  # digits
-_GENERATED_CODE = 20  # characters: a UUID or a hash, which nobody knows by name
-_REACH = 40  # characters around a number that say what it is
 _ANSWER_READ = 1000  # characters
-
-_TOKEN = re.compile(
-    r"[-−#]?(?:(?<![\w.])\.|(?<![a-z_])[a-z_]+)?\d[\da-z_]*(?:(?:[-.,:/⁄]|\s?[-+*×÷/^<>=]\s?(?=\d))[\da-z_]+)*"
-)
-_ADDRESS = re.compile(r"[^\s@]*@\S+")
-_KEY = re.compile(r'\b([A-Za-z_]{2,40})(?:": ?"?|=|: )')  # `"orderId": 12` reads as `order id: 12`
-_PREFIXED = re.compile(r"\b[A-Z]+-(?=\d)", re.ASCII)  # many languages join a small word to a number so too
-
-# The forms of a token.
-_YEAR = r"(?:19|20)\d\d"
-_QUANTITY = re.compile(
-    rf"""[-−]?[\d.,:]+-?[a-z]+(?:-[a-z]+)*  # 40mg, 4-year-old, 10:30am
-    | (?:[\d.,/]+(?:x|mg|mcg|ml|kg|g|ft|in|h|m|mm|cm|min|mmhg))+[\d.,]*  # 100mg/5ml, 1920x1080
-    | [-−]?\d*(?:[.,:/]\d+)+  # 4.50, 1,000, 10:30, 3/2024
-    | (?:\d\d?|{_YEAR})(?:-(?:\d\d?|{_YEAR}))+ | {_YEAR} | (?:q|fy)\d+  # 3-5, 2024-03-15, FY24
-    | (?:0x|cve|iso|iec|rfc).*  # names of errors and standards
-    """,
-    re.VERBOSE,
-)
-_ROUND = re.compile(r"[1-9](?:\d*00|\d{0,2}0)")
-_DATE = re.compile(r"\d\d?(?:st|nd|rd|th|/\d\d?)|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
-_NEVER_A_QUANTITY = re.compile(r"\d+/0\d{3,}|[\da-f]{8,}")
-_SERIAL = re.compile(r"(?:\d+[-/])?0\d{3,}|\d+(?:-\d+){2,}|.*[a-z].*")  # nobody counts so
-_OPERATOR = re.compile(r"[\da-z)]\s?[+*×÷^]\s?[\d(]|\d[a-z]?\s?[=<>]\s?\d|\d [-−/x] \d|[√∫⁄]")
-
-# What stands before it.
-_THING_NAMED = rf"{words.THING}(?: ?{words.MY})?"
-_SIGN, _IS = rf"[\s:#.]*(?:{words.NUMBER}|code)", "(?: (?:is|was|ist|lautet|es|est|é|è))?"
-_NUMBERED_THING = re.compile(rf"{_THING_NAMED}(?:{_SIGN})+{_IS}[\s:#.]*$")
-_THING_BEFORE = re.compile(rf"{_THING_NAMED}[\s:#/(]*$")
-_BEFORE_AN_AMOUNT = re.compile(
-    rf"(?:(?:{words.BEFORE_A_VERB}|{words.SIZING}) {words.THING}|{words.PAYING} {words.PAYEE}) $"
-)
-_COMMAND = re.compile(rf"(?:^|[.!?,] ){words.ALSO_A_VERB} $")
-_ASKING_IF = re.compile(rf"(?:^|[.!?,] |why )(?:is|was) (?:\w+ ){{1,2}}{words.THING} $")
-_ACTED_ON = re.compile(rf"{words.ACTING_ON} $")
-_DETAIL_BEFORE = re.compile(rf"(?:\bpaid \W?|{words.MONTH} |{words.CONTACT}(?:{_SIGN})*{_IS}[\s:+]*)$")
-_AMOUNT_OR_PLACE_BEFORE = re.compile(rf"(?:\b(?:the|my|of|to|in|over|under|error|code)|{words.CONTACT}) $")
-_LISTED_WITH = re.compile(rf"{words.THING} #?(\d{{4,}})(?:,| and| &) $")
-_SELDOM_SHORT = re.compile(rf"{words.SELDOM_SHORT}[\s:]*$")
-_ASKED_FOR = re.compile(rf"{words.ASKING_FOR}(?: my)?[\s:]*$")
-_CALLED_A_NUMBER = re.compile(rf"{words.NUMBER}{_IS}[\s:.]*$")
-_SAID_ALONE = re.compile(r"(?:^|[.!?。\n]|\bstatus:?)\s*$")
-_FAULT_BEFORE = re.compile(rf"{words.FAULT_OR_VERSION}(?:{_SIGN})*[\s:(]*$")
-# What stands after it.
-_NUMBERED_THING_AFTER = re.compile(rf"\s?{words.NUMBER}\s?{words.THING}")
-_NO_NOUN_AFTER = re.compile(rf" ?(?:$|[^\w -]|- |{words.NO_NOUN}|\w+ (?:the|an?|my|me)\b)")
-_PLURAL_AFTER = re.compile(r"(?: [a-z]+)? [a-z]{3,}(?<![su])s\b")
-_ARRIVING_AFTER = re.compile(
-    rf"(?: (?:has|have|did|is|was|still|not|never|been|yet)(?:n['’]?t)?){{0,4}} {words.ARRIVING}(?! instead)"
-)
-_TO_WHOM_AFTER = re.compile(
-    rf" {words.TO_WHOM}(?![^.!?]{{0,80}}\b(?:is|was|has|had|did|never)(?:n['’]?t)?\b)"
-)
-_STREET_AFTER = re.compile(r"(?: \w+){0,3} (?:street|st|road|rd|avenue|ave|boulevard|blvd|drive|lane|way)\b")
-_NOTHING_AFTER = re.compile(r"(?: now| today| this \w+)? ?(?:$|[.!?])")
-_WHEN = f"(?:{words.DAYS}|{words.MONTH})"
-_MEASURED, _COUNTED, _DATED = (
-    re.compile(rf"\d[\s-]?{unit}") for unit in (words.MEASURE, f"(?:{words.OTHER_UNIT}|{_WHEN})", _WHEN)
-)
-
-_THING, _ARITHMETIC = re.compile(words.THING), re.compile(words.ARITHMETIC)
 _WHEREABOUTS, _REMEDY = re.compile(words.WHEREABOUTS), re.compile(words.REMEDY)
 _ABOUT_THE_NUMBER = re.compile(f"{words.ARITHMETIC}|{words.ASKING_THE_MEANING}|^what(?: is|'s) \\S+$")
 _AMOUNT_ARGUMENT = re.compile(r"\b(?:amount|quantity|qty|price|total|count)\b")
 _ID_ARGUMENT = re.compile(rf"{words.THING}(?: number| no| code)?$")
-_WORD_BREAK = re.compile(r"[_-]|(?<=[a-z])(?=[A-Z])")
 
 
 def ids_in(trace: Trace) -> dict[str, bool]:
     """Whether the application took a number for an id or an amount, in a tool's argument or its answer."""
     ids = {}
     if isinstance(trace.output, str):
-        named = filter(_is_named_as_id, _tokens(trace.output[:_ANSWER_READ]))
-        ids = {_comparable(found[0]): True for found in named if _digits(found[0]) >= 4}
+        named = filter(signs.is_named_as_id, signs.tokens_in(trace.output[:_ANSWER_READ]))
+        ids = {_comparable(found[0]): True for found in named if signs.digit_count(found[0]) >= 4}
     amounts, named_ids = {}, {}
     for call in trace.tool_calls:
         arguments = opened(call.arguments)
         for name, value in arguments.items() if isinstance(arguments, dict) else ():
-            said = _spaced(f"{call.name} {name}")
-            if said.endswith(" id") or (_ID_ARGUMENT.search(said) and _digits(str(value)) >= 3):
+            said = signs.spaced(f"{call.name} {name}")
+            if said.endswith(" id") or (_ID_ARGUMENT.search(said) and signs.digit_count(str(value)) >= 3):
                 named_ids[_comparable(str(value))] = True
-            elif _AMOUNT_ARGUMENT.search(_spaced(name)):
+            elif _AMOUNT_ARGUMENT.search(signs.spaced(name)):
                 amounts[_comparable(str(value).removesuffix(".0"))] = False
     return ids | amounts | named_ids
 
 
 def marked_numbers(text: str, ids: Mapping[str, bool]) -> str:
     """A request's numbers in order, each marked with what is known of it."""
-    tokens = list(_tokens(text))
+    tokens = list(signs.tokens_in(text))
     if not tokens:
         return ""
     folded = tokens[0].string
-    names_a_thing, is_about_it = bool(_THING.search(folded)), bool(_ABOUT_THE_NUMBER.search(folded))
+    names_a_thing, is_about_it = bool(signs.THING.search(folded)), bool(_ABOUT_THE_NUMBER.search(folded))
     asks_where = bool(_WHEREABOUTS.search(folded)) and not _REMEDY.search(folded)
     times_said = Counter(_comparable(found[0]) for found in tokens)
 
     def marked(found: re.Match[str]) -> str:
-        plain, key = _plain_digits(found[0]), _comparable(found[0])
+        plain, key = signs.plain_digits(found[0]), _comparable(found[0])
         # In "order 12: send 12 more", a tool's `order_id=12` does not say which.
-        is_id = ids.get(key) if times_said[key] == 1 or _digits(key) >= _LONG_NUMBER else None
+        is_id = ids.get(key) if times_said[key] == 1 or signs.digit_count(key) >= signs.LONG_NUMBER else None
         if is_id is False:
             return plain + _AMOUNT
-        if _is_named_as_id(found, asks_where) or (is_id and not _is_amount(found)):
+        if signs.is_named_as_id(found, asks_where) or (is_id and not signs.is_amount(found)):
             return _ID
-        may_be_id = not is_about_it and not _ROUND.fullmatch(plain)
-        is_sought = asks_where and len(tokens) == 1 and _may_be_sought(found)
-        return plain + _LIKELY if may_be_id and (is_sought or _looks_like_id(found, names_a_thing)) else plain
+        may_be_id = not is_about_it and not signs.ROUND.fullmatch(plain)
+        is_sought = asks_where and len(tokens) == 1 and signs.may_be_sought(found)
+        is_likely = may_be_id and (is_sought or signs.looks_like_id(found, names_a_thing))
+        return plain + _LIKELY if is_likely else plain
 
     marks = list(map(marked, tokens))
     if asks_where and _ID in marks:
         marks = [
-            _ID if _describes_the_thing(found) else mark for found, mark in zip(tokens, marks, strict=True)
+            _ID if signs.describes_the_thing(found) else mark
+            for found, mark in zip(tokens, marks, strict=True)
         ]
     numbers = " ".join(marks)
     return numbers if len(numbers) <= _LONGEST_NUMBERS else content_version(telling(numbers))
@@ -149,7 +85,7 @@ def with_proven_ids(variants: Sequence[tuple[str, int]]) -> list[str]:
     among other orders, but not among other years, and invoice 500 is none among other round numbers.
     """
     rows = [_OLD_MARKS.sub("", numbers).split() for numbers, _ in variants]
-    signs: Counter[tuple[int, int]] = Counter()
+    like_ids: Counter[tuple[int, int]] = Counter()
     others: Counter[tuple[int, int]] = Counter()
     rounds: Counter[tuple[int, int]] = Counter()
     seen = set()
@@ -157,15 +93,15 @@ def with_proven_ids(variants: Sequence[tuple[str, int]]) -> list[str]:
         for index, number in enumerate(row):
             position = (index, len(row))
             if number == _ID:
-                signs[position] += occurrences
-            elif _ROUND.fullmatch(number):
+                like_ids[position] += occurrences
+            elif signs.ROUND.fullmatch(number):
                 rounds[position] += occurrences
             elif (position, number) not in seen:
                 seen.add((position, number))
-                (signs if number.endswith(_LIKELY) else others)[position] += 1
+                (like_ids if number.endswith(_LIKELY) else others)[position] += 1
     proven = {
         each
-        for each, count in signs.items()
+        for each, count in like_ids.items()
         if count >= max(_FEWEST_SIGNS, others[each] / 2)
         and rounds[each] <= _MOST_ROUND * (count + others[each] + rounds[each])
     }
@@ -183,141 +119,15 @@ def telling(numbers: str) -> str:
 
 def exact_numbers(text: str) -> str:
     """A request's numbers if they are surely the question: those of a sum, a measurement, a dose or an age."""
-    measures = any(_is_sum(found) or _has(_MEASURED, found) for found in _tokens(text))
-    return telling(marked_numbers(text, {})) if measures or _ARITHMETIC.search(_folded(text)) else ""
-
-
-def _tokens(text: str) -> Iterator[re.Match[str]]:
-    return _TOKEN.finditer(_folded(text))
-
-
-def _folded(text: str) -> str:
-    # An underscore in place of the hyphen keeps a code in one token, once its capitals are gone.
-    text = _PREFIXED.sub(lambda prefix: prefix[0][:-1] + "_", unicodedata.normalize("NFKC", text))
-    text = _KEY.sub(lambda key: f"{_spaced(key[1])}: ", text).casefold()
-    return " ".join(word for word in text.split() if not _ADDRESS.match(word)) if "@" in text else text
-
-
-def _is_named_as_id(found: re.Match[str], asks_where: bool = False) -> bool:
-    """Whether the text itself says so: "order number 12", "invoice 4812", or a UUID."""
-    token, before = found[0], _before(found)
-    if _is_amount(found):
-        return False
-    if _NUMBERED_THING.search(before) or _followed_by(_NUMBERED_THING_AFTER, found):
-        return True
-    if _is_quantity(token):
-        return False
-    if _is_serial(token):
-        return len(token) >= _GENERATED_CODE or _labels_a_thing(found)
-    if _ROUND.fullmatch(token) and not asks_where:
-        return False
-    if (listed := _LISTED_WITH.search(before)) and len(listed[1]) == len(token):
-        return _stands_alone(found)
-    return _labels_a_thing(found) and (_digits(token) >= 4 or _stands_alone(found))
-
-
-def _may_be_sought(found: re.Match[str]) -> bool:
-    """Of the only number in a request that asks where something is."""
-    if _digits(found[0]) < _LONG_NUMBER or _is_quantity(found[0]) or _is_amount(found):
-        return False
-    return not (
-        _AMOUNT_OR_PLACE_BEFORE.search(_before(found))
-        or _followed_by(_TO_WHOM_AFTER, found)
-        or _followed_by(_STREET_AFTER, found)
+    measures = any(
+        signs.is_sum(found) or signs.has_unit(signs.MEASURED, found) for found in signs.tokens_in(text)
+    )
+    return (
+        telling(marked_numbers(text, {}))
+        if measures or signs.ARITHMETIC.search(signs.folded_text(text))
+        else ""
     )
 
 
-def _describes_the_thing(found: re.Match[str]) -> bool:
-    """When an order was placed or due, how long it has taken, what was paid, or a postcode to find it by."""
-    return bool(_DATE.fullmatch(found[0]) or _has(_DATED, found) or _DETAIL_BEFORE.search(_before(found)))
-
-
-def _looks_like_id(found: re.Match[str], names_a_thing: bool) -> bool:
-    """Whether it has an id's form or place. One such number may still be a model or a standard."""
-    token, before, digits = found[0], _before(found), _digits(found[0])
-    if digits < 3 or _is_quantity(token) or _is_amount(found) or _FAULT_BEFORE.search(before):
-        return False
-    is_long = digits >= _LONG_NUMBER
-    if _is_serial(token) and (is_long or token.startswith("#") or (names_a_thing and "_" in token)):
-        return True
-    if _labels_a_thing(found) or (is_long and _THING.match(found.string, found.end() + 1)):
-        return True
-    if is_long and _followed_by(_ARRIVING_AFTER, found):
-        return True
-    if is_long and _ACTED_ON.search(before) and not _followed_by(_TO_WHOM_AFTER, found):
-        return not _counts_things(found)
-    if names_a_thing and is_long and _CALLED_A_NUMBER.search(before):
-        return True
-    is_the_things = names_a_thing and (_CALLED_A_NUMBER.search(before) or _SAID_ALONE.search(before))
-    return _stands_alone(found) and bool(_ASKED_FOR.search(before) or (is_the_things and digits >= 4))
-
-
-def _labels_a_thing(found: re.Match[str]) -> bool:
-    """As in "my order 120", but not in "Order 120 chairs", "Invoice 120 to Acme" or "Is a ticket 120?"."""
-    before = _before(found)
-    if not _THING_BEFORE.search(before) or _BEFORE_AN_AMOUNT.search(before):
-        return False
-    for lead, rest in ((_COMMAND, _TO_WHOM_AFTER), (_ASKING_IF, _NOTHING_AFTER)):
-        if found[0].isdigit() and lead.search(before) and _followed_by(rest, found):
-            return False
-    if _digits(found[0]) < 4 and _SELDOM_SHORT.search(before):
-        return False
-    return not _counts_things(found)
-
-
-def _counts_things(found: re.Match[str]) -> bool:
-    return _followed_by(_PLURAL_AFTER, found) and not _stands_alone(found)
-
-
-def _is_serial(token: str) -> bool:
-    return token.startswith("#") or bool(_SERIAL.fullmatch(token))
-
-
-def _is_quantity(token: str) -> bool:
-    return bool(_QUANTITY.fullmatch(_plain_digits(token))) and not _NEVER_A_QUANTITY.fullmatch(token)
-
-
-def _is_amount(found: re.Match[str]) -> bool:
-    sign = _before(found).rstrip()[-1:]
-    is_price = sign != "" and unicodedata.category(sign) == "Sc"
-    return is_price or _has(_COUNTED, found) or _has(_MEASURED, found) or _is_sum(found)
-
-
-def _is_sum(found: re.Match[str]) -> bool:
-    return bool(_OPERATOR.search(found.string, max(0, found.start() - 1), found.end() + 4))
-
-
-def _has(unit: re.Pattern[str], found: re.Match[str]) -> bool:
-    """Whether the unit follows the token. A code such as `4f8a12g` only happens to end in one."""
-    is_code = _is_serial(found[0]) and not _is_quantity(found[0])
-    followed = unit.search(found.string, found.start(), found.end() + _REACH)
-    return not is_code and followed is not None and followed.start() < found.end()
-
-
-def _stands_alone(found: re.Match[str]) -> bool:
-    """Whether it counts nothing and describes nothing."""
-    return _followed_by(_NO_NOUN_AFTER, found)
-
-
-def _followed_by(pattern: re.Pattern[str], found: re.Match[str]) -> bool:
-    return bool(pattern.match(found.string, found.end()))
-
-
-def _before(found: re.Match[str]) -> str:
-    return found.string[max(0, found.start() - _REACH) : found.start()]
-
-
-def _spaced(name: str) -> str:
-    return _WORD_BREAK.sub(" ", name).lower()
-
-
 def _comparable(token: str) -> str:
-    return _plain_digits(token).casefold().lstrip("#-").replace("-", "_")
-
-
-def _digits(token: str) -> int:
-    return sum(map(str.isdigit, token))
-
-
-def _plain_digits(token: str) -> str:
-    return "".join(str(unicodedata.digit(each, each)) for each in token if not each.isspace())
+    return signs.plain_digits(token).casefold().lstrip("#-").replace("-", "_")
