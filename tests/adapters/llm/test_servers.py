@@ -84,10 +84,17 @@ async def test_a_server_that_cuts_every_prompt_at_an_odd_limit_is_found_out(judg
 async def test_a_count_that_may_leave_out_the_cached_rubric_is_checked(
     judging, model_server, padded, expected
 ):
-    counts = [513, padded, 9]
+    counts = [513, padded]
     model_server.script = lambda request: Reply(input_tokens=counts[request.number])
     async with judging(**OPENAI) as (judge, grader):
         assert (await ask(judge, grader, of_length(65))).verdict == expected
+
+
+async def test_a_thrifty_tokenizer_that_lands_on_a_limit_passes(judging, model_server):
+    model_server.script = lambda request: Reply(input_tokens=[1024, 1130][request.number])
+    async with judging(**OPENAI) as (judge, grader):
+        answer = trace(input="q", output="お荷物は倉庫から発送されております。" * 130)
+        assert (await ask(judge, grader, answer)).verdict == "pass"
 
 
 async def test_a_gateway_that_does_not_count_is_checked_once(judging, model_server):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tracegrade.adapters.llm.failures import Outage, Rejected
 from tracegrade.adapters.llm.wire import Reply
-from tracegrade.core.grading.judge_context import TokenCounts, cut_explanation, cut_prompt
+from tracegrade.core.grading.judge_context import TokenCounts, cut_explanation, cut_prompt, is_far_too_few
 from tracegrade.core.grading.prices import summed
 
 Request = dict[str, Any]
@@ -27,8 +27,8 @@ async def send_whole(send: Send, request: Request, counts: TokenCounts, prefix: 
     """`prefix` and `rest` are the request's text. The reply's usage includes what it took to check it."""
     reply = await send(request)
     refusal = refusal_if_deeply_cut(reply, prefix, rest)
-    # A server may leave a cached prefix out of its count, so a cut that only the prefix shows is checked.
-    if refusal and cut_prompt(reply.usage, "", rest):
+    # A count at a limit is checked first: a thrifty tokenizer or an unreported cache may give it by chance.
+    if refusal and is_far_too_few(reply.usage, rest):
         return refusal
     read, size = reply.usage.input_tokens, len((prefix + rest).encode())
     usages, is_cut = [reply.usage], False
@@ -40,7 +40,7 @@ async def send_whole(send: Send, request: Request, counts: TokenCounts, prefix: 
             return abs(usages[-1].input_tokens - read) <= _SAME_COUNT
 
         try:
-            is_cut = await _is_a_ceiling(counts_the_same, request, counts, read)
+            is_cut = await _is_a_ceiling(counts_the_same, request, counts, read, is_low=bool(refusal))
         except Outage:
             counts.uncharged += usages
             raise
@@ -54,13 +54,21 @@ async def send_whole(send: Send, request: Request, counts: TokenCounts, prefix: 
 
 
 async def _is_a_ceiling(
-    counts_the_same: Callable[[str], Awaitable[bool]], request: Request, counts: TokenCounts, read: int
+    counts_the_same: Callable[[str], Awaitable[bool]],
+    request: Request,
+    counts: TokenCounts,
+    read: int,
+    is_low: bool,
 ) -> bool:
     """Whether a longer prompt gets no higher count, from a server that does count."""
     text = request["messages"][-1].get("content")
     try:
-        if not isinstance(text, str) or not await counts_the_same(text + _PADDING):
+        if not isinstance(text, str):
+            return is_low
+        if not await counts_the_same(text + _PADDING):
             return False
+        if is_low:
+            return True
         if not counts.has_other_than(read) and await counts_the_same("Say ready."):
             counts.placeholder = read
         return read != counts.placeholder

@@ -75,11 +75,14 @@ def cut_prompt(usage: Usage, prefix: str, rest: str) -> str | None:
         return cut_explanation(read, prefix + rest)
     if _is_half_a_context(read) and len((prefix + rest).encode()) > _BYTES_A_TOKEN_IF_HALVED * read:
         return cut_explanation(read, prefix + rest)
+    return cut_explanation(read, prefix + rest) if is_far_too_few(usage, rest) else None
+
+
+def is_far_too_few(usage: Usage, text: str) -> bool:
+    """Whether no tokenizer would make so few tokens of the text."""
     # Some gateways leave cached tokens out of the total, and nothing in a reply says which do.
-    at_most = read + usage.cache_read_tokens + usage.cache_write_tokens
-    if at_most < _MARGIN * len(rest) / _LOWEST_CHARS_A_PIECE and at_most < _MARGIN * _pieces(rest):
-        return cut_explanation(read, prefix + rest)
-    return None
+    at_most = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+    return at_most < _MARGIN * len(text) / _LOWEST_CHARS_A_PIECE and at_most < _MARGIN * _pieces(text)
 
 
 def _is_a_limit(tokens: int) -> bool:
