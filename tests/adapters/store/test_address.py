@@ -2,13 +2,13 @@
 
 import asyncio
 import socket
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import asyncpg
 import pytest
 
 from tests.support.certificates import make_certificates
-from tests.support.postgres import Postgres
+from tests.support.postgres import Postgres, psql
 from tests.support.relay import Relay
 from tests.support.waiting import eventually_async
 from tracegrade.adapters.store import failover
@@ -77,6 +77,24 @@ async def test_the_server_is_verified_where_the_url_asks_for_it(monkeypatch):
             assert await answer(f"{server.url}?{query}", encrypted)
             with pytest.raises(Unavailable, match="TLS"):  # the certificate names 127.0.0.1 alone
                 await answer(f"{server.url.replace('127.0.0.1', 'localhost')}?{query}")
+
+
+async def is_refused(url):
+    try:
+        return not await answer(url)
+    except (BadInput, Unavailable):
+        return True
+
+
+async def test_a_generated_password_may_be_pasted():
+    password = "a#b[c]@d:e+f&g=h!é"
+    with Postgres() as server:
+        psql(server.url, f"ALTER ROLE postgres PASSWORD '{password}'")
+        (server.folder / "data/pg_hba.conf").write_text("host all all 127.0.0.1/32 scram-sha-256\n")
+        psql(server.url, "SELECT pg_reload_conf()")
+        await eventually_async(lambda: is_refused(server.url))
+        for written in password, quote(password):
+            assert await answer(f"postgresql://postgres:{written}@{server.address}/postgres") == 1
 
 
 async def test_a_silent_first_host_does_not_hide_the_second(database_url):

@@ -8,7 +8,7 @@ import os
 import socket
 import ssl
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import asyncpg
 
@@ -75,7 +75,7 @@ class DatabaseAddress:
         if "," in hosts or "," in given.get("host", ""):
             given.setdefault("target_session_attrs", "read-write")
         passed_on = urlencode({key: value for key, value in given.items() if _has_effect(key)})
-        login = login.replace("@", "%40") + at
+        login = quote(login, safe="%:") + at  # libpq takes such as @, # and [ as they are
         self._urls = [f"postgresql://{login}{host}/{database}?{passed_on}" for host in hosts.split(",")]
 
     async def connect(self, **options: Any) -> "Connection":
