@@ -179,6 +179,22 @@ async def test_a_verdict_on_a_part_is_owned_up_to_and_its_sender_is_then_waited_
     assert await gaps(runtime) == [0, 0]
 
 
+async def test_a_trace_that_goes_on_after_max_age_is_flagged_but_delays_no_other(runtime):
+    def step(name, number):
+        return request([model_call(name, number, "Here it is.", flags=0x301)])
+
+    log, later = Partition(runtime), runtime.config.assembly.max_age + 3600
+    await log.at(0, step("redelivered", 2))
+    await log.at(later, step("redelivered", 3))
+    await log.at(later + 200)
+    assert (await explain(runtime.db, trace_id("redelivered"))).continued_at
+
+    elsewhere = Partition(runtime, "spans:1")
+    await elsewhere.at(later + 300, step("next", 2))
+    await elsewhere.at(later + 500)
+    assert await verdict(runtime, "next") == ("rootless", 1, "pass")
+
+
 @pytest.mark.parametrize("loss", ["checkpoint", "parked row", "closed trace"])
 async def test_the_audit_shows_a_loss(runtime, monkeypatch, loss):
     log = Partition(runtime)

@@ -15,7 +15,7 @@ class Late(Struct):
     partial_verdicts: int = 0
 
 
-async def record_late(tx: Executor, repeated: Sequence[TraceOutcome]) -> Late:
+async def record_late(tx: Executor, repeated: Sequence[TraceOutcome], max_age: float) -> Late:
     """A repeat is harmless if the trace came whole both times. Otherwise the verdict may lack these spans.
 
     If a rootless trace has gone on with LLM work or its root, that is stored, and so is its sender's pause.
@@ -34,8 +34,8 @@ async def record_late(tx: Executor, repeated: Sequence[TraceOutcome]) -> Late:
         graded = row.rootless
         if graded and (trace.rooted or not outcome.provisional) and graded.lacks_any(trace.fragments):
             continued_at.setdefault(trace.trace_id, max(trace.opened, closed_at.timestamp()))
-            if graded.sender:
-                pause = graded.waited + continued_at[trace.trace_id] - closed_at.timestamp()
+            pause = graded.waited + continued_at[trace.trace_id] - closed_at.timestamp()
+            if graded.sender and pause < max_age:  # no wait would have bridged a longer one
                 pauses[graded.sender] = max(pause, pauses.get(graded.sender, 0))
     if continued_at:
         late.partial_verdicts = await note_partial_verdicts(tx, continued_at)

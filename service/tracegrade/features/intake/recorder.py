@@ -111,7 +111,7 @@ class Recorder:
                 async with self._runtime.db.transaction() as tx:
                     await save_checkpoints(tx, after if last else before)
                     written = await write_outcomes(tx, batch, self._runtime.config.event_sinks)
-                    late = await record_late(tx, written.repeated)
+                    late = await record_late(tx, written.repeated, self._runtime.config.assembly.max_age)
                     dead_letters = await insert_dead_letters(tx, rejections) if last else 0
                     if last and with_last_batch:
                         await with_last_batch(tx)
