@@ -1,6 +1,6 @@
 """Alerts and causes on the "all four" stream with 40 tenants and two more fields.
 
-    python -m bench.drift_segments {steady,changes,promotions,cold} [--runs N] [--seed N] [--sliceline]
+    python -m bench.drift_segments {steady,years,changes,promotions,cold} [--runs N] [--seed N] [--sliceline]
 
 Each run starts cold, and changes branch off it from its second week on. Totals are printed after each run.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.drift import YEAR, delay, fork, pages, summary, times
+from bench.drift import YEAR, delay, events, fork, pages, summary, times
 from bench.drift_streams import ALL_FOUR, FIELDS, PLACES, TENANTS, Change, Verdicts, cell_of, generate
 from bench.peers.environments import SLICELINE
 from tracegrade.core.stats.causes.search import find_cause
@@ -133,6 +133,15 @@ def steady(runs: int) -> None:
         )
 
 
+def years(runs: int) -> None:
+    """False alarms in a series' first year."""
+    days: list[float] = []
+    for run in range(runs):
+        changed = events(DriftDetector(), generate(TENANTS, YEAR, (SEED, 5, run)))
+        days += [round(event.minute / DAY, 1) for event in changed if event.change == "fired"]
+        print(f"{len(days)} false alarms in {run + 1} first years, on days {days}", flush=True)
+
+
 def planted(runs: int, sliceline: bool) -> None:
     minutes = 21 * DAY
     with tempfile.TemporaryDirectory() as folder:
@@ -200,7 +209,7 @@ def cold(trials: int) -> None:
 def main() -> None:
     global SEED
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["steady", "changes", "promotions", "cold"])
+    parser.add_argument("part", choices=["steady", "years", "changes", "promotions", "cold"])
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--sliceline", action="store_true", help="installs it in an environment of its own")
     parser.add_argument("--seed", type=int, default=SEED)
@@ -208,6 +217,8 @@ def main() -> None:
     SEED = options.seed
     if options.part == "steady":
         steady(options.runs)
+    elif options.part == "years":
+        years(options.runs)
     elif options.part == "changes":
         planted(options.runs, options.sliceline)
     elif options.part == "cold":

@@ -100,7 +100,9 @@ def beside_another(rng: Rng, rate: float, own: Array, other: Array, correlation:
 def segments(draws: int, seed: int) -> None:
     rng, crowd = np.random.default_rng((seed, 2)), np.ones(3000, int)
     kinds = {
+        "1 user of 300 verdicts, beside a crowd": lambda: (np.array([300]), crowd),
         "3 users of 100 verdicts, beside a crowd": lambda: (np.full(3, 100), crowd),
+        "8 users of 200, beside a crowd": lambda: (np.full(8, 200), crowd),
         "10 users of 30, beside a crowd": lambda: (np.full(10, 30), crowd),
         "30 users of 30, beside a crowd": lambda: (np.full(30, 30), crowd),
         "250 sessions of mean length 4, beside a crowd": lambda: (rng.geometric(1 / 4, 250), crowd),

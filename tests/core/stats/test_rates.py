@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from bench.intervals import boosted, coverage, in_sessions
-from tracegrade.core.stats.clusters import compact, design_effect, summarise
+from bench.intervals import beside_another, boosted, coverage, in_sessions
+from tracegrade.core.stats.clusters import cell_effects, compact, design_effect, summarise, summarise_cells
 from tracegrade.core.stats.rates import Rate, estimate_rate
 from tracegrade.core.stats.tally import OBSERVATION, OUTCOMES, Tally
 
@@ -72,3 +72,23 @@ def test_intervals_cover_under_boosts_and_a_budget_cut():
 def test_intervals_cover_with_correlated_sessions():
     rng = np.random.default_rng(3)
     assert coverage((in_sessions(rng, 0.05, 1000, 4, 0.3, 1) for _ in range(500)), 0.95)[0] >= 0.93
+
+
+@pytest.mark.parametrize("users", [[300], [150] * 2, [100] * 3, [200] * 5, [300] + [1] * 20])
+def test_a_segment_of_few_users_is_covered_however_much_they_send(users):
+    rng, crowd = np.random.default_rng(7), np.ones(100, int)
+    intervals = (beside_another(rng, 0.05, np.array(users), crowd, 0.6)[0] for _ in range(100))
+    assert coverage(intervals, 0.95)[0] >= 0.94
+
+
+def test_users_who_happen_to_agree_do_not_narrow_a_series():
+    alike = [(user, 1.0, turn % 10 == 0) for user in range(3) for turn in range(1000)]
+    assert estimate_rate(*evidence(alike)).design_effect == pytest.approx(1 + 0.3 * 999, rel=0.05)
+
+
+def test_an_id_that_a_whole_series_shares_widens_nothing():
+    half = [(9, 1.0, turn % 10 == 0) for turn in range(100)]
+    tally, summary = evidence(half * 2)
+    cells = summarise_cells([b"".join(OBSERVATION.pack(*verdict) for verdict in half)] * 2)
+    assert estimate_rate(tally, summary).design_effect == 1
+    assert cell_effects([evidence(half)[0]] * 2, cells, summary) == [1, 1]

@@ -24,6 +24,9 @@ _FEW_GROUPS = 8  # as with Student's t, an estimate from few groups is widened
 # The rarer outcome's groups are what the spread rests on, and a few of them tend to miss the large ones.
 _FEW_FAILING = 5
 _NEARLY_ALL = 0.99
+# A few users may agree by chance, however much they send. An interval assumes the typical correlation in full up
+# to the first number of equal users, and not at all from the second.
+_FEW_USERS, _ENOUGH_USERS = 5, 15
 
 
 def summarise(observations: bytes | bytearray) -> bytes:
@@ -58,22 +61,39 @@ def design_effect(tally: Tally, summaries: bytes) -> float:
     return effect
 
 
+def interval_effect(tally: Tally, summaries: bytes) -> float:
+    """The design effect, or more where the users are too few to show it."""
+    if not summaries or not tally.decided_weight:
+        return 1.0
+    passed, failed = _unpack(summaries)
+    if _is_one_user(tally, passed + failed):
+        return 1.0
+    [effect] = _effects([tally], passed[None], failed[None], cautious=True)
+    return effect
+
+
 def cell_effects(tallies: Sequence[Tally], cells: bytes, summaries: bytes) -> list[float]:
-    """The design effect of each cell. `summaries` are those of all the cells together."""
+    """The `interval_effect` of each cell. `summaries` are those of all the cells together."""
     if not summaries:
         return [1.0] * len(tallies)
     import numpy as np
 
     whole = Tally.total(tallies)
-    if not cells or len(tallies) == 1:
-        return [design_effect(whole, summaries)] * len(tallies)
+    in_series = np.add(*_unpack(summaries))
+    if not cells or len(tallies) == 1 or _is_one_user(whole, in_series):
+        return [interval_effect(whole, summaries)] * len(tallies)
     weights = np.frombuffer(cells, "<f4").reshape(len(tallies), -1, 2).astype(float)
-    effects = _effects(tallies, weights[..., 0], weights[..., 1])
+    effects = _effects(tallies, weights[..., 0], weights[..., 1], cautious=True)
     # Verdicts that an earlier version stored are in the series' summary alone.
-    if weights[:, :-1].sum() < _NEARLY_ALL * sum(each[:-1].sum() for each in _unpack(summaries)):
-        least = design_effect(whole, summaries)
+    if weights[:, :-1].sum() < _NEARLY_ALL * in_series[:-1].sum():
+        least = interval_effect(whole, summaries)
         return [max(least, effect) for effect in effects]
     return effects
+
+
+def _is_one_user(tally: Tally, rows: Any) -> bool:
+    """An id that a whole series shares may be a placeholder, and there is no other user for it to differ from."""
+    return bool(rows[:-1].max() >= _NEARLY_ALL * tally.decided_weight)
 
 
 def _deal(observations: bytes | bytearray, cells: Any, count: int, groups: int) -> Any:
@@ -88,23 +108,41 @@ def _deal(observations: bytes | bytearray, cells: Any, count: int, groups: int) 
     return totals.reshape(count, rows, 4)[..., :2]
 
 
-def _effects(tallies: Sequence[Tally], passed: Any, failed: Any) -> list[float]:
+def _effects(tallies: Sequence[Tally], passed: Any, failed: Any, *, cautious: bool = False) -> list[float]:
     """The arrays hold, for each tally, the weights of its groups and then the sum of squared weights."""
     import numpy as np
 
     squares = zip(passed[:, -1].tolist(), failed[:, -1].tolist(), strict=True)
+    clustered_squares = passed[:, -1] + failed[:, -1]
     passed, failed = passed[:, :-1], failed[:, :-1]
     sizes = passed + failed
     rates = np.array([[tally.fail_weight / (tally.decided_weight or 1)] for tally in tallies])
+    size_spread = _spread(sizes)
     measured = zip(
         (sizes != 0).sum(1).tolist(),
         (np.where(rates < 0.5, failed, passed) > 0).sum(1).tolist(),
         sizes.sum(1).tolist(),
-        _spread(sizes).tolist(),
+        size_spread.tolist(),
         _spread(failed - sizes * rates).tolist(),
         strict=True,
     )
-    return [_effect(tally, *own, *sums) for tally, own, sums in zip(tallies, squares, measured, strict=True)]
+    effects = [
+        _effect(tally, *own, *sums) for tally, own, sums in zip(tallies, squares, measured, strict=True)
+    ]
+    if not cautious:
+        return effects
+    least = map(_least_effect, tallies, (size_spread - clustered_squares).tolist())
+    return list(map(max, effects, least))
+
+
+def _least_effect(tally: Tally, pairs: float) -> float:
+    """`pairs` is the sum, over ordered pairs of verdicts in one cluster, of their weights' product."""
+    squares = tally.pass_weight_squared + tally.fail_weight_squared
+    if pairs <= 0 or not squares:
+        return 1.0
+    users = tally.decided_weight**2 / (squares + pairs)  # as many equal ones would say as much
+    doubt = min(1.0, (_ENOUGH_USERS - users) / (_ENOUGH_USERS - _FEW_USERS))
+    return 1 + max(0.0, doubt) * _TYPICAL_CORRELATION * pairs / squares
 
 
 def _effect(

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tracegrade.core.stats.clusters import design_effect
+from tracegrade.core.stats.clusters import interval_effect
 from tracegrade.core.stats.intervals import Interval
 from tracegrade.core.stats.tally import Tally
 
@@ -27,7 +27,7 @@ def estimate_rate(tally: Tally, summaries: bytes = b"") -> Rate:
     if not total:
         return Rate()
     decided = tally.decided_weight
-    effect = design_effect(tally, summaries)
+    effect = interval_effect(tally, summaries)
     return Rate(
         pass_rate=tally.pass_weight / decided if decided else None,
         interval=_interval(tally, effect) if decided else None,
