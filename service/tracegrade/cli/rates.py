@@ -115,4 +115,6 @@ def _cause(alert: "Incident") -> Iterator[str]:
     if detail := alert.cause_detail:
         yield _from_to(detail.rate_before, detail.rate_after, alert)
         yield f"{detail.share_of_excess:.0%} of the excess"
+        if detail.grew_from is not None:
+            yield f"the mix moved: {detail.grew_from:.0%} -> {detail.share_of_traffic:.0%}"
     yield from (f"new: {new.field}={new.value}" for new in alert.new_values)

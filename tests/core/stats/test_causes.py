@@ -78,6 +78,8 @@ def test_one_users_flood_is_not_its_tenants_fault(before):
 def test_a_segment_that_was_always_bad_is_the_cause_when_it_takes_over(before):
     found = find_cause(before, period(1, 1500, DAY, small=1.0))
     assert (found.cause, found.share_of_traffic) == ({"model": "small"}, 1.0)
+    had = sum(unit.weight for unit in before if unit.attributes["model"] == "small")
+    assert found.grew_from == pytest.approx(had / sum(unit.weight for unit in before))
 
 
 @pytest.mark.parametrize("share", [0.2, 1.0])

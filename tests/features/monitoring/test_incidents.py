@@ -49,6 +49,7 @@ async def test_a_cause_needs_no_configuration_but_only_configured_fields_reach_m
     detail = incident.cause_detail
     assert (detail.rate_before, detail.rate_after) == pytest.approx((0.95, 0.41), abs=0.1)
     assert detail.share_of_excess > 0.8
+    assert detail.grew_from is None
     assert (await backtest_of(runtime, tmp_path / "traces.jsonl")).alerts == [incident]
     scrape = await Scrape.of(runtime)
     assert [sample.labels["cause"] for sample in scrape.find("incident_cause_info")] == public

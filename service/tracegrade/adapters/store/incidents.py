@@ -20,6 +20,7 @@ class CauseDetail(msgspec.Struct):
     rate_after: float
     share_of_excess: float  # of the extra failures
     share_of_traffic: float
+    grew_from: float | None = None  # its earlier share of the traffic, if the cause is that the mix moved
 
 
 class NewValue(msgspec.Struct):

@@ -94,6 +94,7 @@ async def explain_incident(
             round(finding.after, 6),
             round(finding.share_of_change, 6),
             round(finding.share_of_traffic, 6),
+            _rounded(finding.grew_from),
         )
     incident.new_values = [NewValue(*value) for value in finding.new_values[:_MAX_NEW_VALUES]]
     part = configured_part(incident, fields)

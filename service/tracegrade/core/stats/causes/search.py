@@ -62,14 +62,20 @@ def find_cause(
     table.expect(None if before else usual, early)
 
     search = _Search(table, preferred, unnamed)
-    found = search.changed_part() or search.grown_part() or search.alerted_part(alerted)
+    changed = search.changed_part()
+    grown = None if changed else search.grown_part()
+    found = changed or grown or search.alerted_part(alerted)
     if found is None:
         return CauseFinding(None, new_values)
     part, share = found
     rows = table.rows(part)
-    traffic = table.weight[rows & table.after].sum() / table.weight[table.after].sum()
+
+    def traffic(period: np.ndarray) -> float:
+        return float(table.weight[rows & period].sum() / table.weight[period].sum())
+
+    grew_from = traffic(~table.after) if grown else None
     means = table.mean(rows & ~table.after), table.mean(rows & table.after)
-    return CauseFinding(part, new_values, *means, float(min(1.0, share)), float(traffic))
+    return CauseFinding(part, new_values, *means, float(min(1.0, share)), traffic(table.after), grew_from)
 
 
 class _Search:

@@ -22,3 +22,4 @@ class CauseFinding(NamedTuple):
     after: float | None = None
     share_of_change: float = 0.0
     share_of_traffic: float = 0.0
+    grew_from: float | None = None  # its earlier share of the traffic, if it is named for its growth
