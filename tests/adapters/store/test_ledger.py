@@ -177,7 +177,12 @@ async def test_expiry_waits_for_a_backlog_that_may_hold_a_repeat(db):
 
     await write(db, ["before the outage"])
     await age_ledger(db, hours=60)
+    await read_up_to(stream, 60)
     await read_up_to(abandoned, 60)
+    await db.execute(
+        "UPDATE checkpoints SET updated_at = now() - interval '1 hour' WHERE stream = 'abandoned'"
+    )
+    await read_up_to(await claim(db, "up to date"), 0)
     for hours_ago, kept in (60, True), (37, True), (35, False):
         await read_up_to(stream, hours_ago)
         assert bool(await graded_traces(db, ["before the outage"])) == kept

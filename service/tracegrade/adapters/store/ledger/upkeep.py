@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import asyncpg
 
+from tracegrade.adapters.store.checkpoints import pipeline_clock
 from tracegrade.adapters.store.database import Database, Executor
 from tracegrade.adapters.store.ledger.tables import LedgerTable, open_table, tables_in_use, unexpired
 
@@ -77,7 +78,8 @@ async def _share(tx: Executor, tables: str, sequence: str | None = None) -> None
 async def _expire(db: Executor, llm_work: bool, seconds: float) -> int:
     """A stream that is read again from its checkpoint, however much later, must find what it had finished.
 
-    So must a repeat that was sent in time and waits in a backlog: for that, age goes by the streams' clock.
+    So must a repeat that was sent in time and waits in a backlog: for that, age goes by the slowest running
+    stream's clock, or by the last to stop.
     """
     rows = await db.fetch(
         f"""{_RETIRE} AND llm_work = $1 AND until < now() - make_interval(secs => $2)
@@ -86,10 +88,12 @@ async def _expire(db: Executor, llm_work: bool, seconds: float) -> int:
                 WHERE coalesce(resume, 0) < high_water AND replay_since <= until AND updated_at >= since
                 UNION ALL
                 SELECT FROM checkpoints
-                HAVING max(clock) - make_interval(secs => $2) <= until AND max(updated_at) >= since))
+                HAVING least(max(clock), to_timestamp($3)) - make_interval(secs => $2) <= until
+                   AND max(updated_at) >= since))
             RETURNING kind, traces""",
         llm_work,
         seconds,
+        await pipeline_clock(db),
     )
     return sum(traces for kind, traces in rows if kind == "blocks")
 
