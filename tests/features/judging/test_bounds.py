@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import time
 
 import msgspec
@@ -99,7 +100,26 @@ def test_binary_content_in_json_text_leaves_json(binary):
         assert noted.startswith("See:\n[") and noted.endswith("not kept] ok") and len(noted) < 70
 
 
-@pytest.mark.parametrize("text", ["ACGT" * 500, "-" * 2000, ("ab12" * 16 + "\n") * 40], ids=range(3))
+@pytest.mark.parametrize("written", [bytes.hex, lambda data: "0x" + data.hex().upper(), repr])
+def test_a_file_in_hex_or_as_python_prints_it_becomes_a_note(written):
+    text = f"Read {written(b'%PDF' + random.Random(5).randbytes(30_000))} from disk"
+    for noted in without_binary(text), json.loads(without_binary(json.dumps(text))):
+        note = re.fullmatch(r"Read .{0,20}\[binary content, (\d+) bytes, not kept\].{0,20} from disk", noted)
+        assert int(note[1]) == pytest.approx(30_000, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ACGT" * 5000,
+        "-" * 2000,
+        ("ab12" * 16 + "\n") * 400,
+        "0x" + "a9059cbb" * 200,
+        repr("Где мой заказ? ".encode() * 100),
+        r"Why does b'\x00\x01' not equal '\x00\x01'? " + "I have tried it all. " * 100,
+    ],
+    ids=range(6),
+)
 def test_other_long_runs_are_text(text):
     assert without_binary(text) == text
 
