@@ -80,8 +80,10 @@ def pack_block(rows: Iterable[DatedRow]) -> bytes:
     entries: dict[bytes, int] = {}
     list_numbers: dict[bytes, int] = {}
     block = _Block([], [], [])
+    previous, number = None, 0
     for time, row in rows:
-        number = list_numbers.setdefault(_encode(row.entries), len(list_numbers))
+        if row.entries != previous:  # comparing is quicker than encoding
+            previous, number = row.entries, list_numbers.setdefault(_encode(row.entries), len(list_numbers))
         if number == len(block.entry_lists):
             block.entry_lists.append([entries.setdefault(_encode(e), len(entries)) for e in row.entries])
         if row.rootless:

@@ -65,6 +65,7 @@ class Monitor:
         self._incomplete = Pace(
             min(config.keep_per_minute, _INCOMPLETE_PER_MINUTE), _INCOMPLETE_BURST_MINUTES
         )
+        self._filtered_entries: dict[str, LedgerEntry] = {}  # by reason; most monitors turn most traces away
         self._first_left = _FIRST_KEPT if config.keep_per_minute else 0
         inline = [] if config.scope == "session" else [grader for _, _, grader in policy.code]
         readers = (config.where, config.exclude, *config.segment_by, self._sampler, *inline)
@@ -123,9 +124,10 @@ class Monitor:
     def _filtered(self, outcome: TraceOutcome, reason: str) -> bool:
         if outcome.assembly.closed in INCOMPLETE:
             reason += ", going by the part of the trace that was read"
-        outcome.entries.append(
-            LedgerEntry(self.policy.monitor, self.policy.version, "filtered", reason=reason)
-        )
+        if (entry := self._filtered_entries.get(reason)) is None:
+            entry = LedgerEntry(self.policy.monitor, self.policy.version, "filtered", reason=reason)
+            self._filtered_entries[reason] = entry
+        outcome.entries.append(entry)
         return False
 
     def _evaluate_unit(
