@@ -81,10 +81,10 @@ def test_ten_thousand_failures_from_twenty_templates_make_twenty_groups():
             "I would like to change the delivery address of the order that I placed yesterday",
             "I would like to change the delivery adress of the order that I placed yesterday",
         ),
-        ("Hi, cancel order 1", "Please cancel order 2", "Cancel order 3, thank you!"),
+        ("Hi, cancel order #1", "Please cancel order #2", "Cancel order #3, thank you!"),
         ("My name is Ana and I am stuck", "Hi, My name is Bo and I am stuck", "my name is Cy and I am stuck"),
-        ("ยกเลิกคำสั่งซื้อ๑๒๓", "ยกเลิกคำสั่งซื้อ 456"),
-        ("long " * 500 + "order 1", "long " * 500 + "order 2"),
+        ("ยกเลิกคำสั่งซื้อหมายเลข๑๒๓", "ยกเลิกคำสั่งซื้อหมายเลข 456"),
+        ("long " * 500 + "order #1", "long " * 500 + "order #2"),
     ],
 )
 def test_the_same_request_is_one_group(texts):
@@ -111,6 +111,8 @@ PREAMBLE = "You are a support agent. Answer briefly, using only the policy that 
         ["法国的首都是哪里", "德国的首都是哪里", "我要退货"],
         ["ข้าวราคาเท่าไร", "ข่าวราคาเท่าไร"],
         ["👍", "👎"],
+        [f"How do I sort a list in {language}?" for language in ("C", "C#", "C++")],
+        [f"What does {sign} do in Go?" for sign in "%&*"],
         [f"{start}ancel my subscription at the end of this month" for start in ("C", "Don't c", "Never c")],
         [f"{start}ubscribe me to the weekly newsletter about new offers" for start in ("S", "Uns")],
         [f"Ich möchte mein Abonnement zum Jahresende{end}" for end in ("", " nicht")],
@@ -213,6 +215,9 @@ def test_the_numbers_of_a_sum_or_a_dose_keep_any_number_of_requests_apart(templa
         ("I want to claim 50 euros", "I want to claim 5000 euros"),
         ("I want to order B12 tablets", "I want to order D3 tablets"),
         ("Please order 2 pizzas", "Please order 200 pizzas"),
+        ("Waiting on approval to purchase 1275", "Waiting on approval to purchase 12755"),
+        ("Order A3 paper", "Order A4 paper"),
+        ("I am waiting to place order 15 in green", "I am waiting to place order 149 in green"),
         ("How many seats has an A320?", "How many seats has an A380?"),
         ("Resize it to 1920x1080", "Resize it to 1280x1024"),
         [f"Who won the cup in {year}?" for year in range(1950, 2022)],
@@ -257,13 +262,13 @@ def at_once(traces):
         ("Missä on tilaukseni {}?", 1, 1),
         ("{} numaralı siparişim nerede?", 1000, 1),
         ("{}号订单到哪了", 1000, 1),
-        ("Ma commande {} m'a été facturée", 1000, 2),
+        ("Ma commande {} m'a été facturée", 1000, 5),
         ("My order never came. The number was {}", 1000, 5),
         ("Track {}", 1900, 5),
-        ("Ble mae fy archeb {}?", 1, 1),
-        ("Nasaan ang order ko {}?", 48_000, 2),
+        ("Ble mae fy archeb {}?", 1, 5),
+        ("Nasaan ang order ko {}?", 48_000, 5),
         ("Beth am ZX-{}?", 48_000, 5),
-        ("Cancel subscription {}", 2000, 6),
+        ("Cancel subscription {}", 2000, 5),
         ("Bestellung {} fehlt", 1, 5),
         ('{{"orderId": {}, "action": "track"}}', 100, 1),
     ],
@@ -443,6 +448,7 @@ def test_a_year_a_code_or_an_amount_near_a_lookups_word_stays_apart(template, fi
         "Order {} has not come",
         "Order {} contains wrong items",
         "Order {} lacks a cable",
+        "Order {} in the app shows as pending",
         "The lamp in order {} is broken",
         "Can you track my package with number {}",
         "Any update on {}, my order?",
@@ -526,7 +532,81 @@ def test_an_amount_or_a_code_where_an_id_might_stand_stays_apart(template, first
 def test_round_numbers_after_a_noun_are_no_ids_by_themselves():
     amounts = [50, 100, 250, 500, 1000, 1500, 12_000, 49, 99, 149, 199, 249, 299]
     traces = [Trace(trace_id="", input=f"Is my account {n} in the red?", output="Sorry") for n in amounts]
-    assert (streamed(traces), at_once(traces)) == (8, 8)  # the six others pass for ids
+    assert (streamed(traces), at_once(traces)) == (13, 13)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Order {} in blue",
+        "Create invoice {}",
+        "Is my account {} overdrawn?",
+        "Erstelle Rechnung {} netto",
+        "Оформи заказ {} синих",
+        "开发票{}给客户",
+        '{{"action": "bill", "invoice": {}}}',
+    ],
+)
+@pytest.mark.parametrize(
+    "amounts",
+    [
+        [149, 1249],
+        [12_495, 13_751, 48_213],
+        [*range(11, 99, 4), *range(101, 999, 36), *range(1001, 9999, 602)],
+    ],
+    ids=["two", "long", "spread"],
+)
+def test_a_bare_number_after_a_noun_is_only_suspected_though_the_answer_repeats_it(template, amounts):
+    texts = map(template.format, amounts)
+    traces = [Trace(trace_id="", input=text, output=f"I cannot do this: {text}") for text in texts]
+    assert (streamed(traces), at_once(traces)) == (len(amounts), len(amounts))
+
+
+@pytest.mark.parametrize(("first", "needed"), [(101, 30), (4801, 12), (48_001, 6)])
+def test_the_shorter_a_bare_number_the_more_variants_it_takes(first, needed):
+    traces = [Trace(trace_id="", input=f"Cancel order {first + 2 * n}") for n in range(needed)]
+    assert (at_once(traces[:-1]), at_once(traces), streamed(traces)) == (needed - 1, 1, 5)
+
+
+@pytest.mark.parametrize("numbers", [range(1, 2000, 7), range(501, 1400, 3), range(5001, 15_000, 33)])
+def test_orders_whose_numbers_grow_by_a_digit_make_few_cases(numbers):
+    traces = [Trace(trace_id="", input=f"Order {n} is damaged") for n in numbers]
+    assert (streamed(traces), at_once(traces)) == (5, 1)
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["Order {} in blue", "Create invoice {}", "Please raise an invoice {}", "Can I still order {}?"],
+)
+@pytest.mark.parametrize("first", [11, 1201])
+def test_what_is_yet_to_be_ordered_or_made_has_no_id_however_many_ask(template, first):
+    traces = [Trace(trace_id="", input=template.format(first + n)) for n in range(80)]
+    assert (streamed(traces), at_once(traces)) == (80, 80)
+
+
+def test_orders_of_customers_who_give_their_names_prove_each_other():
+    texts = (
+        f"Hi, I'm {NAMES[n % 12]}{NAMES[n // 12].lower()} and order {4800 + n} broke" for n in range(100)
+    )
+    traces = [Trace(trace_id="", input=text) for text in texts]
+    assert (streamed(traces), at_once(traces)) == (5, 1)
+
+
+@pytest.mark.parametrize(
+    ("template", "cases"),
+    [
+        ("Summarise the attached document", 12),
+        ("Translate the following sentence into {name}: good morning", 12),
+        ("Where is order {n}?", 1),
+        ("Cancel order 4{n}", 1),
+    ],
+)
+def test_another_right_answer_makes_another_case_except_in_a_lookup(template, cases):
+    traces = [
+        Trace(trace_id="", input=template.format(n=n, name=NAMES[n % 12]), expected={"text": "a" * (n % 12)})
+        for n in range(8100, 8220)
+    ]
+    assert at_once(traces) == cases
 
 
 def test_a_number_that_a_tool_took_for_an_amount_is_no_id():

@@ -68,7 +68,7 @@ def merge_duplicates(
 
 
 def _wording(trace: Trace) -> str:
-    return wording(request_text(trace), ids_in(trace))
+    return wording(request_text(trace), ids_in(trace), trace.expected)
 
 
 def room_left(config: HarvestConfig, monitor: str, harvested: Sequence[HarvestedCase], control: bool) -> int:

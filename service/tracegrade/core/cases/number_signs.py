@@ -43,12 +43,14 @@ _BEFORE_AN_AMOUNT = re.compile(
     rf"(?:(?:{words.BEFORE_A_VERB}|{words.SIZING}) {words.THING}|{words.PAYING} {words.PAYEE}) $"
 )
 _COMMAND = re.compile(rf"(?:^|[.!?,] ){words.ALSO_A_VERB} $")
+_CREATED = re.compile(rf"(?:^|[.!?,] |{words.BEFORE_A_VERB} |\bto ){words.CREATING} {words.THING} $")
+_MAY_BE_A_VERB = re.compile(rf"\bto {words.ALSO_A_VERB} $")
 _ASKING_IF = re.compile(rf"(?:^|[.!?,] |why )(?:is|was) (?:\w+ ){{1,2}}{words.THING} $")
 _ACTED_ON = re.compile(rf"{words.ACTING_ON} $")
 _DETAIL_BEFORE = re.compile(rf"(?:\bpaid \W?|{words.MONTH} |{words.CONTACT}(?:{_SIGN})*{_IS}[\s:+]*)$")
 _AMOUNT_OR_PLACE_BEFORE = re.compile(rf"(?:\b(?:the|my|of|to|in|over|under|error|code)|{words.CONTACT}) $")
 _LISTED_WITH = re.compile(rf"{words.THING} #?(\d{{4,}})(?:,| and| &) $")
-_SELDOM_SHORT = re.compile(rf"{words.SELDOM_SHORT}[\s:]*$")
+_IDENTIFIER_BEFORE = re.compile(rf"{words.IDENTIFIER}[\s:]*$")
 _ASKED_FOR = re.compile(rf"{words.ASKING_FOR}(?: my)?[\s:]*$")
 _CALLED_A_NUMBER = re.compile(rf"{words.NUMBER}{_IS}[\s:.]*$")
 _SAID_ALONE = re.compile(r"(?:^|[.!?。\n]|\bstatus:?)\s*$")
@@ -60,9 +62,11 @@ _PLURAL_AFTER = re.compile(r"(?: [a-z]+)? [a-z]{3,}(?<![su])s\b")
 _ARRIVING_AFTER = re.compile(
     rf"(?: (?:has|have|did|is|was|still|not|never|been|yet)(?:n['’]?t)?){{0,4}} {words.ARRIVING}(?! instead)"
 )
+_MORE_WORDS = re.compile(rf"(?!{_ARRIVING_AFTER.pattern}) [a-z]")
 _TO_WHOM_AFTER = re.compile(
     rf" {words.TO_WHOM}(?![^.!?]{{0,80}}\b(?:is|was|has|had|did|never)(?:n['’]?t)?\b)"
 )
+_KIND_AFTER = re.compile(rf" {words.OF_WHAT_KIND}(?: \w+){{0,2}}(?:,? please)?[.!]?$")
 _STREET_AFTER = re.compile(r"(?: \w+){0,3} (?:street|st|road|rd|avenue|ave|boulevard|blvd|drive|lane|way)\b")
 _NOTHING_AFTER = re.compile(r"(?: now| today| this \w+)? ?(?:$|[.!?])")
 _WHEN = f"(?:{words.DAYS}|{words.MONTH})"
@@ -86,7 +90,7 @@ def folded_text(text: str) -> str:
 
 
 def is_named_as_id(found: re.Match[str], asks_where: bool = False) -> bool:
-    """Whether the text itself says so: "order number 12", "invoice 4812", or a UUID."""
+    """Whether the text itself says so: "order number 12", "invoice #4812", "Where is order 12?", or a UUID."""
     token, before = found[0], _before(found)
     if is_amount(found):
         return False
@@ -94,13 +98,22 @@ def is_named_as_id(found: re.Match[str], asks_where: bool = False) -> bool:
         return True
     if _is_quantity(token):
         return False
-    if _is_serial(token):
-        return len(token) >= _GENERATED_CODE or _labels_a_thing(found)
-    if ROUND.fullmatch(token) and not asks_where:
+    if _is_serial(token) and len(token) >= _GENERATED_CODE:
+        return True
+    is_code = _is_serial(token) and (token.startswith(("#", "0")) or digit_count(token) >= LONG_NUMBER)
+    is_sought = asks_where and not _MAY_BE_A_VERB.search(before)
+    is_sought &= digit_count(token) >= LONG_NUMBER or not _followed_by(_MORE_WORDS, found)
+    return (is_code or is_sought or bool(_IDENTIFIER_BEFORE.search(before))) and follows_a_noun(found)
+
+
+def follows_a_noun(found: re.Match[str]) -> bool:
+    """As an id would. So may an amount: "Order 149 in blue"."""
+    token = found[0]
+    if is_amount(found) or _is_quantity(token):
         return False
-    if (listed := _LISTED_WITH.search(before)) and len(listed[1]) == len(token):
+    if (listed := _LISTED_WITH.search(_before(found))) and len(listed[1]) == len(token):
         return _stands_alone(found)
-    return _labels_a_thing(found) and (digit_count(token) >= 4 or _stands_alone(found))
+    return _labels_a_thing(found)
 
 
 def may_be_sought(found: re.Match[str]) -> bool:
@@ -127,9 +140,7 @@ def looks_like_id(found: re.Match[str], names_a_thing: bool) -> bool:
     is_long = digits >= LONG_NUMBER
     if _is_serial(token) and (is_long or token.startswith("#") or (names_a_thing and "_" in token)):
         return True
-    if _labels_a_thing(found) or (is_long and THING.match(found.string, found.end() + 1)):
-        return True
-    if is_long and _followed_by(_ARRIVING_AFTER, found):
+    if is_long and (THING.match(found.string, found.end() + 1) or _followed_by(_ARRIVING_AFTER, found)):
         return True
     if is_long and _ACTED_ON.search(before) and not _followed_by(_TO_WHOM_AFTER, found):
         return not _counts_things(found)
@@ -147,7 +158,10 @@ def _labels_a_thing(found: re.Match[str]) -> bool:
     for lead, rest in ((_COMMAND, _TO_WHOM_AFTER), (_ASKING_IF, _NOTHING_AFTER)):
         if found[0].isdigit() and lead.search(before) and _followed_by(rest, found):
             return False
-    if digit_count(found[0]) < 4 and _SELDOM_SHORT.search(before):
+    is_short = found[0].isdigit() and len(found[0]) < LONG_NUMBER
+    if is_short and (
+        _CREATED.search(before) or (_COMMAND.search(before) and _followed_by(_KIND_AFTER, found))
+    ):
         return False
     return not _counts_things(found)
 

@@ -32,8 +32,8 @@ THING = _any_of(
     "订单 訂單 单号 單號 发票 快递 运单 包裹 注文 請求書 予約 주문 예약 송장 คำสั่งซื้อ ออเดอร์ พัสดุ ऑर्डर অর্ডার ஆர்டர் "
     "荷物 택배 पार्सल สินค้า(?=หมายเลข) ఆర్డర్ ಆರ್ಡರ್ ഓർഡർ ઓર્ડર ਆਰਡਰ ትዕዛዝ",
 )
-# After these, a short number is as often a price, a count or a footnote.
-SELDOM_SHORT = _any_of("claim customer delivery purchase reference")
+# Those of them that mean the number itself, so that no amount can follow.
+IDENTIFIER = _any_of(r"id ref sku rma \w+nummer \w+nr\.?", "单号 單號")
 # Some languages put this between the noun and its number.
 MY = _any_of("mín min mi mea meu mia μου ko saya yangu langu của_tôi שלי من", "ของฉัน ของผม")
 NUMBER = _any_of(
@@ -67,15 +67,20 @@ REMEDY = _any_of(
 # After these, "order" or "claim" is a verb.
 BEFORE_A_VERB = _any_of(
     "(?:want|like|need|wish|have|how|able|going)_to i we you please can could will let's i'll we'll "
-    "cannot can't couldn't"
+    "cannot can't couldn't just (?:i|we|you)_(?:still|also)"
 )
 # Nouns that also open a command, and what follows that command's amount: "Invoice 1250 to Acme".
 ALSO_A_VERB = _any_of("order invoice purchase claim factura fattura rechnung")
 TO_WHOM = _any_of("to for from a an")
+OF_WHAT_KIND = _any_of(r"in(?!\stransit) with at more extra please")
 # After these, the noun's number is its price or size: "Top up my account 25", "the minimum order 25".
 PAYING = _any_of("(?:charge|refund|credit|debit|bill|pay|top_up)_(?:the|my|his|her|their|our|this)")
 PAYEE = _any_of("account customer")
 SIZING = _any_of("minimum maximum min max average (?:make|set)_(?:the|my|this)")
+# What is yet to be made has no id: "Create invoice 1249".
+CREATING = _any_of(
+    "(?:create|raise|issue|generate|draft|write|prepare|place)(?:_an?)?(?:_new)? erstelle crea créer? создай выстави"
+)
 # What else a user gives so that their order can be found.
 CONTACT = _any_of("zip post(?:al)?_?code phone tel mobile plz")
 # After a number, these show that it counts nothing and describes nothing.

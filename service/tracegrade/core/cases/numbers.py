@@ -5,8 +5,10 @@ own, and matters unless something shows that it is an id: a lost case costs more
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+
+from msgspec import UNSET
 
 from tracegrade.core.cases import number_signs as signs
 from tracegrade.core.cases import number_words as words
@@ -18,6 +20,8 @@ from tracegrade.core.versions import content_version
 _ID, _LIKELY, _AMOUNT = "_", "?", "!"
 _OLD_MARKS = re.compile(r"^[=#?] |^\* ?| ?~\w*$")  # earlier versions wrote these around the numbers
 _FEWEST_SIGNS = 6
+_BARE_FOR_A_SIGN = {1: 5, 2: 5, 3: 5, 4: 2}  # by length: so many bare numbers count as one sign of ids
+_LEAST_ALIKE = 0.85  # one system's ids mostly differ in length by a digit at most, and amounts by more
 _MOST_ROUND = 0.25  # one id in ten is round, and most amounts are
 _LONGEST_NUMBERS = 4000  # characters
 _ANSWER_READ = 1000  # characters
@@ -27,25 +31,29 @@ _AMOUNT_ARGUMENT = re.compile(r"\b(?:amount|quantity|qty|price|total|count)\b")
 _ID_ARGUMENT = re.compile(rf"{words.THING}(?: number| no| code)?$")
 
 
-def ids_in(trace: Trace) -> dict[str, bool]:
-    """Whether the application took a number for an id or an amount, in a tool's argument or its answer."""
+def ids_in(trace: Trace) -> dict[str, str]:
+    """The marks of the numbers that the application took for ids or amounts, in a tool's argument or its answer."""
     ids = {}
-    if isinstance(trace.output, str):
-        named = filter(signs.is_named_as_id, signs.tokens_in(trace.output[:_ANSWER_READ]))
-        ids = {_comparable(found[0]): True for found in named if signs.digit_count(found[0]) >= 4}
+    for found in signs.tokens_in(trace.output[:_ANSWER_READ] if isinstance(trace.output, str) else ""):
+        if signs.digit_count(found[0]) < 4:
+            continue
+        if signs.is_named_as_id(found):
+            ids[_comparable(found[0])] = _ID
+        elif signs.follows_a_noun(found):  # it may only repeat the request
+            ids.setdefault(_comparable(found[0]), _LIKELY)
     amounts, named_ids = {}, {}
     for call in trace.tool_calls:
         arguments = opened(call.arguments)
         for name, value in arguments.items() if isinstance(arguments, dict) else ():
             said = signs.spaced(f"{call.name} {name}")
             if said.endswith(" id") or (_ID_ARGUMENT.search(said) and signs.digit_count(str(value)) >= 3):
-                named_ids[_comparable(str(value))] = True
+                named_ids[_comparable(str(value))] = _ID
             elif _AMOUNT_ARGUMENT.search(signs.spaced(name)):
-                amounts[_comparable(str(value).removesuffix(".0"))] = False
+                amounts[_comparable(str(value).removesuffix(".0"))] = _AMOUNT
     return ids | amounts | named_ids
 
 
-def marked_numbers(text: str, ids: Mapping[str, bool]) -> str:
+def marked_numbers(text: str, ids: Mapping[str, str]) -> str:
     """A request's numbers in order, each marked with what is known of it."""
     tokens = list(signs.tokens_in(text))
     if not tokens:
@@ -58,11 +66,13 @@ def marked_numbers(text: str, ids: Mapping[str, bool]) -> str:
     def marked(found: re.Match[str]) -> str:
         plain, key = signs.plain_digits(found[0]), _comparable(found[0])
         # In "order 12: send 12 more", a tool's `order_id=12` does not say which.
-        is_id = ids.get(key) if times_said[key] == 1 or signs.digit_count(key) >= signs.LONG_NUMBER else None
-        if is_id is False:
+        taken = ids.get(key) if times_said[key] == 1 or signs.digit_count(key) >= signs.LONG_NUMBER else None
+        if taken == _AMOUNT:
             return plain + _AMOUNT
-        if signs.is_named_as_id(found, asks_where) or (is_id and not signs.is_amount(found)):
+        if signs.is_named_as_id(found, asks_where) or (taken == _ID and not signs.is_amount(found)):
             return _ID
+        if signs.follows_a_noun(found) or (taken == _LIKELY and not signs.is_amount(found)):
+            return plain + _LIKELY
         may_be_id = not is_about_it and not signs.ROUND.fullmatch(plain)
         is_sought = asks_where and len(tokens) == 1 and signs.may_be_sought(found)
         is_likely = may_be_id and (is_sought or signs.looks_like_id(found, names_a_thing))
@@ -78,38 +88,48 @@ def marked_numbers(text: str, ids: Mapping[str, bool]) -> str:
     return numbers if len(numbers) <= _LONGEST_NUMBERS else content_version(telling(numbers))
 
 
-def with_proven_ids(variants: Sequence[tuple[str, int]]) -> list[str]:
-    """The marked numbers of requests that have the same words, each given with how often it was seen.
+def with_reference(numbers: str, expected: object) -> str:
+    """Another right answer makes another question, unless the request names a thing that it may be about."""
+    if expected is UNSET or any(each == _ID or each.endswith(_LIKELY) for each in numbers.split()):
+        return numbers
+    return f"{numbers} {content_version(expected)}{_AMOUNT}".lstrip()
 
-    A position holds ids once six requests show signs of that, and a third of all do. So order 2024 is an id
-    among other orders, but not among other years, and invoice 500 is none among other round numbers.
+
+def with_proven_ids(variants: Sequence[tuple[str, int]], same_words: bool) -> list[str]:
+    """The marked numbers of like requests, each given with how often it was seen.
+
+    Where a position proves to hold ids, likely ones become ids. Among the `same_words` so does any other
+    number: order 2024 is an id among other orders.
     """
     rows = [_OLD_MARKS.sub("", numbers).split() for numbers, _ in variants]
-    like_ids: Counter[tuple[int, int]] = Counter()
-    others: Counter[tuple[int, int]] = Counter()
-    rounds: Counter[tuple[int, int]] = Counter()
-    seen = set()
+    positions: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
     for row, (_, occurrences) in zip(rows, variants, strict=True):
         for index, number in enumerate(row):
-            position = (index, len(row))
-            if number == _ID:
-                like_ids[position] += occurrences
-            elif signs.ROUND.fullmatch(number):
-                rounds[position] += occurrences
-            elif (position, number) not in seen:
-                seen.add((position, number))
-                (like_ids if number.endswith(_LIKELY) else others)[position] += 1
-    proven = {
-        each
-        for each, count in like_ids.items()
-        if count >= max(_FEWEST_SIGNS, others[each] / 2)
-        and rounds[each] <= _MOST_ROUND * (count + others[each] + rounds[each])
-    }
+            positions[index, len(row)][number] += occurrences
+    proven = {position for position, numbers in positions.items() if _are_ids(numbers)}
 
     def settled(number: str, position: tuple[int, int]) -> str:
-        return _ID if position in proven and (number.isdigit() or number.endswith(_LIKELY)) else number
+        may_be_id = number.endswith(_LIKELY) or (same_words and number.isdigit())
+        return _ID if may_be_id and position in proven else number
 
     return [" ".join(settled(each, (index, len(row))) for index, each in enumerate(row)) for row in rows]
+
+
+def _are_ids(seen: Counter[str]) -> bool:
+    """Of the numbers at one position: six signs say so, a third of all agree, and few are round."""
+    rounds = {number for number in seen if signs.ROUND.fullmatch(number.removesuffix(_LIKELY))}
+    rest = seen.keys() - rounds - {_ID}
+    likely = [number.removesuffix(_LIKELY) for number in rest if number.endswith(_LIKELY)]
+    bare = Counter(len(each) for each in likely if each.isdigit())
+    evidence = seen[_ID] + len(likely) - sum(bare[length] for length in _BARE_FOR_A_SIGN)
+    if any(bare[length] + bare[length + 1] >= _LEAST_ALIKE * bare.total() for length in bare):
+        evidence += max(bare[length] // needed for length, needed in _BARE_FOR_A_SIGN.items())
+    times_round = sum(seen[number] for number in rounds)
+    return (
+        evidence >= _FEWEST_SIGNS
+        and 2 * (seen[_ID] + len(likely)) >= len(rest) - len(likely)
+        and times_round <= _MOST_ROUND * (seen[_ID] + len(rest) + times_round)
+    )
 
 
 def telling(numbers: str) -> str:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 
 from tracegrade.core.cases.number_words import NUMERALS
-from tracegrade.core.cases.numbers import marked_numbers, telling, with_proven_ids
+from tracegrade.core.cases.numbers import marked_numbers, telling, with_proven_ids, with_reference
 from tracegrade.core.traces.model import Trace
 
 _LONGEST_COMPARED = 4000  # longer wordings match only when equal
@@ -31,6 +31,7 @@ _NAME = "*"
 
 _ASCII_WORD = re.compile(r"[A-Za-z0-9_@#-]+(?:\.[A-Za-z0-9_@#-]+)*")
 _IDENTIFYING = re.compile(r"[0-9@]")
+_SPOKEN_SIGN = re.compile(r"(?<=\b[A-Za-z])#(?!\s?\d)|(?<= )[%&*](?= \D)")  # C#, "What does % do?"
 _NUMBERS = re.compile(r"0[0 ]*")
 _UNSPACED_SCRIPTS = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
@@ -74,9 +75,9 @@ def request_text(trace: Trace) -> str:
     )
 
 
-def wording(text: str, ids: Mapping[str, bool] | None = None) -> str:
+def wording(text: str, ids: Mapping[str, str] | None = None, expected: object = msgspec.UNSET) -> str:
     """The words of a request and, after a tab, its numbers. `ids` says of some whether they are ids."""
-    return _joined(_words(text), marked_numbers(text, ids or {}))
+    return _joined(_words(text), with_reference(marked_numbers(text, ids or {}), expected))
 
 
 def telling_numbers(wording: str) -> str:
@@ -89,6 +90,7 @@ def _joined(words: str, numbers: str) -> str:
 
 def _words(text: str) -> str:
     """Without punctuation, numbers, ids, addresses and greetings. Names keep their capital."""
+    text = _SPOKEN_SIGN.sub(lambda sign: unicodedata.name(sign[0]).lower(), text)
     cased = " ".join(
         word if word.istitle() and before[-1] not in ".!?" else word.casefold()
         for before, word in pairwise([".", *unicodedata.normalize("NFKC", text).split()])
@@ -106,6 +108,9 @@ def group_variants(variants: Sequence[Variant]) -> list[RequestGroup]:
     numbers = _settled_numbers(variants)
     groups = []
     for members, template, words in _group_by_words(unnumbered):
+        if len(members) > 1:  # each customer's name makes other words, but their orders are still orders
+            pooled = [(numbers[index], variants[index].occurrences) for index in members]
+            numbers.update(zip(members, with_proven_ids(pooled, same_words=False), strict=True))
         parts: dict[tuple[str, str], list[int]] = defaultdict(list)
         for index in members:
             kept = telling(numbers[index])
@@ -124,7 +129,7 @@ def _settled_numbers(variants: Sequence[Variant]) -> dict[int, str]:
         same_words[words.casefold()][index] = (numbers, variant.occurrences)
     settled: dict[int, str] = {}
     for alike in same_words.values():
-        settled.update(zip(alike, with_proven_ids(list(alike.values())), strict=True))
+        settled.update(zip(alike, with_proven_ids(list(alike.values()), same_words=True), strict=True))
     return settled
 
 
