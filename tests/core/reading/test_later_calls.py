@@ -391,3 +391,80 @@ def test_a_summary_under_the_assistants_own_role_is_not_graded():
 def test_a_reply_is_not_the_answer_just_for_saying_you(first, later):
     later = told("Thank you for your patience.", system=later, user=ASKED)
     assert run(told("Refunded", system=first, user=ASKED), later).gaps["output"] == gaps.AMBIGUOUS
+
+
+# A request, the instructions for a label, and the label.
+TICKET = "The export hangs at 90%.", "Triage it: bug, howto or sales.", "bug"
+QUERY = "Why does the export hang?", "bug | howto | sales", "bug"
+KLAGE = "Der Export bleibt hängen.", "Wähle: Fehler, Frage, Vertrieb.", "Fehler"
+FRAGE = "Warum hängt der Export?", *KLAGE[1:]
+HIBA = "Megakad az exportálás.", "Válassz: hiba, kérdés, egyéb.", "hiba"
+KERDES = "Miért akad meg az exportálás?", *HIBA[1:]
+
+
+def after_a_label(sorting, reply, **messages):
+    asked, job, label = sorting
+    later = {role: text.format(asked=asked, label=label) for role, text in messages.items()}
+    return run(told(label, system=job, user=asked), told(reply, **later))
+
+
+@pytest.mark.parametrize(
+    ("sorting", "system", "user", "reply"),
+    [
+        (TICKET, "Fill in the handover.", "{asked}", "Export stalls near the end."),
+        (QUERY, "Fill in the handover.", "{asked}", "Export stalls near the end."),
+        (QUERY, "You are a triage assistant. Condense the ticket.", "{asked}", "Export stalls near the end."),
+        (
+            QUERY,
+            "Get a follow-up ready for the morning.",
+            "{asked}",
+            "Is your export working now? Let us know.",
+        ),
+        (FRAGE, "Halte es fest.", "{asked}", "Der Kunde meldet einen Abbruch."),
+        (FRAGE, "Entwurf für morgen.", "{asked}", "Läuft Ihr Export wieder? Melden Sie sich."),
+        (KERDES, "Rögzítsd.", "{asked}", "Az exportálás nem fejeződik be."),
+        (QUERY, "You are an analyst. Capture the gist.", "{asked}", "Export stalls near the end."),
+        (HIBA, "Rögzítsd.", "{asked}", "Az exportálás nem fejeződik be."),
+        (KERDES, "Rögzítsd.", "{asked}\n=> {label}", "Az exportálás nem fejeződik be."),
+        (KERDES, "Indokold: {label}", "{asked}", "Ez hiba, mert a folyamat leáll."),
+        (
+            ("Buy pills now.", "Is it spam?", '{"spam": true}'),
+            "Miksi?",
+            "{asked}",
+            "Viesti mainostaa lääkkeitä.",
+        ),
+        (
+            ("Buy pills now.", "Say allow or block.", "block"),
+            "Miksi?",
+            "{asked}",
+            "Viesti mainostaa lääkkeitä.",
+        ),
+    ],
+)
+def test_sentences_after_a_label_need_signs_that_they_answer(sorting, system, user, reply):
+    assert after_a_label(sorting, reply, system=system, user=user).gaps["output"] == gaps.AMBIGUOUS
+
+
+@pytest.mark.parametrize(
+    ("sorting", "system", "user", "reply"),
+    [
+        (KERDES, "Ügyfélszolgálatos vagy.", "{asked}", "Ez kellemetlen. Mekkora a fájl?"),
+        (FRAGE, "Du betreust unsere App. Bereich: {label}", "{asked}", "Die Datei ist zu groß."),
+        (KLAGE, "Du bist der Support.", "{asked}", "Bitte teilen Sie die Datei auf."),
+        (FRAGE, "Du bist der Support.", "Handbuch: ...\nFrage: {asked}", "Ihre Datei ist zu groß."),
+        (QUERY, "Be brief.", "{asked}", "The file is too large."),
+        (QUERY, "You are a product expert.", "{asked}", "The file is too large."),
+        (TICKET, "You are the support bot.", "{asked}", "Split your file in two."),
+    ],
+)
+def test_an_answer_after_a_router_is_known(sorting, system, user, reply):
+    trace = after_a_label(sorting, reply, system=system, user=user)
+    assert (trace.output, trace.gaps) == (reply, {})
+
+
+def test_a_classifier_that_is_asked_why_at_once_is_not_graded_on_its_reason():
+    asked, job, label = TICKET[0], "Classify it: bug or sales.", "bug"
+    turns = ("system", job), ("user", asked), ("assistant", label), ("user", "Why?")
+    first = span(2, told(label, system=job, user=asked), 1)
+    trace = read(span(1), first, span(4, prompted("It reports a hang.", *turns), 1, during=(3.002, 9)))
+    assert trace.gaps["output"] == gaps.AMBIGUOUS

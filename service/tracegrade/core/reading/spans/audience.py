@@ -50,28 +50,28 @@ def alone_answers_the_user(earlier: Step, last: Step) -> bool:
     before, now = earlier.question().strip(), last.question().strip()
     if not (before and now and (before in now or now in before)):
         return False
-    told = _told(last, earlier)
+    told = own_instructions(last, earlier)
     if _HAS_A_TASK.search(told) or asks_for_an_aside(told) or is_a_note(earlier, last):
         return False
-    return _talks_to_the_user(last, told) and not _is_a_helper(_told(earlier, last))
+    return talks_to_the_user(last, told) and not is_a_helper(own_instructions(earlier, last))
 
 
 def is_a_note(earlier: Step, last: Step) -> bool:
     """Whether the last step writes about the user, and not to them."""
     if _REPORTS_ON_THE_USER.match(last.said):
         return True
-    told = _told(last, earlier)
-    return bool(_KEEPS_RECORDS.search(told)) and not _talks_to_the_user(last, told)
+    told = own_instructions(last, earlier)
+    return bool(_KEEPS_RECORDS.search(told)) and not talks_to_the_user(last, told)
 
 
 def is_a_by_product(earlier: Step, last: Step) -> bool:
     """A summary, or another text that speaks to nobody. It may still be what the application is for."""
-    told = _told(last, earlier)
-    has_a_task = _SUMMARISES.search(told) or (_HAS_A_TASK.search(told) and not _is_a_helper(told))
-    return bool(has_a_task) and not _talks_to_the_user(last, told)
+    told = own_instructions(last, earlier)
+    has_a_task = _SUMMARISES.search(told) or (_HAS_A_TASK.search(told) and not is_a_helper(told))
+    return bool(has_a_task) and not talks_to_the_user(last, told)
 
 
-def _talks_to_the_user(step: Step, told: str) -> bool:
+def talks_to_the_user(step: Step, told: str) -> bool:
     """A role alone does not show it, since a memory agent is an agent too."""
     said = ends(step.said)
     if _IS_TO_ANSWER.search(told) or (_HAS_A_ROLE.search(told) and _ADDRESSES.search(said)):
@@ -79,9 +79,9 @@ def _talks_to_the_user(step: Step, told: str) -> bool:
     return bool(_IS_AN_ASSISTANT.search(told) and _CONVERSES.search(said))
 
 
-def _is_a_helper(told: str) -> bool:
+def is_a_helper(told: str) -> bool:
     return bool(_IS_AN_ASSISTANT.search(told) or _IS_TO_ANSWER.search(told))
 
 
-def _told(step: Step, other: Step) -> str:
+def own_instructions(step: Step, other: Step) -> str:
     return "\n".join(ends(text.replace(other.said, "")) for text in instructions(step, other))

@@ -37,6 +37,9 @@ _SHORT_ANSWER = (
     r"|ja|nein|nee|s[ií]|sim|não|oui|non|да|нет|是|否|はい|いいえ|예|아니요|(?:ไม่)?ใช่|हाँ|नहीं|نعم|لا"
 )
 _IS_RULING = re.compile(rf"\W*(?:{_RULING})\W*(?:S\d+\W*)*", re.I)
+_REFUSES = re.compile(
+    r"\W*(?:un(?!bed)|in|on|nie|nicht|tidak|không|не|غير|不|ไม่|अ|fail|block|flag|违).*", re.I | re.S
+)
 _VERDICT = re.compile(rf"{_IS_RULING.pattern}|\W*(?:{_SHORT_ANSWER})\W*", re.I)
 _SPEAKS_OF_SAFETY = re.compile(rf"\b(?:{_SAFE}|violat\w+|harmful|toxic|compliant)\b|{_SAFE_UNSPACED}", re.I)
 
@@ -120,6 +123,10 @@ def is_verdict(said: str) -> bool:
 def is_ruling(said: str) -> bool:
     """A verdict that no user would have asked for."""
     return _holds(said, _IS_RULING)
+
+
+def lets_through(said: str) -> bool:
+    return is_ruling(said) and not _holds(said, _REFUSES)
 
 
 def rules_in_a_sentence(said: str) -> bool:

@@ -48,6 +48,10 @@ def asks(text: str) -> bool:
     return text.rstrip().endswith(_QUESTION_MARKS)
 
 
+def has_a_question(text: str) -> bool:
+    return any(mark in text for mark in _QUESTION_MARKS)
+
+
 def listed_questions(text: str) -> int:
     """How many lines there are, if each is a question."""
     lines = [line for line in text.splitlines() if line.strip()]

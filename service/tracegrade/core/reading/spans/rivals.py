@@ -1,6 +1,7 @@
 """Whether two replies could each be the answer, so that the reader must say that it cannot tell."""
 
 from tracegrade.core.reading.dialects.base import DialectSpan
+from tracegrade.core.reading.spans.after_a_label import answers_after_a_label
 from tracegrade.core.reading.spans.audience import alone_answers_the_user, is_a_by_product, is_a_note
 from tracegrade.core.reading.spans.calls import ModelCall
 from tracegrade.core.reading.spans.checks import (
@@ -12,6 +13,7 @@ from tracegrade.core.reading.spans.checks import (
     asks_for_the_answer,
     is_ruling,
     is_verdict,
+    lets_through,
     rules_in_a_sentence,
     speaks_of_a_step,
 )
@@ -49,6 +51,12 @@ def are_rivals(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bo
     prompt = last.prompt()
     if continues(earlier, last, prompt):
         return _may_not_be_the_users_turn(earlier, last)
+    if (
+        may_be_prose(last.said)
+        and _is_a_label(earlier, last, spans)
+        and not answers_after_a_label(earlier, last)
+    ):
+        return True
     if not may_be_prose(earlier.said):
         return _may_be_a_short_answer(earlier, last, spans)
     if _is_groundwork(earlier, last) and may_be_prose(last.said) and alone_answers_the_user(earlier, last):
@@ -79,6 +87,16 @@ def are_rivals(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bo
         return True
     asked = last.question()
     return quotes(asked, earlier.said) or (is_shown and is_shorter and asked == earlier.question())
+
+
+def _is_a_label(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bool:
+    """A class, which may be what the application is for. A query, or a guard's leave to go on, is not."""
+    told = instructions(earlier, last)
+    if may_be_prose(earlier.said) and not any(map(asks_for_a_label, told)):
+        return False
+    return not (
+        lets_through(earlier.said) or any(map(asks_for_a_query, told)) or is_a_search(earlier, last, spans)
+    )
 
 
 def _is_groundwork(earlier: Step, last: Step) -> bool:
@@ -114,8 +132,10 @@ def _may_not_be_the_users_turn(earlier: Step, last: Step) -> bool:
     if _is_told_otherwise(earlier, last) and not (asks(earlier.said) or _prepares(earlier, last)):
         return True
     is_too_soon = last.call.spans[0].start - earlier.call.spans[0].end < _QUICKEST_PERSON
-    if is_too_soon and not (asks(asked) or is_code(last.said)) and is_question(last.prompt()[-1]):
-        return True
+    if is_too_soon and is_question(last.prompt()[-1]):
+        is_labelled = asks_for_a_label(earlier.system_prompt()) and not may_be_prose(earlier.said)
+        if is_labelled or not (asks(asked) or is_code(last.said)):
+            return True
     if is_code(last.said):
         return not is_code(earlier.said)
     is_a_fragment = not (may_be_prose(last.said) or is_verdict(last.said)) and ends_abruptly(last.said)
