@@ -173,11 +173,11 @@ def test_a_category_is_held_to_the_same():
         LabelGuard(Redactor(RedactionRules(), b"k"), AdmittedValues()),
     )
     units = [
-        Trace(trace_id="t", user_id="a", input="I have herpes", attributes={"topic": value})
-        for value in ("herpes", "Ines Prado", "health")
+        Trace(trace_id="t", user_id=user, input="I have herpes", attributes={"topic": value})
+        for value, user in zip(("herpes", "Ines Prado", *["health"] * 3), "aaabc", strict=True)
     ]
     found = [guard.safe(sorter, sorter.grade(unit), unit).label for unit in units]
-    assert found == ["(content)", "(content)", "health"]
+    assert found == ["(content)"] * 4 + ["health"]
 
 
 @pytest.mark.parametrize(
@@ -228,3 +228,29 @@ def test_an_ordinary_word_counts_from_the_first_trace(field, value, user):
 @pytest.mark.parametrize("field", ["plan", "warehouse"])
 def test_an_ordinary_word_that_the_user_says_is_still_held_back(field):
     assert labels(field, ("dialysis", {"input": "When is my dialysis?"})) == ["(content)"]
+
+
+@pytest.mark.parametrize("field", ["finding", "topic", "plan"])
+@pytest.mark.parametrize("word", ["herpes", "Divorce", "hepatitis", "hiv_positive", "selfHarm"])
+def test_a_private_word_needs_three_people_under_any_name(field, word):
+    assert labels(field, *by_users(word, *"aaabc")) == ["(content)"] * 4 + [word]
+
+
+@pytest.mark.parametrize("field", ["finding", "app.tag", "x", "topic", "intent", "triage.category"])
+@pytest.mark.parametrize("value", ["gout", "debt", "Lupus", "type2_db", "F32.1", "MS", "47", "Gicht"])
+def test_any_value_needs_three_people_unless_its_name_shows_that_code_sets_it(field, value):
+    assert labels(field, *by_users(value, *"aaabc")) == ["(content)"] * 4 + [value]
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("plan", "pro"),
+        ("region", "tacoma"),
+        ("app.version", "2027.01-rc1"),
+        ("tenant_id", "t-41"),
+        ("x", "B"),
+    ],
+)
+def test_an_ordinary_dimension_counts_from_the_first_trace(field, value):
+    assert labels(field, *by_users(value, "a")) == [value]

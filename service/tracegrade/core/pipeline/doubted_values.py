@@ -7,6 +7,7 @@ from typing import Literal
 
 from tracegrade.core.pipeline.admitted_values import AdmittedValues
 from tracegrade.core.pipeline.parsed_trace import ParsedTrace
+from tracegrade.core.pipeline.private_words import is_private
 from tracegrade.core.reading.spans.returned import texts_in
 from tracegrade.core.redaction.field_names import words_of
 from tracegrade.core.redaction.name_list import (
@@ -23,6 +24,7 @@ from tracegrade.core.traces.model import Trace
 # As a person would write it. A digit, a slash or an underscore shows that code did.
 _WORDS = re.compile(r"[^\W\d_]+(?:[ '’.,-]+[^\W\d_]+)*\.?")
 _LOGIN_BREAKS = re.compile(r"[\d_.-]+")
+_VERSION = re.compile(r"v\d[\d.]*|\d+\.\d+\.\d+")
 _SLUG = re.compile(r"[a-z]+(?:-[a-z]+)+")
 # The endings of attributes whose values a conversation may well mention.
 _KIND_OF_THING = re.compile(
@@ -33,13 +35,15 @@ _KIND_OF_THING = re.compile(
 _SETTING = re.compile(
     r"\b(plan|tier|channel|feature|variant|version|release|region|env|environment)( name)?$"
 )
-# The endings of others that code sets. Under any other name, a word that no dictionary has may be a person's name.
+# And those whose values are drawn from what is said.
+_A_SUBJECT = re.compile(r"(intent|category|topic)( id| name)?$")
+# The endings of others that code sets. Under any other name, a value may have been derived from the content.
 _SET_BY_CODE = re.compile(
     r"\b(id|customer|client|account|company|organi[sz]ation|workspace|project|product|app|application|service|system"
     r"|site|store|shop|market|department|group|segment|cohort|bucket|arm|lane|track|flag|canary|deployment|stage|zone"
     r"|cluster|namespace|platform|device|os|browser|source|mode|role|level|priority|status|outcome|finish|finish reason"
     r"|stop reason|sentiment|template|pipeline|workflow|operation|task|queue|skill|tool|index"
-    r"|rollout|hash|commit|build|revision|branch|config|strategy)( name)?$"
+    r"|rollout|hash|commit|build|revision|branch|config|strategy|warehouse|surface|ab|membership|subscription)( name)?$"
 )
 # Under these, even an ordinary word tells of a person.
 _ABOUT_A_PERSON = re.compile(
@@ -61,9 +65,8 @@ class Doubts:
         self._names_a_kind = not is_computed and _KIND_OF_THING.search(words_of(field)) is not None
         # Code names its spans and tools, whatever the user says.
         self._may_quote = not field.removeprefix("$.").startswith(("name", "tool", "error"))
-        self._is_set_by_code = (
-            self._names_a_kind or not self._may_quote or _SET_BY_CODE.search(words_of(field)) is not None
-        )
+        is_familiar = self._names_a_kind or _SET_BY_CODE.search(words_of(field)) is not None
+        self._is_set_by_code = not self._may_quote or (is_familiar and not _A_SUBJECT.search(words_of(field)))
         self._is_a_setting = not is_computed and _SETTING.search(words_of(field)) is not None
         self._is_about_a_person = _ABOUT_A_PERSON.search(words_of(field)) is not None
         self._sources: dict[int, set[int]] = {}  # hashes of a value, and of those who showed it
@@ -98,17 +101,20 @@ class Doubts:
 
     def _may_be_told(self, text: str) -> bool:
         """Whether a person may have told it, though the conversation does not show it."""
-        if _is_too_short(text) or text.lower() in ("true", "false"):
+        if text.lower() in ("true", "false"):
+            return False
+        if self._is_about_a_person or not (self._is_set_by_code or self._is_computed):
+            return len(text) > 1 and not _VERSION.fullmatch(text)
+        if _is_too_short(text):
             return False
         if self._is_computed or _is_in_words(text):
             return True
-        if self._is_set_by_code and not self._is_about_a_person:
-            return is_only_a_name(text, GIVEN)
-        return _WORDS.fullmatch(text) is not None and (self._is_about_a_person or not is_plain_english(text))
+        return is_only_a_name(text, GIVEN) or (self._may_quote and is_private(text))
 
     def _reads_as_a_setting(self, text: str) -> bool:
         """An answer may well mention `free` or `order status`. A health plan is no setting."""
-        return not self._is_about_a_person and len(text.split()) <= 2 and is_plain_english(text)
+        is_plain = len(text.split()) <= 2 and is_plain_english(text)
+        return is_plain and not (self._is_about_a_person or is_private(text))
 
     def _count(self, text: str, kind: str, source: str) -> int:
         """How many sources of this kind have now shown the value."""
