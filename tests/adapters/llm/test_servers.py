@@ -45,16 +45,17 @@ def of_length(sentences):
 
 @both_formats
 @pytest.mark.parametrize(
-    ("context", "kept"), [(4096, 4096), (2048, 1027), (3000, 3000), (2500, 1252), (3333, 3333)]
+    ("context", "kept"), [(4096, 4096), (2048, 1027), (3000, 3000), (2500, 1252), (3333, 3333), (3333, 1669)]
 )
-async def test_a_mild_cut_is_an_error(judging, model_server, provider, context, kept):
+@pytest.mark.parametrize("earlier", [0, 1, 5])
+async def test_a_mild_cut_is_an_error(judging, model_server, provider, context, kept, earlier):
     def count(request):
         whole = len(request.prompt) // 4
         return Reply(input_tokens=whole if whole <= context else kept)
 
     model_server.script = count
     async with judging(**provider) as (judge, grader):
-        for sentences in range(1, 6) if context == 3333 else ():  # no likely limit, so it has to be learned
+        for sentences in range(1, earlier + 1):
             assert (await ask(judge, grader, of_length(sentences))).verdict == "pass"
         verdict = await ask(judge, grader, of_length(context * 4 // 54))
     assert (verdict.verdict, "OLLAMA_CONTEXT_LENGTH" in verdict.explanation) == ("error", True)
@@ -77,7 +78,16 @@ async def test_a_server_that_cuts_every_prompt_at_an_odd_limit_is_found_out(judg
     model_server.script = lambda request: Reply(input_tokens=min(3333, len(request.prompt) // 4))
     async with judging(**OPENAI) as (judge, grader):
         verdicts = [(await ask(judge, grader, of_length(n))).verdict for n in (250, 260, 270)]
-    assert verdicts[1:] == ["error", "error"]
+    assert verdicts == ["error"] * 3
+
+
+async def test_of_prompts_sent_together_few_are_checked_and_all_the_cut_ones_fail(judging, model_server):
+    model_server.script = lambda request: Reply(input_tokens=min(3333, len(request.prompt) // 4))
+    async with judging(**OPENAI) as (judge, grader):
+        whole = await asyncio.gather(*(ask(judge, grader, of_length(150 + n % 5)) for n in range(40)))
+        assert ({verdict.verdict for verdict in whole}, len(model_server.requests)) == ({"pass"}, 41)
+        cut = await asyncio.gather(*(ask(judge, grader, of_length(250 + n)) for n in range(10)))
+    assert {verdict.verdict for verdict in cut} == {"error"}
 
 
 @pytest.mark.parametrize(("padded", "expected"), [(620, "pass"), (513, "error")])

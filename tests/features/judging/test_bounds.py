@@ -138,6 +138,6 @@ async def test_a_worker_holds_no_more_than_its_bytes(judged, model_server, monke
     async with Worker(runtime) as judge:
         await judge.step()
         await judge.drain()
-        assert model_server.count == 5
+        assert model_server.count == 5 + 1  # and the check that so long a prompt is read whole
         await empty_queue(runtime.db, [judge])
     assert await outcomes(runtime.db) == {"pass": 20}

@@ -1,5 +1,6 @@
 """Refusing the reply to a prompt that the server cut to fit its context."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -7,14 +8,28 @@ from msgspec.structs import replace
 
 from tracegrade.adapters.llm.failures import Outage, Rejected
 from tracegrade.adapters.llm.wire import Reply
-from tracegrade.core.grading.judge_context import TokenCounts, cut_explanation, cut_prompt, is_far_too_few
+from tracegrade.core.grading.judge_context import (
+    SAME_COUNT,
+    TokenCounts,
+    cut_explanation,
+    cut_prompt,
+    is_far_too_few,
+)
 from tracegrade.core.grading.prices import summed
 
 Request = dict[str, Any]
 Send = Callable[[Request], Awaitable[Reply]]
 
 _PADDING = "\n\n" + " ".join(map(str, range(100)))  # a hundred tokens or more
-_SAME_COUNT = 8  # tokens; a server may cut at the edge of a word
+
+
+class Context(TokenCounts):
+    """What is known of one model's context."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.proving = asyncio.Lock()
+        self.outage: Outage | None = None  # that last ended a check
 
 
 def refusal_if_deeply_cut(reply: Reply, prefix: str, rest: str) -> Reply | None:
@@ -23,7 +38,7 @@ def refusal_if_deeply_cut(reply: Reply, prefix: str, rest: str) -> Reply | None:
     return Reply(problem=problem, usage=reply.usage) if problem else None
 
 
-async def send_whole(send: Send, request: Request, counts: TokenCounts, prefix: str, rest: str) -> Reply:
+async def send_whole(send: Send, request: Request, counts: Context, prefix: str, rest: str) -> Reply:
     """`prefix` and `rest` are the request's text. The reply's usage includes what it took to check it."""
     reply = await send(request)
     refusal = refusal_if_deeply_cut(reply, prefix, rest)
@@ -32,18 +47,38 @@ async def send_whole(send: Send, request: Request, counts: TokenCounts, prefix: 
         return refusal
     read, size = reply.usage.input_tokens, len((prefix + rest).encode())
     usages, is_cut = [reply.usage], False
-    if refusal or counts.is_suspicious(read, size):
 
-        async def counts_the_same(text: str) -> bool:
-            *earlier, last = request["messages"]
-            usages.append((await send(request | {"messages": [*earlier, last | {"content": text}]})).usage)
-            return abs(usages[-1].input_tokens - read) <= _SAME_COUNT
+    async def counts_the_same(text: str) -> bool:
+        *earlier, last = request["messages"]
+        usages.append((await send(request | {"messages": [*earlier, last | {"content": text}]})).usage)
+        counts.highest = max(counts.highest, usages[-1].input_tokens)
+        return abs(usages[-1].input_tokens - read) <= SAME_COUNT
 
-        try:
-            is_cut = await _is_a_ceiling(counts_the_same, request, counts, read, is_low=bool(refusal))
-        except Outage:
-            counts.uncharged += usages
-            raise
+    async def check() -> bool:
+        is_a_ceiling = await _is_a_ceiling(counts_the_same, request, counts, read, is_low=bool(refusal))
+        if is_a_ceiling:
+            counts.ceiling = read
+        return is_a_ceiling
+
+    def is_suspicious() -> bool:
+        return bool(refusal) or counts.is_suspicious(read, size)
+
+    try:
+        if not is_suspicious() and counts.is_unheard_of(read, size):
+            # One at a time, since a check that passes vouches for the like prompts that wait.
+            outage = counts.outage
+            async with counts.proving:
+                # Without this, each would wait out its own deadline in turn.
+                if (since := counts.outage) and since is not outage:
+                    raise Outage(str(since), since.kind, since.retry_after)
+                if not is_suspicious() and counts.is_unheard_of(read, size):
+                    is_cut = await check()
+        if len(usages) == 1 and is_suspicious():
+            is_cut = await check()
+    except Outage as failure:
+        counts.outage = Outage(str(failure), failure.kind, failure.retry_after)  # holds no prompt
+        counts.uncharged += usages
+        raise
     if not is_cut:
         counts.add(read, size)
     usage = summed(*usages, *counts.uncharged)

@@ -10,12 +10,12 @@ from weakref import WeakValueDictionary
 from prometheus_client import Counter, Gauge, Histogram
 
 from tracegrade.adapters.llm.breaker import Breaker
+from tracegrade.adapters.llm.cuts import Context
 from tracegrade.adapters.llm.failures import Outage, Rejected
 from tracegrade.adapters.llm.limiter import Limiter
 from tracegrade.adapters.llm.providers import Provider
 from tracegrade.adapters.llm.wire import Reply
 from tracegrade.core.config.judge import JudgeConfig
-from tracegrade.core.grading.judge_context import TokenCounts
 
 ATTEMPTS = Counter("tracegrade_judge_attempts", "Requests sent to the judge's server.", ["outcome"])
 LATENCY = Histogram(
@@ -37,7 +37,7 @@ class Endpoint:
         self.limiter = Limiter(max_concurrency)
         self.breakers: defaultdict[str, Breaker] = defaultdict(Breaker)  # by model
         self.refusing_schemas: set[str] = set()  # models
-        self.token_counts: defaultdict[str, TokenCounts] = defaultdict(TokenCounts)  # by model
+        self.token_counts: defaultdict[str, Context] = defaultdict(Context)  # by model
 
     async def send(
         self,

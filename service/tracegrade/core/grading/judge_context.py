@@ -1,8 +1,8 @@
 """Whether a server read all of a prompt. Some drop what does not fit their context, and answer as usual.
 
 The only sign is the count of input tokens. The model's tokenizer is unknown, so the count is compared with the
-fewest tokens that any common tokenizer makes of the text. That shows a deep cut. A mild one only makes a count
-suspicious, and the server is then asked whether it can count any higher.
+fewest tokens that any common tokenizer makes of the text. That shows a deep cut. A mild one shows as a count
+that is the highest yet, or low for its text, and the server is then asked whether it can count any higher.
 """
 
 import re
@@ -24,9 +24,8 @@ _SMALLEST_CONTEXT = 256  # a lower count is a placeholder, or what was left afte
 _MARGIN, _MARGIN_AT_A_LIMIT = 0.65, 0.9
 _LOWEST_CHARS_A_PIECE = 4  # some gateways do not count, but report a quarter of the length
 _BYTES_A_TOKEN_IF_HALVED = 7  # for each token that was read; a whole prompt usually has about 4
-_FEWEST_BYTES_A_TOKEN = 2
 _SMALLEST_CEILING = 1023
-_ENOUGH_COUNTS = 5  # different ones, before a model's usual bytes for a token are trusted
+SAME_COUNT = 8  # tokens; a server may cut at the edge of a word
 _UNUSUAL = 1.03  # times the most bytes for a token that a whole prompt has had
 
 
@@ -34,35 +33,35 @@ class TokenCounts:
     """What one model's server reported for the prompts that it is taken to have read whole."""
 
     def __init__(self) -> None:
-        self._counts: set[int] = set()  # the first few
-        self._highest = (0, 0)  # a count, and its prompt's bytes
+        self._counts: set[int] = set()  # the first two
+        self.highest = 0  # of all counts, those of checks too
+        self.ceiling: int | None = None  # the count of the last prompt that a check showed to be cut
         self._most_bytes_a_token = 0.0
         self.placeholder: int | None = None  # what a gateway that does not count reports for every prompt
         # Of replies that an outage left unconfirmed. The next reply bears it.
         self.uncharged: list[Usage] = []
 
     def is_suspicious(self, read: int, size: int) -> bool:
-        """Whether the count sits at a likely limit, has stopped growing, or is low for `size` bytes."""
-        if not _SMALLEST_CEILING <= read <= size or read == self.placeholder:
-            return False
-        if _is_a_limit(read):
-            return True
-        has_stopped = read == self._highest[0] and abs(size - self._highest[1]) > 64
+        """Whether the count sits at a likely limit, or at one that was found."""
+        is_at_the_ceiling = self.ceiling is not None and abs(read - self.ceiling) <= SAME_COUNT
+        return self._may_be_a_limit(read, size) and (is_at_the_ceiling or _is_a_limit(read))
+
+    def is_unheard_of(self, read: int, size: int) -> bool:
+        """Whether it is the highest count yet, as any limit would be, or low for `size` bytes, as half of one."""
         is_low = size > _UNUSUAL * self._most_bytes_a_token * read
-        if is_low and len(self._counts) >= _ENOUGH_COUNTS:
-            return True
-        is_unheard_of = is_low or read > self._highest[0]
-        may_be_cut = size >= _FEWEST_BYTES_A_TOKEN * read
-        return may_be_cut and (has_stopped or (is_unheard_of and _is_round(read)))
+        return self._may_be_a_limit(read, size) and (is_low or read >= self.highest - SAME_COUNT)
+
+    def _may_be_a_limit(self, read: int, size: int) -> bool:
+        return _SMALLEST_CEILING <= read <= size and read != self.placeholder
 
     def has_other_than(self, read: int) -> bool:
         return bool(self._counts - {read})
 
     def add(self, read: int, size: int) -> None:
-        if read and len(self._counts) < _ENOUGH_COUNTS:
+        if read and len(self._counts) < 2:
             self._counts.add(read)
         if read >= _SMALLEST_CONTEXT:
-            self._highest = max(self._highest, (read, size))
+            self.highest = max(self.highest, read)
             self._most_bytes_a_token = max(self._most_bytes_a_token, size / read)
 
 
@@ -88,11 +87,6 @@ def is_far_too_few(usage: Usage, text: str) -> bool:
 def _is_a_limit(tokens: int) -> bool:
     """Contexts are multiples of 1,024. Ollama keeps all of one, or half of it and a few tokens."""
     return (tokens + 1) % 512 <= 5
-
-
-def _is_round(tokens: int) -> bool:
-    """As a limit that someone typed is, such as 5,000, and its half."""
-    return (tokens + 1) % 50 <= 5
 
 
 def _is_half_a_context(tokens: int) -> bool:
