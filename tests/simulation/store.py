@@ -223,11 +223,12 @@ class MemoryStore:
         for position in [each for each in self._dead_letters if each.startswith(f"{topic.name}:")]:
             self._dead_letters[f"until {next(self._numbers)} {position}"] = self._dead_letters.pop(position)
 
-    async def share_progress(self, own, sources, missing, destination):
+    async def share_progress(self, own, sources, missing, destination, look_back):
         name, topic_id = destination
         own = own if self._topics[name].id == topic_id else {}
         now, known = self._clock.time(), self._sources
-        reported = {source.partition(":")[0] for source in known if self._reported_at[source] > now - 60}
+        since = now - max(look_back, 60)
+        reported = {source.partition(":")[0] for source in known if self._reported_at[source] > since}
         awaited = {*sources} | {
             f"{name}:{number}"
             for name in reported - {*missing}

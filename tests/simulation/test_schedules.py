@@ -36,9 +36,18 @@ async def test_so_it_does_when_consumers_are_starved(monkeypatch):
     assert [each async for each in failures(Stage(monkeypatch), range(80), StarvedWorld)] == []
 
 
-@pytest.mark.parametrize("seeds", [(46, 190), (30013, 30208)], ids=["a long silence first", "a stale commit"])
-async def test_so_it_does_in_rare_schedules(monkeypatch, seeds):
-    assert [each async for each in failures(Stage(monkeypatch), seeds, SkewedWorld)] == []
+@pytest.mark.parametrize(
+    ("kind", "seeds"),
+    [
+        pytest.param(SkewedWorld, (46, 190), id="a long silence first"),
+        pytest.param(SkewedWorld, (30013, 30208), id="a stale commit"),
+        pytest.param(SkewedWorld, (40276,), id="all stand still while one reads an added topic"),
+        pytest.param(World, (32175,), id="a history and the jump after it in one turn"),
+        pytest.param(World, (102756, 103794), id="a history that ends where its partition does"),
+    ],
+)
+async def test_so_it_does_in_rare_schedules(monkeypatch, kind, seeds):
+    assert [each async for each in failures(Stage(monkeypatch), seeds, kind)] == []
 
 
 @slow

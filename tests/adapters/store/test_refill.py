@@ -57,3 +57,12 @@ async def test_a_topic_that_only_other_replicas_read_holds_the_clock_with_all_it
         db, {"added:0": SourceProgress(1990, 1)}, ["added:0", "added:1"], [], ("rekey", "id")
     )
     assert (await share(db, 2000, 50, "id")).slowest == "added:1"
+
+
+async def test_it_does_so_for_a_minute_or_as_far_as_the_caller_looks_back(db):
+    await save_topic(db, KnownTopic("added", "id", 1, 1))
+    await share_progress(db, {"added:0": SourceProgress(1990, 1)}, ["added:0"], [], ("rekey", "id"))
+    await db.execute("UPDATE watermarks SET updated_at = now() - interval '10 minutes'")
+    own = {"spans:0": SourceProgress(2000, 50)}
+    assert (await share_progress(db, own, ["spans:0"], [], ("rekey", "id"), look_back=900)).time == 1990
+    assert (await share(db, 2000, 50, "id")).time == 2000

@@ -11,7 +11,7 @@ from tracegrade.adapters.store.database import Executor, insert_rows
 _HISTORY_SECONDS = 60
 # A topic that only other replicas are configured to read holds the clock while they report on it,
 # and for long enough that another can take over from one that dies.
-_REPORTED_WITHIN = "60 seconds"
+_REPORTED_WITHIN_SECONDS = 60
 
 
 class KnownTopic(Struct):
@@ -144,11 +144,13 @@ async def share_progress(
     sources: Sequence[str],
     missing: Sequence[str],
     destination: tuple[str, str | None],
+    look_back: float = 0,
 ) -> RekeyClock:
     """Publishes how far our partitions have been re-keyed, and returns the time of the slowest of anyone's.
 
     `sources` are the partitions that must have reported, and `missing` the topics that no longer can.
     `destination` is the rekey topic's name and id. Progress into one that has been replaced does not count.
+    Other topics are awaited if they were reported on in the last minute, or the last `look_back` seconds.
     """
     row = await db.fetchrow(
         f"""WITH saved AS (
@@ -165,7 +167,7 @@ async def share_progress(
                SELECT name || ':' || generate_series(0, partitions - 1) FROM kafka_topics
                WHERE NOT deleted AND name <> ALL($5::text[]) AND name IN (
                    SELECT split_part(source, ':', 1) FROM watermarks
-                   WHERE updated_at > now() - interval '{_REPORTED_WITHIN}')),
+                   WHERE updated_at > now() - make_interval(secs => $8))),
            slowest AS (
                SELECT source, coalesce(saved.time, stored.time, '-infinity') AS time,
                    coalesce(saved.read_to, stored.read_to) AS read_to
@@ -185,6 +187,7 @@ async def share_progress(
         sources,
         missing,
         *destination,
+        max(look_back, _REPORTED_WITHIN_SECONDS),
     )
     assert row is not None
     return RekeyClock(*row)

@@ -126,5 +126,9 @@ async def _rekeyed(
         if not replayed:
             progress.moved.read += missing  # read from a source, and now nowhere: a gap
         owned.rejections += batch.rejections
+        reached = watermarks.time
         watermarks.observe(batch.watermarks, batch.partitions)
+        if -math.inf < reached < watermarks.time - progress.assembler.rules.idle:
+            # What was due before a jump closes then, as it would if the jump had come in a later turn.
+            arrivals.append(Arrival(reached, record.offset, []))
     return arrivals

@@ -28,6 +28,7 @@ from tracegrade.features.runtime import Runtime
 
 _SHARE_OF_BUFFER_AHEAD = 1 / 4
 _REFILL_POINT_SECONDS = 5
+_MARK_SECONDS, _MARKS = 5, 11  # together just under a minute of running
 
 
 class Rekeyer(GroupMember):
@@ -48,6 +49,7 @@ class Rekeyer(GroupMember):
         self._timekeeping = TopicPartition(config.ingest_topic, 0)
         self._sharing = Every(0.5)
         self._marking = Every(_REFILL_POINT_SECONDS)
+        self._ran_at = deque([time.monotonic()], _MARKS)
         self.forget()
 
     def forget(self) -> None:
@@ -106,12 +108,18 @@ class Rekeyer(GroupMember):
         self._forwarded = {partition: owned.offset for partition, owned in self.owned.items()}
         if self._sharing.due() or busy or self.consumer.paused():
             # This also stops re-keying while PostgreSQL is down, so the backlog stays in the source topic.
-            clock = await self._share({owned: self.time_of(owned) for owned in self.owned.values()})
+            clock = await self._share({owned: self._time_to_share(owned) for owned in self.owned.values()})
             if busy or self._timekeeping in self.owned:
                 await self._announce(clock)
             if self._marking.due():
                 await self._move_refill_points(clock)
             self._keep_in_step(clock.time)
+
+    def _time_to_share(self, owned: OwnedPartition) -> float:
+        """A jump from a history's end to now waits a turn, so that every assembler learns where that end is."""
+        reached = self.time_of(owned)
+        jumps = owned.times and owned.times[-1] < reached - self.runtime.config.assembly.idle
+        return owned.times[-1] if jumps else reached
 
     async def _introduce(self, busy: list[OwnedPartition]) -> None:
         """If a source turns out to have history, assemblers must turn their clocks back before they get it."""
@@ -168,7 +176,13 @@ class Rekeyer(GroupMember):
             if reached > -math.inf
         }
         destination = self._destination, self.watch.topics[self._destination].id
-        clock = await share_progress(self.runtime.db, own, self._sources, self.watch.missing, destination)
+        # Others' silence counts only while we run: an outage that stopped us has stopped them too.
+        look_back = time.monotonic() - self._ran_at[0]
+        clock = await share_progress(
+            self.runtime.db, own, self._sources, self.watch.missing, destination, look_back
+        )
+        if time.monotonic() - self._ran_at[-1] >= _MARK_SECONDS:
+            self._ran_at.append(time.monotonic())
         if clock != self._clock:
             self._clock, self._clock_moved_at = clock, time.monotonic()
         return clock
