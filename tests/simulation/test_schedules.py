@@ -42,6 +42,7 @@ async def test_so_it_does_when_consumers_are_starved(monkeypatch):
         pytest.param(SkewedWorld, (46, 190), id="a long silence first"),
         pytest.param(SkewedWorld, (30013, 30208), id="a stale commit"),
         pytest.param(SkewedWorld, (40276,), id="all stand still while one reads an added topic"),
+        pytest.param(SkewedWorld, (7200373,), id="a keyed topic grows while its reader is behind"),
         pytest.param(World, (32175,), id="a history and the jump after it in one turn"),
         pytest.param(World, (102756, 103794), id="a history that ends where its partition does"),
     ],

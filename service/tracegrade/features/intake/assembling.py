@@ -34,7 +34,9 @@ class PartitionAssembler(GroupMember):
     ) -> None:
         super().__init__(runtime, broker, watch, group, topics)
         self._rekeyed = runtime.config.kafka.rekey_topic in topics
-        self._streams = Streams(runtime, Recorder(runtime, self.stay_or_leave))
+        # Earlier heartbeats did not wait for a keyed topic that is re-keyed from now on. By their time, its
+        # parked traces would close before the rest of their spans had come.
+        self._streams = Streams(runtime, Recorder(runtime, self.stay_or_leave), adopts_from=time.time())
         self._progress: dict[TopicPartition, StreamProgress] = {}
         self._watermarks: dict[TopicPartition, Watermarks] = {}
 

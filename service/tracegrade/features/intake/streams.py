@@ -1,5 +1,6 @@
 """One turn of a consumer's streams: assemble, grade what closes, park what lasts, and keep the audit."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -49,8 +50,10 @@ class Reading(Struct):
 class Streams:
     """If `advance` raises, the caller must drop its streams' progress and claim them again."""
 
-    def __init__(self, runtime: Runtime, recorder: Recorder) -> None:
+    def __init__(self, runtime: Runtime, recorder: Recorder, adopts_from: float = -math.inf) -> None:
+        """No stream takes over another's parked traces before its own clock has reached `adopts_from`."""
         self._runtime = runtime
+        self._adopts_from = adopts_from
         self._recorder = recorder
         self._checkpointing = Every(1)
         self._adoption = Every(10)
@@ -132,7 +135,7 @@ class Streams:
         if now - self._last_turn > 60:  # an outage stopped the others too
             self._running_since = now
         self._last_turn = now
-        if self._adoption.due():
+        if heir.assembler.clock >= self._adopts_from and self._adoption.due():
             patience = _ABANDONED_SECONDS if now - self._running_since > _ABANDONED_SECONDS else None
             async with self._runtime.db.transaction() as tx:
                 await save_checkpoints(tx, [heir.checkpoint])
