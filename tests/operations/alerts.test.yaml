@@ -126,6 +126,42 @@ tests:
       - expr: *firing
         eval_time: 2m
 
+  - name: a second shift is an alert of its own
+    interval: 1m
+    input_series:
+      - *up
+      - *leader
+      - series: tracegrade_shift_firing{job="tracegrade", instance="a", monitor="support", grader="latency", incident="one"}
+        values: 1 1 stale
+      - series: tracegrade_shift_firing{job="tracegrade", instance="a", monitor="support", grader="latency", incident="two"}
+        values: _ 1 1
+      - series: tracegrade_incident_cause_info{job="tracegrade", instance="a", incident="one", cause="model=small"}
+        values: 1 1 stale
+    alert_rule_test:
+      - alertname: TracegradeShift
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {job: tracegrade, monitor: support, grader: latency, incident: one, severity: warning}
+            exp_annotations:
+              summary: Numbers, labels or tool use have moved.
+              description: >-
+                What latency records on support, or the tools that are called there, has left its usual range.
+                The incident says what moved. Look at model=small.
+              traces_url: http://localhost:4318/incidents/one
+              runbook_url: docs/runbooks.md#tracegradeshift
+          - exp_labels: {job: tracegrade, monitor: support, grader: latency, incident: two, severity: warning}
+            exp_annotations:
+              summary: Numbers, labels or tool use have moved.
+              description: >-
+                What latency records on support, or the tools that are called there, has left its usual range.
+                The incident says what moved.
+              traces_url: http://localhost:4318/incidents/two
+              runbook_url: docs/runbooks.md#tracegradeshift
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="TracegradeShift"})
+        eval_time: 2m
+        exp_samples: [{labels: '{}', value: 1}]
+
   - name: a new topic only warns, even on a monitor that pages
     interval: 1m
     input_series:

@@ -104,12 +104,12 @@ groups:
           description: >-
             What {{ $labels.grader }} records on {{ $labels.monitor }}, or the tools that are called there, has
             left its usual range. The incident says what moved.
-            {{- with printf "tracegrade_incident_cause_info{kind='shift',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query }}
+            {{- with printf "tracegrade_incident_cause_info{job=%q,incident=%q}" $labels.job $labels.incident | query }}
             Look at {{ . | first | label "cause" }}.{{ end }}
           traces_url: |-
             http://localhost:4318
-            {{- with printf "tracegrade_incident_start_timestamp_seconds{kind='shift',job=%q,monitor=%q,grader=%q}" $labels.job $labels.monitor $labels.grader | query -}}
-            /incidents/{{ . | first | label "incident" }}{{ else }}/monitors/{{ $labels.monitor }}{{ end }}
+            {{- with $labels.incident -}}
+            /incidents/{{ . }}{{ else }}/monitors/{{ $labels.monitor }}{{ end }}
           runbook_url: docs/runbooks.md#tracegradeshift
 
       - alert: TracegradeNoFreshEvidence

@@ -1,8 +1,10 @@
 import random
+from copy import deepcopy
 
 import msgspec
 import pytest
 
+from bench.shift import DAY, PAIRS, Mix
 from tracegrade.core.pipeline.effects import Delta
 from tracegrade.core.stats.measures import Measures
 from tracegrade.core.stats.shift.alarm import Shift
@@ -72,6 +74,25 @@ def test_an_accepted_level_is_usual_and_is_watched_in_turn():
     feed.detector.grader.accept()
     assert feed.run(200, latency(2)) == set()
     assert feed.run(60, latency(4))
+
+
+@pytest.fixture(scope="module")
+def calm():
+    mix = Mix(seed=2)
+    assert mix.run(2 * DAY, ()) == []
+    return mix
+
+
+@pytest.mark.parametrize(("first", "second"), PAIRS)
+def test_each_cause_fires_once_and_ends_on_its_own(calm, first, second):
+    mix = deepcopy(calm)
+    assert len(deepcopy(mix).run(360, [first], ramp=120)) == 1
+    assert len(mix.run(360, [first])) == 1
+    firing = mix.firings()
+    assert len(mix.run(240, [first, second])) == bool(second)
+    mix.detector = msgspec.msgpack.decode(msgspec.msgpack.encode(mix.detector), type=ShiftDetector)
+    assert (mix.run(240, [first]), mix.firings()) == ([], firing)
+    assert (mix.run(240, ()), mix.firings()) == ([], set())
 
 
 def test_a_judges_scores_fire_when_passes_get_weaker_but_not_when_more_fail():

@@ -59,6 +59,10 @@ def no_refunds(row, chance):
     row["tool_calls"] = [call for call in row["tool_calls"] if call["name"] != "refund"]
 
 
+async def alerting(runtime):
+    return {each.labels["incident"] for each in (await Scrape.of(runtime)).find("shift_firing") if each.value}
+
+
 async def test_numbers_and_labels_are_reported_with_no_pass_rate_and_no_alert(make_runtime, tmp_path):
     runtime, calm = await make_runtime(CONFIG), list(rows())
     await ingest_rows(runtime, tmp_path, calm)
@@ -110,7 +114,7 @@ async def test_two_shifts_of_one_series_are_shown_and_accepted(make_runtime, tmp
     runtime = await make_runtime(CONFIG)
     await ingest_rows(runtime, tmp_path, rows(lambda *unit: (slow(*unit), no_refunds(*unit))))
     found = {incident.shift.of: incident for incident in await find_incidents(runtime.db, open_only=True)}
-    assert (await Scrape.of(runtime)).value("shift_firing", grader="latency") == 1
+    assert await alerting(runtime) == {incident.id for incident in found.values()}
     with Service(CONFIG, database_url, args=["--role", "api"]) as service:
         page = service.get(f"/incidents/{found['value'].id}")[1]
         assert f"{found['value'].rate_after:,.0f}" in page and "tg-line" in page and "locale = de" in page
@@ -120,6 +124,50 @@ async def test_two_shifts_of_one_series_are_shown_and_accepted(make_runtime, tmp
     accepted = await accept_baseline(runtime, "support", "latency", Actor("operator"), "meant", "shift")
     assert (len(accepted.resolved), accepted.baseline) == (2, None)
     assert await incidents(runtime) == [("shift", "baseline accepted")] * 2
+
+
+def no_searches(row, chance):
+    row["tool_calls"] = [call for call in row["tool_calls"] if call["name"] != "search"]
+
+
+def filtered(row, chance):
+    if row["attributes"]["locale"] == "fr" and chance.random() < 0.6:
+        row["attributes"]["finish"] = "filter"
+
+
+def in_turn(first, second, minutes):
+    """`first` lasts two hours. `second` joins it after one, and stays."""
+    chance = random.Random(4)
+    for number, row in enumerate(rows(after=minutes - CHANGED)):
+        minute = number // 10 - CALM
+        for change in [first] * (0 <= minute < 120) + [second] * (minute >= 60):
+            change(row, chance)
+        yield row
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "grader", "moved"),
+    [
+        (no_refunds, no_searches, "latency", ["share that calls refund", "share that calls search"]),
+        (no_refunds, looping, "latency", ["share that calls refund", "mean number of tool calls"]),
+        (cut_short, filtered, "ending", ["share of length", "share of filter"]),
+    ],
+)
+async def test_a_second_shift_has_its_own_incident_and_alert_and_outlasts_the_first(
+    make_runtime, tmp_path, first, second, grader, moved
+):
+    runtime, history = await make_runtime(CONFIG), list(in_turn(first, second, 180))
+    await ingest_rows(runtime, tmp_path, history[: 10 * (CALM + 115)])
+    newer, older = await find_incidents(runtime.db)
+    assert [(each.shift.subject, each.resolved_at) for each in (older, newer)] == [(m, None) for m in moved]
+    assert (newer.started_at - older.started_at).total_seconds() / 60 == pytest.approx(60, abs=15)
+    assert newer.trace_ids
+    await ingest_rows(runtime, tmp_path, history[10 * (CALM + 115) :])
+    found = await find_incidents(runtime.db)
+    assert [(each.id, each.resolution) for each in found] == [(newer.id, None), (older.id, "recovered")]
+    assert await alerting(runtime) == {newer.id}
+    await accept_baseline(runtime, "support", grader, Actor("operator"), "meant", "shift")
+    assert (await find_incidents(runtime.db, open_only=True), await alerting(runtime)) == ([], set())
 
 
 def test_backtest_says_what_moved_and_draws_it(cli, tmp_path):

@@ -10,7 +10,7 @@ from tracegrade.adapters.store.watches import WatchSummary
 from tracegrade.core.pipeline.dimensions import UNNAMED, Dimensions
 from tracegrade.core.pipeline.effects import Delta, Deltas
 from tracegrade.core.stats.drift.detector import AlertChange, DriftDetector
-from tracegrade.core.stats.shift.alarm import ShiftAlarm
+from tracegrade.core.stats.shift.alarm import Firing, ShiftAlarm
 from tracegrade.core.stats.shift.detector import ShiftDetector, without_unknowns
 from tracegrade.core.versions import content_version
 from tracegrade.features.monitoring.causes import SeriesEvidence, explain_incident
@@ -93,7 +93,7 @@ class SeriesWatch(Struct):
         rehearsal = ShiftDetector()
         for minute, versions in by_minute(history, self.fields).items():
             rehearsal.step(minute, versions[version].values())
-        if rehearsal.grader.firing:
+        if rehearsal.grader.firings:
             rehearsal.grader.accept()
         self.shifts.grader, self.shifts.rated = rehearsal.grader, rehearsal.rated
 
@@ -140,7 +140,7 @@ class SeriesWatch(Struct):
 
     def accept_baseline(self, now: float, kind: str | None = None) -> list[Incident]:
         self.may_seed &= kind == "missing"
-        shifted = [alarm for alarm in self._shift_alarms().values() if alarm.firing]
+        shifted = [alarm for alarm in self._shift_alarms().values() if alarm.firings]
         if kind in (None, "shift"):
             for alarm in shifted:
                 alarm.accept()
@@ -151,7 +151,7 @@ class SeriesWatch(Struct):
 
     def dismiss(self, now: float, resolution: str) -> list[Incident]:
         for alarm in self._shift_alarms().values():
-            alarm.firing = None
+            alarm.dismiss()
         return self._apply(self.detector.dismiss(self.cursor), now, resolution)
 
     def summary(self) -> WatchSummary:
@@ -196,22 +196,31 @@ class SeriesWatch(Struct):
         """By their places in `open`."""
         return {"shift": self.shifts.grader, _TOOL_SHIFT: self.shifts.tools}
 
-    def _apply_shifts(self, time: float, resolution: str) -> list[Incident]:
-        changed = []
+    def _shift_firings(self) -> dict[str, Firing]:
+        """By their places in `open`. A further shift's place also says what moved, and when."""
+        firings = {}
         for place, alarm in self._shift_alarms().items():
-            if firing := alarm.firing:
-                if place not in self.open:
-                    changed.append(self._open(place, "shift", firing.run.start, time))
-                incident = self.open[place]
-                incident.shift, incident.rate_before, incident.rate_after = (
-                    firing.shift,
-                    firing.before,
-                    firing.after,
-                )
-                self.spans.setdefault(incident.id, _Span(place, firing.run.start, 0)).end = firing.through
-            elif place in self.open:
-                replaced = place != _TOOL_SHIFT and self.open[place].grader_version != self.version
+            for each in alarm.firings:
+                further = f"{place}: {each.shift.subject} since {each.run.start}"
+                firings[place if each is alarm.firing else further] = each
+        return firings
+
+    def _apply_shifts(self, time: float, resolution: str) -> list[Incident]:
+        changed, firings = [], self._shift_firings()
+        for place, incident in list(self.open.items()):
+            if incident.shift and (place not in firings or firings[place].shift != incident.shift):
+                replaced = not incident.shift.is_of_tools and incident.grader_version != self.version
                 changed.append(self._resolve(place, time, "the grader changed" if replaced else resolution))
+        for place, firing in firings.items():
+            if place not in self.open:
+                changed.append(self._open(place, "shift", firing.run.start, time))
+            incident = self.open[place]
+            incident.shift, incident.rate_before, incident.rate_after = (
+                firing.shift,
+                firing.before,
+                firing.after,
+            )
+            self.spans.setdefault(incident.id, _Span(place, firing.run.start, 0)).end = firing.through
         return changed
 
     def _resolve(self, place: str, time: float, resolution: str) -> Incident:

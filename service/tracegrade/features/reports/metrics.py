@@ -270,8 +270,11 @@ def _add_alerts(
     routing = settings.labels
     own = (i for i in incidents if (i.monitor, i.grader) == (series.monitor, series.grader))
     firing = [incident for incident in own if not incident.in_backlog]
-    for kind in ("drift", "objective", "missing", "shift", *(["judge_drift"] if judged else [])):
+    for kind in ("drift", "objective", "missing", *(["judge_drift"] if judged else [])):
         page.add(f"{kind}_firing", labels | routing, any(each.kind == kind for each in firing))
+    # A series may have several shifts at once, and each is an alert of its own.
+    for own_label in [{"incident": each.id} for each in firing if each.kind == "shift"] or [{}]:
+        page.add("shift_firing", labels | routing | own_label, bool(own_label))
     for incident in firing:
         identity = {"kind": incident.kind, "incident": incident.id}
         page.add("incident_start_timestamp_seconds", labels | identity, incident.started_at)

@@ -6,7 +6,7 @@ decide anything. Each share has a CUSUM in each direction.
 
 from math import log
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from tracegrade.core.stats.shift.stretch import NUMBERS, Quantity, Stretch
 from tracegrade.core.stats.shift.usual import Band, Hour, Usual
@@ -53,10 +53,23 @@ class Channel(Struct):
     usual: Usual | None = None  # None while it warms up
     refreshed: int = 0
     runs: dict[str, Excursion] = {}
+    meanwhile: list[Stretch] = []  # the latest steps of a shift that is firing, here or in another quantity
 
     @property
     def is_number(self) -> bool:
         return self.quantity in NUMBERS
+
+    @property
+    def is_suspect(self) -> bool:
+        return any(run.evidence >= _SUSPECT for run in self.runs.values())
+
+    def as_shifted(self) -> "Channel":
+        """A view to which the open shifts are usual too, so that only a further change leaves its bands."""
+        if not self.usual or not self.meanwhile:
+            return self
+        # A further shift may have begun in the latest third.
+        older = self.meanwhile[: len(self.meanwhile) * 2 // 3 + 1]
+        return structs.replace(self, usual=self.usual.including(Stretch.joined(older), self.is_number))
 
     def take(self, minute: Stretch) -> Stretch | None:
         """Returns the step that this fills, if it does."""
@@ -105,7 +118,7 @@ class Channel(Struct):
 
     def band(self, name: str) -> Band:
         assert self.usual
-        return self.usual.shares.get(name, self.usual.unseen)
+        return self.usual.band(name, self.is_number)
 
     def gain(self, share: float, band: Band, rising: bool, shifted: float | None = None) -> float:
         """For each unit, the log likelihood ratio of a shift against the edge of what is usual.

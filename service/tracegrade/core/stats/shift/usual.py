@@ -6,7 +6,7 @@ from heapq import nlargest
 from math import sqrt
 from statistics import fmean, median
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
 from tracegrade.core.stats.shift.stretch import Stretch
 
@@ -14,6 +14,7 @@ _DAY = 1440
 _SAME_TIME = 90  # minutes either way
 _MOST_PARTS = 120
 _ENOUGH_FOR_DISPERSION = 3  # units on each side of a share
+_UNSEEN_SWING = 0.3  # how far a mean may wander during a shift, when nothing is learned
 _LEAST_SHARE = 0.003  # a rarer thing has to become this common to count
 
 _unpack = msgpack.Decoder(Stretch).decode
@@ -87,6 +88,25 @@ class Usual(Struct):
             dispersion,
             len(references) > 1,
         )
+
+    def including(self, lately: Stretch, ordered: bool) -> "Usual":
+        """With bands that also hold what has been seen `lately`."""
+        size = lately.size / self.dispersion
+        names = {*self.shares, *lately.parts}
+        if ordered:
+            names |= {str(int(name) + 1) for name in lately.parts}
+        shares = {}
+        for name, share in lately.shares(names, ordered).items():
+            band, other = _band([share], size), self.band(name, ordered)
+            shares[name] = Band(min(band.low, other.low), share, max(band.high, other.high))
+        level, room = lately.mean, _UNSEEN_SWING * abs(lately.mean)
+        mean = Band(min(self.mean.low, level - room), level, max(self.mean.high, level + room))
+        return structs.replace(self, shares=shares, mean=mean)
+
+    def band(self, name: str, ordered: bool) -> Band:
+        if ordered and name not in self.shares:  # nothing lies between it and the next edge up
+            name = min((edge for edge in self.shares if int(edge) > int(name)), key=int, default=name)
+        return self.shares.get(name, self.unseen)
 
 
 def _same_time_of_day(minute: int, hours: Sequence[Hour]) -> list[list[Hour]]:
