@@ -200,7 +200,8 @@ def main():
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     if arguments.further:
-        return further(seeds, arguments.days)
+        further(seeds, arguments.days)
+        return
     print("| Traffic | Days | False alarms | Changes | Median delay | 90th percentile | Missed | CPU |")
     for name, stream in STREAMS.items():
         if arguments.only in ("", name):
