@@ -302,6 +302,11 @@ class StarvedWorld(World):
         """A record with a wrong timestamp may count as late as when it was read."""
         return super()._most_late() + self.STARVED_SECONDS * self._has_wrong_clocks()
 
+    async def _is_done(self):
+        """A deletion may excuse every trace before any consumer has had a turn to notice it."""
+        may_be_unnoticed = self.deleted_at and self.now < self._starved_from + self.STARVED_SECONDS + 30
+        return not may_be_unnoticed and await super()._is_done()
+
     def _take_turns(self):
         starved = self._starved_from < self.now < self._starved_from + self.STARVED_SECONDS
         self.log.fetch_sizes, self.log.lost_commit_share = (self._fetch_sizes, 0.7) if starved else ([50], 0)
