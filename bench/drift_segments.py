@@ -1,6 +1,6 @@
 """Alerts and causes on the "all four" stream with 40 tenants and two more fields.
 
-    python -m bench.drift_segments {steady,years,changes,promotions,cold} [--runs N] [--seed N] [--sliceline]
+    python -m bench.drift_segments {steady,years,changes,promotions,cold,repeats} [--runs N] [--seed N] [--sliceline]
 
 Each run starts cold, and changes branch off it from its second week on. Totals are printed after each run.
 """
@@ -206,10 +206,36 @@ def cold(trials: int) -> None:
             print(f"{name}, by {', '.join(fields) or 'no field'}: {summary(found)}")
 
 
+def repeats(trials: int) -> None:
+    """A bad model is rolled out and back on the first day, and again at the same hours of the second."""
+    for hours in 4, 7, 12:
+        start, end = ROLLOUT_START, ROLLOUT_START + hours * 60
+
+        def share(minute, end=end):
+            return np.where((minute % DAY >= ROLLOUT_START) & (minute % DAY < end), 0.5, 0.1)
+
+        change = Change(factor=constant(6), canary=share, part=(("version", "v2"),))
+        unnamed, named = [], []
+        for trial in range(trials):
+            verdicts = generate(replace(ALL_FOUR, mix=False), DAY + end, (SEED, 6, hours, trial), change)
+            verdicts = replace(verdicts, segment=verdicts.segment // PLACES["version"])
+            for fields, found in ((), unnamed), (("model",), named):
+                stream, detector = replace(verdicts, fields=fields), DriftDetector()
+                pages(detector, stream.between(0, DAY + start))
+                again = stream.between(DAY + start, DAY + end)
+                found.append(0 if detector.incidents else delay(detector, again, DAY + start))
+        hidden = np.isfinite(unnamed) & np.isinf(named)
+        print(
+            f"{hours} hours, by no field: {summary(unnamed)}; by model: {summary(named)}; "
+            f"hidden by the field: {hidden.sum()}",
+            flush=True,
+        )
+
+
 def main() -> None:
     global SEED
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["steady", "years", "changes", "promotions", "cold"])
+    parser.add_argument("part", choices=["steady", "years", "changes", "promotions", "cold", "repeats"])
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--sliceline", action="store_true", help="installs it in an environment of its own")
     parser.add_argument("--seed", type=int, default=SEED)
@@ -223,6 +249,8 @@ def main() -> None:
         planted(options.runs, options.sliceline)
     elif options.part == "cold":
         cold(options.runs)
+    elif options.part == "repeats":
+        repeats(options.runs)
     else:
         promotions(options.runs)
 

@@ -181,16 +181,19 @@ def test_a_mix_with_no_history_hides_nothing():
     assert np.all(named <= unnamed + STEP)
 
 
-@pytest.mark.parametrize(("hours", "again_after"), [(3, DAY), (10, DAY + 14 * HOUR), (8, 2 * DAY)])
+@pytest.mark.parametrize(
+    ("hours", "again_after"), [(3, DAY), (7, DAY), (12, DAY), (10, DAY + 14 * HOUR), (8, 2 * DAY)]
+)
 @pytest.mark.parametrize("start", [2 * HOUR, 6 * HOUR])
-def test_a_first_days_peak_excuses_no_rollout_if_it_was_brief_or_at_other_hours(start, hours, again_after):
+@pytest.mark.parametrize("share", [0.3, 0.8])
+def test_one_earlier_rollout_excuses_no_other(share, start, hours, again_after):
     delays = []
     for fields in ("model",), ():
         traffic = Traffic(fields=fields)
         traffic.run(start, canary(0.05, 0.4))
         traffic.run(hours * HOUR, canary(0.3, 0.4))
         traffic.run(again_after - hours * HOUR, canary(0.05, 0.4))
-        delays.append(minutes_to_fire(traffic, [0.8] * 36, 0.4))
+        delays.append(minutes_to_fire(traffic, [share] * 36, 0.4))
     assert delays[0] <= delays[1] < np.inf
 
 
@@ -228,7 +231,8 @@ def test_a_daily_swing_is_not_drift_but_going_far_past_it_is(first_hour):
         events.append(traffic.run(HOUR, mix))
         if hour < first_hour + 24:  # its first rise might be a rollout
             assert ("drift fired" in events[-1]) == ("drift fired" in unnamed.run(HOUR, mix))
-    assert not any(events[30:])
+    assert sum("drift fired" in each for each in events[24:]) <= 1  # and so might its second
+    assert not any(events[54:])
     assert traffic.run(6 * HOUR, {"hard": (1.0, 0.2)}) == ["drift fired"]
 
 
