@@ -9,10 +9,11 @@ import re
 from tracegrade.core.reading.spans.audience import (
     is_a_by_product,
     is_a_helper,
+    is_told_to_answer,
     own_instructions,
     talks_to_the_user,
 )
-from tracegrade.core.reading.spans.checks import ends
+from tracegrade.core.reading.spans.checks import ends, lets_through
 from tracegrade.core.reading.spans.prose import asks, has_a_question
 from tracegrade.core.reading.spans.steps import Step
 
@@ -20,8 +21,9 @@ _OPENING = 200  # characters of the instructions, where a role or a task is name
 
 # Instructions that give a role or a manner, or say to answer.
 _TO_CONVERSE = re.compile(
-    r"(?:\A\W*|[.!\n] *)(?:you (?!are)\w+|be|du|sie sind|eres|tu|vous|sei|você|je|jij|jesteś|ты|вы|olet|kamu"
-    r"|anda|bạn|wewe|أنت|answer|reply|respond|help|(?:be)?antworte\w*|respond[ea]|r[ée]ponds|rispondi|отвечай\w*)\b"
+    r"(?:\A\W*|[.!\n] *)(?:you (?:work|look|speak|handle|support|serve)|be|du|sie sind|eres|tu|vous|sei"
+    r"|você|je|jij|jesteś|ты|вы|olet|kamu|anda|bạn|wewe|أنت"
+    r"|answer|reply|respond|(?:be)?antworte\w*|respond[ea]|r[ée]ponds|rispondi|отвечай\w*)\b"
     r"|\A\W*(?:[你您]|あなた|당신|คุณ|आप|तुम)|\b(?:atiendes|\w{3,30}s[ıiuü]n\.)",
     re.I,
 )
@@ -51,25 +53,61 @@ _A_SIDE_TEXT = re.compile(
     r"|(?:\A|[.\n] *)(?!answer|resolve|handle|read|address|if|when)\w+ (?:the|this) (?:ticket|message|request|case)\b",
     re.I,
 )
+# The label's grounds, or a word to someone else. `Category: billing` only passes the label on.
+_ABOUT_THE_LABEL = re.compile(
+    r"\b(?:reason(?:s|ing)?|rationale|decisions?|verdict|rating|label\w*|[ck]lass?ifi\w+|[ck]at[eé]gor\w+"
+    r"|категори\w+)\b(?!:| is\b)|(?:分类|分類|분류)(?![:：])"
+    r"|(?:\A|[.\n] *)(?:tell|notify|alert|brief|inform) the (?!user|customer)",
+    re.I,
+)
+_IN_DIALOGUE = re.compile(
+    r"\A(?:yes|no|ja|nein|nee|s[íì]|sim|não|oui|non|да|нет|はい|네)[,.!、]|\b(?-i:I|[Ww]e)\b", re.I
+)
+_NEXT_CLAUSE = re.compile(
+    r"[.!:\n]\s+|\n|[。，、]|,? (?:that|who|which|que|qui|che) |, (?=d(?:er|ie|as) |котор)"
+)
+# How to behave, as opposed to what to write.
+_CONDUCT = re.compile(
+    r"\W*(?:be|never|always|do|don't|use|keep|stay|only|if|when|today|it|our|answers?|helps?|reply|respond)\b"
+    r"|[^.\n:：]{0,30}[:：]|<",
+    re.I,
+)
 
 
 def answers_after_a_label(label: Step, last: Step) -> bool:
     given = last.question().replace(label.said, "", 1).strip()
-    is_the_users_turn = bool(given) and (given in label.question() or last.question() in label.question())
+    request = label.question().strip()
+    is_the_users_turn = bool(given) and (given in request or last.question() in request)
     told, said = own_instructions(last, label).strip(), ends(last.said)
     if not told or (is_the_users_turn and not last.system_prompt()):
         return True  # it was given the user's words and no task
+    opening = told[:_OPENING]
+    if _A_SIDE_TEXT.search(opening) or _ABOUT_THE_LABEL.search(opening):
+        return is_told_to_answer(opening)
     if talks_to_the_user(last, told):
         return True
-    speaks_to_someone = asks(said) or _TO_SOMEONE.search(said) is not None
-    if is_a_by_product(label, last) or _A_SIDE_TEXT.search(told[:_OPENING]):
+    speaks_to_someone = bool(asks(said) or _TO_SOMEONE.search(said) or _IN_DIALOGUE.search(said))
+    if is_a_by_product(label, last) or (_OF_THE_USER.match(said) and not speaks_to_someone):
         return False
-    if _OF_THE_USER.match(said) and not speaks_to_someone:
+    was_asked = has_a_question(given if is_the_users_turn else request)
+    ends_with_the_request = bool(request and last.system_prompt()) and given.endswith(request)
+    signs = (is_the_users_turn or ends_with_the_request) + was_asked + speaks_to_someone
+    if lets_through(label.said) and signs >= 2:
+        return True
+    if not speaks_to_someone and _gives_an_order(told.removesuffix(given)):
         return False
-    was_asked = has_a_question(given if is_the_users_turn else label.question())
-    needed = 3
+    return signs >= _signs_needed(told)
+
+
+def _signs_needed(told: str) -> int:
     if is_a_helper(told):
-        needed = 1
-    elif _TO_CONVERSE.search(told[:_OPENING]):
-        needed = 1 if _A_HELPER.search(told[:_OPENING]) else 2
-    return is_the_users_turn + was_asked + speaks_to_someone >= needed
+        return 1
+    if not _TO_CONVERSE.search(told[:_OPENING]):
+        return 3
+    return 1 if _A_HELPER.search(told[:_OPENING]) else 2
+
+
+def _gives_an_order(told: str) -> bool:
+    """Whether a clause after the role may name a task. Which task need not be understood."""
+    _, *rest = _NEXT_CLAUSE.split(told[:_OPENING].strip(), maxsplit=1)
+    return any(clause and not _CONDUCT.match(clause) for clause in rest)

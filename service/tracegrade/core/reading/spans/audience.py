@@ -79,6 +79,10 @@ def talks_to_the_user(step: Step, told: str) -> bool:
     return bool(_IS_AN_ASSISTANT.search(told) and _CONVERSES.search(said))
 
 
+def is_told_to_answer(told: str) -> bool:
+    return _IS_TO_ANSWER.search(told) is not None
+
+
 def is_a_helper(told: str) -> bool:
     return bool(_IS_AN_ASSISTANT.search(told) or _IS_TO_ANSWER.search(told))
 

@@ -13,7 +13,6 @@ from tracegrade.core.reading.spans.checks import (
     asks_for_the_answer,
     is_ruling,
     is_verdict,
-    lets_through,
     rules_in_a_sentence,
     speaks_of_a_step,
 )
@@ -90,13 +89,11 @@ def are_rivals(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bo
 
 
 def _is_a_label(earlier: Step, last: Step, spans: dict[bytes, DialectSpan]) -> bool:
-    """A class, which may be what the application is for. A query, or a guard's leave to go on, is not."""
+    """A class, which may be what the application is for. A query is not."""
     told = instructions(earlier, last)
     if may_be_prose(earlier.said) and not any(map(asks_for_a_label, told)):
         return False
-    return not (
-        lets_through(earlier.said) or any(map(asks_for_a_query, told)) or is_a_search(earlier, last, spans)
-    )
+    return not (any(map(asks_for_a_query, told)) or is_a_search(earlier, last, spans))
 
 
 def _is_groundwork(earlier: Step, last: Step) -> bool:
