@@ -90,6 +90,14 @@ async def test_of_prompts_sent_together_few_are_checked_and_all_the_cut_ones_fai
     assert {verdict.verdict for verdict in cut} == {"error"}
 
 
+async def test_replies_that_come_shortest_first_are_not_checked_one_after_another(judging, model_server):
+    model_server.script = lambda request: Reply(latency=0.5 + len(request.prompt) / 100_000)
+    async with judging(**OPENAI) as (judge, grader):
+        verdicts = await asyncio.gather(*(ask(judge, grader, of_length(n)) for n in range(100, 500, 25)))
+    assert {verdict.verdict for verdict in verdicts} == {"pass"}
+    assert len(model_server.requests) <= len(verdicts) + 4
+
+
 @pytest.mark.parametrize(("padded", "expected"), [(620, "pass"), (513, "error")])
 async def test_a_count_that_may_leave_out_the_cached_rubric_is_checked(
     judging, model_server, padded, expected

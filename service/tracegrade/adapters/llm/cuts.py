@@ -28,8 +28,28 @@ class Context(TokenCounts):
 
     def __init__(self) -> None:
         super().__init__()
-        self.proving = asyncio.Lock()
         self.outage: Outage | None = None  # that last ended a check
+        self._proving = asyncio.Lock()
+        self._waiting: list[int] = []  # their token counts
+
+    async def check_in_turn(
+        self, read: int, is_needed: Callable[[], bool], check: Callable[[], Awaitable[bool]]
+    ) -> bool:
+        """One at a time and the highest count first, since a check that passes vouches for the lower ones."""
+        outage = self.outage
+        self._waiting.append(read)
+        try:
+            while is_needed():
+                async with self._proving:
+                    # Without this, each would wait out its own deadline in turn.
+                    if (since := self.outage) and since is not outage:
+                        raise Outage(str(since), since.kind, since.retry_after)
+                    if is_needed() and read == max(self._waiting):
+                        return await check()
+                await asyncio.sleep(0)  # a free lock does not yield
+            return False
+        finally:
+            self._waiting.remove(read)
 
 
 def refusal_if_deeply_cut(reply: Reply, prefix: str, rest: str) -> Reply | None:
@@ -46,7 +66,7 @@ async def send_whole(send: Send, request: Request, counts: Context, prefix: str,
     if refusal and is_far_too_few(reply.usage, rest):
         return refusal
     read, size = reply.usage.input_tokens, len((prefix + rest).encode())
-    usages, is_cut = [reply.usage], False
+    usages = [reply.usage]
 
     async def counts_the_same(text: str) -> bool:
         *earlier, last = request["messages"]
@@ -63,16 +83,11 @@ async def send_whole(send: Send, request: Request, counts: Context, prefix: str,
     def is_suspicious() -> bool:
         return bool(refusal) or counts.is_suspicious(read, size)
 
+    def is_unheard_of() -> bool:
+        return not is_suspicious() and counts.is_unheard_of(read, size)
+
     try:
-        if not is_suspicious() and counts.is_unheard_of(read, size):
-            # One at a time, since a check that passes vouches for the like prompts that wait.
-            outage = counts.outage
-            async with counts.proving:
-                # Without this, each would wait out its own deadline in turn.
-                if (since := counts.outage) and since is not outage:
-                    raise Outage(str(since), since.kind, since.retry_after)
-                if not is_suspicious() and counts.is_unheard_of(read, size):
-                    is_cut = await check()
+        is_cut = await counts.check_in_turn(read, is_unheard_of, check)
         if len(usages) == 1 and is_suspicious():
             is_cut = await check()
     except Outage as failure:
