@@ -231,8 +231,7 @@ def test_a_daily_swing_is_not_drift_but_going_far_past_it_is(first_hour):
         events.append(traffic.run(HOUR, mix))
         if hour < first_hour + 24:  # its first rise might be a rollout
             assert ("drift fired" in events[-1]) == ("drift fired" in unnamed.run(HOUR, mix))
-    assert sum("drift fired" in each for each in events[24:]) <= 1  # and so might its second
-    assert not any(events[54:])
+    assert not any(events[30:])
     assert traffic.run(6 * HOUR, {"hard": (1.0, 0.2)}) == ["drift fired"]
 
 
