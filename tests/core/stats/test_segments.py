@@ -197,6 +197,22 @@ def test_one_earlier_rollout_excuses_no_other(share, start, hours, again_after):
     assert delays[0] <= delays[1] < np.inf
 
 
+@pytest.mark.parametrize("rollback", [[0.17], [0.4, 0.3, 0.2, 0.1, 0.05]], ids=["in part", "by the hour"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_first_rollout_excuses_no_repeat_however_it_was_undone(seed, rollback):
+    delays = []
+    for fields in ("model",), ():
+        traffic = Traffic(seed, fields)
+        traffic.run(6 * HOUR, canary(0.05, 0.4))
+        traffic.run(10 * HOUR, canary(0.5, 0.4))
+        for share in rollback:
+            traffic.run(HOUR, canary(share, 0.4))
+        traffic.run(4 * HOUR, canary(rollback[-1], 0.4))
+        traffic.run((10 - len(rollback)) * HOUR, canary(0.05, 0.4))
+        delays.append(minutes_to_fire(traffic, [0.5] * 36, 0.4))
+    assert delays[0] <= delays[1] + STEP < np.inf
+
+
 def test_a_swing_that_has_always_kept_time_is_excused_only_at_that_time():
     traffic = Traffic()
     traffic.run(15 * HOUR, canary(0.1))
@@ -231,7 +247,8 @@ def test_a_daily_swing_is_not_drift_but_going_far_past_it_is(first_hour):
         events.append(traffic.run(HOUR, mix))
         if hour < first_hour + 24:  # its first rise might be a rollout
             assert ("drift fired" in events[-1]) == ("drift fired" in unnamed.run(HOUR, mix))
-    assert not any(events[30:])
+    assert sum("drift fired" in each for each in events[24:]) <= 1  # and so might its second
+    assert not any(events[54:])
     assert traffic.run(6 * HOUR, {"hard": (1.0, 0.2)}) == ["drift fired"]
 
 

@@ -25,11 +25,8 @@ _BEATS = {DAY: _HABIT, _WEEK: 3}  # by period: the alarming peaks that make usua
 _KEPT_HIGHS = 3  # days
 _EARLY, _LATE = 3 * _HOUR, _HOUR  # around the hours of a peak that keeps time
 _OVERSTAY = 2  # times the longest peak
-_LONGEST_TRIAL = 7 * _HOUR  # a first day's peak that is over by then is taken for a rollout that was undone
 _KEPT_LOWS = 48
 _NOISE = 4.5  # standard errors of independent verdicts, which is about two if they come in sessions
-_TAKEOVER_GAIN = 0.25
-_TAKEOVER_REST = 0.4  # the other values have shrunk to this part of their share
 _RELEASE_FIELD = re.compile(
     r"(?<![a-z])(version|revision|release|rollout|canary|commit|build|hash|sha)(?![a-z])"
 )
@@ -89,8 +86,6 @@ class Swings(Struct):
     rising: Mix | None = None  # the worst since the last one that came back
     alarming: bool = False  # of `rising`
     peaks: list[Peak] = []  # the worst first
-    founding: list[int] = []  # the minutes of the first cycle's peaks
-    latest: list[Mix] = []  # the last two hours, while those peaks may matter
     lows: list[tuple[int, float]] = []  # the minute and lift of each hour that was lower than all since
     ceiling: float = 1.0  # the lift of the swing that is usual at this hour
     reach: float = 1.0  # the highest ceiling or, while young, the furthest that the mix may be swinging
@@ -115,48 +110,25 @@ class Swings(Struct):
             self.rising, self.alarming, alarmed = mix, False, False
         self.lows = [*(low for low in self.lows[-_KEPT_LOWS:] if low[1] < lift), (mix.minute, lift)]
         self._forget(mix.minute, rates)
-        self._notice_a_rollback(mix, rates)
 
         swings = list(self._usual_swings())
         always, due, timed = _ceilings(swings, mix.minute, rates)
-        awaited = self._awaited_swings(mix.minute)
-        _, due_again, yesterday = _ceilings(awaited, mix.minute, rates)
-        familiar = self._familiar_part(mix, learned, rates, swings + awaited)
+        familiar = self._familiar_part(mix, learned, rates, swings)
         noise = mix.noise(rates)
         excused = always < (always + timed) / 2 < lift - noise
         self.alarming |= (lift - noise > always or familiar is not mix) and (alarmed or excused)
         stayed = mix.minute - self._above_since((1 + always) / 2)
         stays = (peak.ended - peak.began for peak in self._comparable(always, rates))
-        ceiling = max(due, due_again, always if stayed <= _OVERSTAY * max(stays, default=0) else 1.0)
+        ceiling = max(due, always if stayed <= _OVERSTAY * max(stays, default=0) else 1.0)
         if ceiling >= LEAST_SWING:  # peaks are read short, so that chance makes none; a real one goes higher
             ceiling += noise / 2
         if familiar is not mix:
             ceiling = min(ceiling, max(1.0, familiar.lift(rates)))
         # A mix that has stayed has not recovered when its usual hours come round.
         self.ceiling = min(ceiling, self.ceiling) if alarmed else ceiling
-        self.reach = max(always, timed, yesterday)
+        self.reach = max(always, timed)
         if self.young:
             self.reach = max(self.reach, height, lift, 1 / lift)
-
-    def _notice_a_rollback(self, mix: Mix, rates: Rates) -> None:
-        """A day's traffic ebbs over hours. A peak that is cut off was a rollout, and is not awaited again."""
-        lift, noise = mix.lift(rates), mix.noise(rates)
-        if self.latest and lift < 1 + noise:
-            fall = self.latest[0].lift(rates) - lift - noise
-            for peak in self.peaks:
-                if peak.minute in self.founding and fall > max(0.0, (peak.lift(rates) - lift) / 2):
-                    self.founding.remove(peak.minute)
-        self.latest = [*self.latest[-1:], mix] if mix.minute - self.first.minute < FIRST_CYCLE + _LATE else []
-
-    def _awaited_swings(self, now: int) -> list[_Swing]:
-        """A first day is all that the mix has ever done, so its peaks may come again at their hours of the second."""
-        return [
-            _Swing([peak], DAY)
-            for peak in self.peaks
-            if peak.minute in self.founding
-            and now <= peak.ended + DAY + _LATE
-            and peak.ended - peak.began > _LONGEST_TRIAL
-        ]
 
     def _usual_swings(self) -> Iterator[_Swing]:
         quiet: list[Peak] = []
@@ -225,16 +197,12 @@ class Swings(Struct):
                 if new > old:
                     known.sizes = peak.sizes
                 known.alarming |= peak.alarming
-                if known.minute in self.founding and is_takeover(self.first.sizes, known.sizes):
-                    self.founding.remove(known.minute)
                 return
         self.peaks.append(peak)
-        if self.young and not is_takeover(self.first.sizes, peak.sizes):
-            self.founding.append(peak.minute)
 
 
 def names_a_release(field: str) -> bool:
-    """Such a field's mix moves by rollouts, so its first day's peaks are not expected again."""
+    """Such a field's mix moves by rollouts, so it is not presumed to swing before it has been seen to."""
     return bool(_RELEASE_FIELD.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", field).lower()))
 
 
@@ -257,12 +225,3 @@ def _ceilings(swings: Sequence[_Swing], now: int, rates: Rates) -> tuple[float, 
 
 def _share(sizes: Sizes, value: str) -> float:
     return sizes[value] / sum(sizes.values()) if value in sizes else 0.0
-
-
-def is_takeover(before: Sizes, after: Sizes) -> bool:
-    """Whether one value has pushed out most of the others."""
-    if not before or not after:
-        return False
-    value = max(after, key=after.__getitem__)
-    was, now = before.get(value, 0.0) / sum(before.values()), after[value] / sum(after.values())
-    return now - was >= _TAKEOVER_GAIN and 1 - now <= (1 - was) * _TAKEOVER_REST
