@@ -232,7 +232,8 @@ def test_a_swing_that_was_excused_does_not_fire_once_its_hours_are_over():
 def week_old():
     detector, calm = DriftDetector(), generate(ALL_FOUR, 12 * DAY, 5)
     assert pages(detector, calm.between(0, DAY)) == 1  # the mix's first rise, which might be a rollout
-    assert pages(detector, calm.between(DAY, 7 * DAY)) == 0
+    assert pages(detector, calm.between(DAY, 2 * DAY)) == 1  # and its second, which might be a repeat
+    assert pages(detector, calm.between(2 * DAY, 7 * DAY)) == 0
     return detector
 
 
