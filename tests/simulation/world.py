@@ -299,8 +299,12 @@ class StarvedWorld(World):
         self._fetch_sizes = self.chance.choice([[1], [1, 3], [3, 50]])
 
     def _most_late(self):
-        """A record with a wrong timestamp may count as late as when it was read."""
-        return super()._most_late() + self.STARVED_SECONDS * self._has_wrong_clocks()
+        """A record with a wrong timestamp may count as late as when it was read.
+
+        So may a trace that was parked when its keyed topic grew: it is dated when another stream adopts it.
+        """
+        has_grown = self.keyed and any(kind == "add_partition" for _, kind in self.faults)
+        return super()._most_late() + self.STARVED_SECONDS * (self._has_wrong_clocks() or has_grown)
 
     async def _is_done(self):
         """A deletion may excuse every trace before any consumer has had a turn to notice it."""
