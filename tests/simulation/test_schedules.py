@@ -45,6 +45,7 @@ async def test_so_it_does_when_consumers_are_starved(monkeypatch):
         pytest.param(SkewedWorld, (7200373,), id="a keyed topic grows while its reader is behind"),
         pytest.param(World, (32175,), id="a history and the jump after it in one turn"),
         pytest.param(World, (102756, 103794), id="a history that ends where its partition does"),
+        pytest.param(World, (11013,), id="a replay from before a history began"),
     ],
 )
 async def test_so_it_does_in_rare_schedules(monkeypatch, kind, seeds):

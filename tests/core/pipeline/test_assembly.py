@@ -177,6 +177,25 @@ def test_a_source_added_with_history_is_assembled_on_its_own_time():
     assert (live.closed, live.time, len(live.fragments)) == ("complete", 10_012, 2)
 
 
+@pytest.mark.parametrize(
+    ("replayed", "rest", "closing"),
+    [
+        ([], [], ("complete", 110)),
+        ([], [span("t", 2, parent=1)], ("complete", 115)),
+        ([UNNAMED_LOSS], [], ("damaged", 110)),
+    ],
+)
+def test_a_replay_from_before_a_rewind_closes_none_of_the_history(replayed, rest, closing):
+    first, second = assembler(), assembler()
+    first.step([sent(100, span("t", 1))], 101)
+    second.restore(reopen(first.park([trace_id("t")])))
+    second.begin_replay()
+    assert second.step([at(10_000, *replayed)], 10_001) == []
+    second.rewind()
+    second.end_replay()
+    assert closings(second, [sent(105, *rest)] if rest else [], 1000) == [closing]
+
+
 def test_a_trace_that_never_rests_closes_as_too_old():
     closed = assembler(max_age="30m").step([at(5 * n, piece("t", n)) for n in range(361)], 1800)
     assert [(t.closed, t.time) for t in closed] == [("too_old", 1800)]

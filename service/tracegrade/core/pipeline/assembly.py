@@ -61,6 +61,7 @@ class Assembler:
         self._held: dict[str, Assembly] = {}  # not wholly parked, oldest first
         self._active: OrderedDict[str, Assembly] = OrderedDict()  # quietest first
         self._waiting = Deadlines()  # all other open traces
+        self._suspended: list[str] = []  # restored, and without a deadline until the replay ends
         self._early_size = self._held_size = self._outlines_size = self._parked_size = 0
         self._resumed_at = math.inf  # when the latest outage ended, until the clock gets there
         self._root_wait = 0.0  # how long roots are expected from then on
@@ -168,6 +169,18 @@ class Assembler:
                 self._open[trace.trace_id] = trace
                 self._count_sizes(trace, 1)
                 self._waiting.set(trace.trace_id, trace.time + self.rules.quiet)
+
+    def begin_replay(self) -> None:
+        """Restored traces were open at its end, so it closes none. It may begin before a rewind, hours after them."""
+        self._suspended = list(self._open)
+        for trace_id in self._suspended:
+            self._waiting.set(trace_id, math.inf)
+
+    def end_replay(self) -> None:
+        while self._suspended:
+            trace_id = self._suspended.pop()
+            if self._waiting.get(trace_id) == math.inf:
+                self._waiting.set(trace_id, self._open[trace_id].time + self.rules.quiet)
 
     def close_late(self, trace_ids: Collection[str]) -> list[Assembly]:
         """These already have a verdict, so what has come of them since need not wait for a root."""

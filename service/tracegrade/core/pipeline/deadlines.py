@@ -13,6 +13,9 @@ class Deadlines:
     def __len__(self) -> int:
         return len(self._times)
 
+    def get(self, key: str) -> float | None:
+        return self._times.get(key)
+
     def set(self, key: str, time: float) -> None:
         self._times[key] = time
         heapq.heappush(self._heap, (time, key))

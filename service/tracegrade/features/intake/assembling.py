@@ -59,7 +59,9 @@ class PartitionAssembler(GroupMember):
         spread_over = [source_name(partition.topic, number) for number in range(spread)]
         progress = StreamProgress(checkpoint, self.runtime.config.assembly, spread_over)
         await progress.restore(self.runtime.db)
-        if not self._rekeyed:
+        if self._rekeyed:
+            progress.assembler.begin_replay()
+        else:
             progress.resume_clock = (await source_progress(self.runtime.db, checkpoint.stream)).time
         self._progress[partition] = progress
         self._watermarks[partition] = Watermarks()
@@ -90,6 +92,8 @@ class PartitionAssembler(GroupMember):
                 arrivals = await self._keyed(owned, progress)
                 clock = self.time_of(owned)
             replay_ended = owned.offset >= progress.read_before
+            if replay_ended:
+                progress.assembler.end_replay()
             readings.append(Reading(progress, arrivals, owned.rejections, clock, owned.offset, replay_ended))
         await self._streams.advance(readings)
 
