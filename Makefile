@@ -4,7 +4,7 @@ FLOORS ?= $(VENV)/floors
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # Most tests wait on a server, so more workers than cores pays.
-PYTEST_ARGS ?= --numprocesses 3 --dist loadfile --durations 10
+PYTEST_ARGS ?= --numprocesses 4 --dist loadfile --durations 10
 
 .PHONY: demo test test-floors lint tools dashboards constraints
 
